@@ -5,6 +5,7 @@ COPY pyproject.toml requirements.txt README.md LICENSE ./
 COPY orchestrator orchestrator
 COPY workers workers
 COPY beat beat
+COPY clients/python clients/python
 RUN /opt/orchestrator/bin/pip install --no-cache-dir --constraint requirements.txt ".[agent]"
 
 FROM python:3.12-slim

@@ -10,16 +10,16 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from orchestrator import values
-from orchestrator.alerts.channels import CHANNELS
+from orchestrator.alerts.channels.channel_table import CHANNELS
+from orchestrator.alerts.delivery import sending
 from orchestrator.alerts.failures import DeliveryError, MessageRefused
 from orchestrator.alerts.settings import AlertSettings
-from orchestrator.engine import alerting
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.notices import NOTICE, REPLY
-from orchestrator.errors import Unavailable
 from orchestrator.store import gauges, outbox
 from orchestrator.store.outbox import Entry
+from orchestrator_client import values
+from orchestrator_client.errors import Unavailable
 
 log = logging.getLogger(__name__)
 
@@ -81,7 +81,7 @@ def _expand(engine: Engine, settings: AlertSettings) -> int:
                 if notice := outbox.find(connection, notice_id):
                     if not settings.any_channel:
                         raise DeliveryError("No alert channel is set for beat; give every process the same settings")
-                    messages[notice_id] = alerting.expand(engine, connection, settings, notice, now)
+                    messages[notice_id] = sending.expand(engine, connection, settings, notice, now)
         except Exception as error:
             if notice is None or isinstance(error, Unavailable):
                 raise
@@ -132,7 +132,7 @@ class _Sender(threading.Thread):
         self.sent += sent
 
     def _alert(self, entry: Entry) -> bool:
-        return alerting.send(self.engine, self.settings, entry)
+        return sending.send(self.engine, self.settings, entry)
 
     def _reply(self, entry: Entry) -> bool:
         try:

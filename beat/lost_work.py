@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import groupby
 
-from orchestrator.engine import steps
-from orchestrator.engine.broker import Message
+from orchestrator.broker.interface import Message
+from orchestrator.engine.commands import steps
 from orchestrator.engine.engine import Engine
-from orchestrator.errors import Unavailable
 from orchestrator.store import gauges, listings, queue
+from orchestrator_client.errors import Unavailable
 
 log = logging.getLogger(__name__)
 

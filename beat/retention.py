@@ -9,11 +9,11 @@ from pydantic import BeforeValidator, model_validator
 from sqlalchemy import Connection
 
 from orchestrator.core.run import Actor
-from orchestrator.durations import PositiveSeconds
 from orchestrator.engine import views
 from orchestrator.engine.engine import Engine
 from orchestrator.settings import Environment
-from orchestrator.store import receipts, removal
+from orchestrator.store import decision_log, removal
+from orchestrator_client.durations import PositiveSeconds
 
 RETENTION = Actor("system:retention")
 
@@ -90,4 +90,4 @@ def _remove_runs(connection: Connection, before: float) -> int:
 
 
 def _remove_decisions(connection: Connection, before: float) -> int:
-    return receipts.remove_older(connection, before, _DECISIONS_AT_ONCE)
+    return decision_log.remove_older(connection, before, _DECISIONS_AT_ONCE)

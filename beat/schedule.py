@@ -8,10 +8,10 @@ from typing import Any
 
 from celery import Celery, beat
 
-from orchestrator.engine.broker import BEAT_QUEUE
-from orchestrator.engine.celery_broker import CeleryBroker
+from orchestrator.broker.celery_broker import CeleryBroker
+from orchestrator.broker.interface import BEAT_QUEUE
 from orchestrator.engine.engine import Engine
-from orchestrator.errors import Unavailable
+from orchestrator_client.errors import Unavailable
 
 from . import alerts, lost_work, retention, timers
 

@@ -3,10 +3,10 @@
 import logging
 from functools import partial
 
-from orchestrator.core import ladder
+from orchestrator.core.gates import ladder
 from orchestrator.engine.engine import Engine
-from orchestrator.errors import Unavailable
 from orchestrator.store import queue
+from orchestrator_client.errors import Unavailable
 
 log = logging.getLogger(__name__)
 

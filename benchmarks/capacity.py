@@ -13,10 +13,11 @@ from sqlalchemy import event
 import harness
 from copies import copy_run
 from orchestrator import Client
-from orchestrator.engine import runs, steps, wiring
-from orchestrator.engine.access import Caller
+from orchestrator.engine import wiring
+from orchestrator.engine.commands import runs, steps
+from orchestrator.engine.identity.access import Caller
 from orchestrator.settings import Settings
-from orchestrator.store import hot
+from orchestrator.store import driver_sql
 from orchestrator.store.database import Database
 from orchestrator_fleet import OrchestratorFleet, in_a_row, work
 
@@ -106,7 +107,7 @@ def database(stack: ExitStack, size: int = 1_000) -> None:
     engine.broker.publish = lambda messages: None
     run_id = runs.start(engine, Caller.system("benchmark"), "unserved", {"n": 0}).run_id
     event.listen(engine.database.pool, "before_cursor_execute", lambda *args: statements.append(args))
-    with mock.patch.object(hot, "run", wraps=hot.run) as past_sqlalchemy:
+    with mock.patch.object(driver_sql, "run", wraps=driver_sql.run) as past_sqlalchemy:
         steps.finish(engine, steps.claim(engine, f"{run_id}-1", "benchmark"), steps.Outcome({"n": 1}))
     print(f"and {len(statements) + past_sqlalchemy.call_count} round trips through the broker's path")
     engine.database.close()

@@ -18,11 +18,11 @@ import psutil
 import harness
 from copies import copy_run
 from orchestrator.beat import alerts, lost_work, retention, timers
-from orchestrator.core.people import Person
+from orchestrator.core.users import User
 from orchestrator.engine import wiring
 from orchestrator.engine.engine import Engine
 from orchestrator.settings import Settings
-from orchestrator.store import listings, people
+from orchestrator.store import listings, users
 
 PROGRAM = str(Path(sys.executable).with_name("orchestrator"))
 Rows = Iterator[tuple[str, str]]
@@ -155,9 +155,9 @@ def crowd() -> Rows:
         few = decision_ms()
         with server.engine.database.transaction() as connection:
             for index in range(10_000):
-                person = Person(f"user-{index}", ("approver", f"team-{index % 100}"))
-                people.add_user(connection, person)
-                people.put_user(connection, person)
+                person = User(f"user-{index}", ("approver", f"team-{index % 100}"))
+                users.add_user(connection, person)
+                users.put_user(connection, person)
         yield "A decision with 2 users, then 10,000 more whom it does not name", growth(few, decision_ms())
 
 

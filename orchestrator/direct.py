@@ -6,15 +6,18 @@ from typing import Any, ParamSpec, Self, TypeVar
 
 from pydantic import ValidationError, validate_call
 
-from orchestrator import limits
-from orchestrator.core.gate import Decision, Operation
+from orchestrator.core.gates.records import Decision, Operation
 from orchestrator.core.run import RunStatus
-from orchestrator.engine import access, decisions, queries, runs, wiring, workflows
-from orchestrator.engine.access import Caller
-from orchestrator.errors import InvalidRequest
-from orchestrator.models import Run, RunSummary, SavedWorkflow
+from orchestrator.engine import wiring
+from orchestrator.engine.commands import decisions, runs, workflows
+from orchestrator.engine.identity import access
+from orchestrator.engine.identity.access import Caller
+from orchestrator.engine.queries import run_queries
 from orchestrator.settings import Settings
 from orchestrator.store import schema
+from orchestrator_client import limits
+from orchestrator_client.errors import InvalidRequest
+from orchestrator_client.models import Run, RunSummary, SavedWorkflow
 
 __all__ = ["Direct"]
 
@@ -130,7 +133,7 @@ class Direct:
 
     @_typed
     def get(self, run_id: str) -> Run:
-        return queries.run(self._engine, self._caller(), run_id)
+        return run_queries.run(self._engine, self._caller(), run_id)
 
     @_typed
     def runs(
@@ -143,7 +146,7 @@ class Direct:
         """Newest first, fetched a page at a time."""
         cursor = None
         while True:
-            page = queries.runs(
+            page = run_queries.runs(
                 self._engine, self._caller(), status=status, workflow_id=workflow_id, limit=page_size, cursor=cursor
             )
             yield from page.items

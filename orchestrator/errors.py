@@ -1,89 +1,45 @@
-"""Errors, split by whose fault they are."""
+"""The errors, under the full distribution's name. `orchestrator_client` holds the code."""
 
-from typing import Any, ClassVar
+from orchestrator_client.errors import (
+    AmbiguousGate,
+    Conflict,
+    EvaluationError,
+    Forbidden,
+    GateClosed,
+    InvalidRequest,
+    InvalidWorkflow,
+    NotEligible,
+    NotFound,
+    NotPaused,
+    OrchestratorError,
+    PermanentError,
+    SetupError,
+    SubjectMismatch,
+    SubjectUnresolved,
+    TooLarge,
+    Unauthenticated,
+    Unavailable,
+    WrongGateType,
+)
 
-
-class OrchestratorError(Exception):
-    """A refusal that every surface reports alike: a stable code, and a message that names cause and remedy."""
-
-    code: ClassVar[str] = "internal"
-    status: ClassVar[int] = 500
-
-    def __init__(self, message: str, details: Any = None) -> None:
-        super().__init__(message)
-        self.message = message
-        self.details = details
-
-
-class NotPaused(OrchestratorError):
-    code, status = "not_paused", 400
-
-
-class Unauthenticated(OrchestratorError):
-    code, status = "unauthenticated", 401
-
-
-class Forbidden(OrchestratorError):
-    code, status = "forbidden", 403
-
-
-class NotEligible(OrchestratorError):
-    code, status = "not_eligible", 403
-
-
-class NotFound(OrchestratorError):
-    code, status = "not_found", 404
-
-
-class AmbiguousGate(OrchestratorError):
-    code, status = "ambiguous_gate", 409
-
-
-class GateClosed(OrchestratorError):
-    code, status = "gate_closed", 409
-
-
-class SubjectMismatch(OrchestratorError):
-    code, status = "subject_mismatch", 409
-
-
-class SubjectUnresolved(OrchestratorError):
-    code, status = "subject_unresolved", 409
-
-
-class WrongGateType(OrchestratorError):
-    code, status = "wrong_gate_type", 409
-
-
-class Conflict(OrchestratorError):
-    code, status = "conflict", 409
-
-
-class TooLarge(OrchestratorError):
-    code, status = "too_large", 413
-
-
-class InvalidWorkflow(OrchestratorError):
-    code, status = "invalid_workflow", 422
-
-
-class InvalidRequest(OrchestratorError):
-    code, status = "invalid_request", 422
-
-
-class Unavailable(OrchestratorError):
-    code, status = "unavailable", 503
-
-
-class SetupError(OrchestratorError):
-    """The operator's fault: a setting, a port, a schema. A process that meets one says so and stops."""
-
-    code = "setup"
-
-
-class EvaluationError(Exception):
-    """The workflow's fault: a template, expression or output cannot be used on this run. It fails the step."""
-
-
-class PermanentError(Exception):
-    """Raise this from a tool when trying again cannot help. The step fails without using its retries."""
+__all__ = [
+    "AmbiguousGate",
+    "Conflict",
+    "EvaluationError",
+    "Forbidden",
+    "GateClosed",
+    "InvalidRequest",
+    "InvalidWorkflow",
+    "NotEligible",
+    "NotFound",
+    "NotPaused",
+    "OrchestratorError",
+    "PermanentError",
+    "SetupError",
+    "SubjectMismatch",
+    "SubjectUnresolved",
+    "TooLarge",
+    "Unauthenticated",
+    "Unavailable",
+    "WrongGateType",
+]

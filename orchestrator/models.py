@@ -1,250 +1,55 @@
-"""What the API answers, and the Python client returns. Later releases may add fields."""
+"""The API's models, under the full distribution's name. `orchestrator_client` holds the code."""
 
-from datetime import datetime
-from typing import Any, Generic, Literal, TypeVar
+from orchestrator_client.models import (
+    Answer,
+    Approval,
+    AuditEntry,
+    Checkpoint,
+    DeadLetter,
+    DecidedRun,
+    DecisionRecord,
+    Delegation,
+    Erased,
+    Event,
+    FailedAlert,
+    Gate,
+    Item,
+    Key,
+    NewKey,
+    Page,
+    Run,
+    RunSummary,
+    SavedWorkflow,
+    Step,
+    User,
+    Vote,
+    Workflow,
+    WorkflowSummary,
+)
 
-from pydantic import BaseModel, ConfigDict, Field
-
-Item = TypeVar("Item")
-
-
-class Answer(BaseModel):
-    model_config = ConfigDict(use_attribute_docstrings=True)
-
-
-class Page(Answer, Generic[Item]):
-    # pydantic would search every module for the docstrings of each Page[...], and add a quarter to the start-up time.
-    model_config = ConfigDict(use_attribute_docstrings=False)
-
-    items: list[Item]
-    next_cursor: str | None = Field(description="Pass it as `cursor` for the next page. Null on the last.")
-
-
-class WorkflowSummary(Answer):
-    id: str
-    name: str
-    version: int
-    description: str | None = None
-
-
-class SavedWorkflow(WorkflowSummary):
-    warnings: list[str]
-    created: bool
-    """False if the content was unchanged, and so made no new version."""
-
-
-class Workflow(WorkflowSummary):
-    definition: dict[str, Any]
-    """The document as it was saved."""
-
-
-class Step(Answer):
-    id: str
-    """The activation id."""
-    node_id: str
-    label: str
-    status: Literal["queued", "running", "waiting", "success", "failed", "skipped", "superseded", "cancelled"]
-    input: Any
-    output: Any
-    error: str | None
-    attempts: int
-    started_at: datetime | None
-    finished_at: datetime | None
-    outcome: str | None = None
-    """What a condition or a gate chose."""
-
-
-class Vote(Answer):
-    actor: str
-    stage: int
-    at: datetime
-    on_behalf_of: str | None = None
-
-
-class Gate(Answer):
-    node_id: str
-    gate_id: str
-    type: Literal["human", "external"]
-    prompt: str
-    activation_id: str
-    context: dict[str, Any]
-    subject: dict[str, Any] | None
-    stage: int
-    """The current stage's index in the config."""
-    stage_name: str | None
-    approvals: int
-    approvals_needed: int
-    eligible: list[str] | None
-    """Who can still sign this stage, or null where the gate names nobody."""
-    votes: list[Vote]
-    escalated: bool
-    opened_at: datetime
-    deadline_at: datetime | None
-    on_timeout: Literal["auto_approve", "auto_reject", "escalate"] | None
-    """What the next deadline will do, if one is still ahead."""
-    form: dict[str, Any] | None
-    rejection_form: dict[str, Any] | None
-    allowed_outcomes: list[str]
-    rejection_outcomes: list[str]
-    subject_type: str | None
-    unresolved: list[str]
-
-
-class Checkpoint(Answer):
-    queue: list[str]
-    """Open gates, then other live nodes, then joins that have a taken input and wait for more."""
-    completed: list[str]
-
-
-class RunSummary(Answer):
-    id: str
-    workflow_id: str
-    workflow_name: str
-    workflow_version: int
-    status: Literal["pending", "running", "paused", "success", "failed", "cancelled"]
-    input: dict[str, Any]
-    state: dict[str, Any]
-    output: dict[str, Any] | None
-    error: str | None
-    error_code: Literal["rejected", "timed_out", "loop_exhausted", "step_failed"] | None
-    started_by: str | None
-    requested_by: str | None
-    replaced_by: str | None
-    created_at: datetime
-    finished_at: datetime | None
-    pending_gates: list[Gate]
-    pending_gate: Gate | None
-    """The oldest open gate while the run is paused."""
-    checkpoint: Checkpoint
-
-
-class Run(RunSummary):
-    steps: list[Step]
-
-
-class DecidedRun(Run):
-    idempotent: bool
-    """True if the decision had been made before, so that nothing changed."""
-
-
-class Approval(Answer):
-    run_id: str
-    workflow_id: str
-    workflow_name: str
-    gate: Gate
-
-
-class Event(Answer):
-    seq: int
-    kind: str
-    at: datetime
-    actor: str | None
-    credential: str | None
-    node_id: str | None
-    activation_id: str | None
-    data: dict[str, Any]
-
-
-class AuditEntry(Answer):
-    """An event of a run, or a change to a workflow, user, key or delegation, which `data` names."""
-
-    kind: str
-    at: datetime
-    actor: str | None
-    credential: str | None
-    data: dict[str, Any]
-    run_id: str | None = None
-    workflow_id: str | None = None
-    seq: int | None = None
-    node_id: str | None = None
-    activation_id: str | None = None
-
-
-class DecisionRecord(Answer):
-    """A person's or a machine's decision, a timeout, or a gate that passed because no stage applied."""
-
-    at: datetime
-    run_id: str
-    workflow_id: str
-    node_id: str
-    """The gate."""
-    activation_id: str
-    stage: int
-    actor: str
-    """As it was given: a name, an alias, or `system:timeout` or `system:policy`."""
-    person: str | None
-    """The name of the user whom `actor` stands for."""
-    on_behalf_of: str | None
-    """Whose place a delegate filled, or somebody to whom it was reassigned."""
-    credential: str | None
-    operation: str
-    """`approve`, `reject`, `waive`, `report`, `timeout` or `policy`."""
-    outcome: str | None
-    status: str
-    """`passed` or `waived` if it cleared the gate, `pending` if not, `rejected`, `escalated`, or a machine's result."""
-    lapsed: bool
-    """True if the vote ceased to count before its gate was decided."""
-    reason: str | None
-    subject: dict[str, Any] | None
-    signed: dict[str, Any]
-    """The values that the decision covers."""
-    input: dict[str, Any]
-    evidence_ids: list[str]
-    erased: bool
-    """True if the run was erased, which empties `reason`, `subject`, `signed`, `input` and `evidence_ids`."""
-
-
-class Erased(Answer):
-    run_id: str
-    decisions_kept: int
-    """How many decisions stay on record, each with only who decided, which way and when."""
-
-
-class User(Answer):
-    name: str
-    roles: list[str]
-    kind: Literal["human", "agent", "service"]
-    email: str | None
-    aliases: list[str]
-    disabled: bool
-
-
-class Key(Answer):
-    id: str
-    user: str
-    capabilities: list[str] | None
-    """Null if the key can do all that its user can."""
-    created_at: datetime
-
-
-class NewKey(Key):
-    token: str
-    """Shown this once."""
-
-
-class Delegation(Answer):
-    id: str
-    user: str
-    delegate: str
-    starts_at: datetime
-    ends_at: datetime
-
-
-class DeadLetter(Answer):
-    body: str
-    error: str
-    at: datetime
-
-
-class FailedAlert(Answer):
-    id: str
-    run_id: str | None
-    channel: str
-    """`slack`, `slack_app`, `email`, `webhook`, `reply` for a trigger's result, or `notice` if it reached none."""
-    kind: str | None
-    """What it tells of, such as `gate_opened`."""
-    recipient: str | None
-    """The user's name, or null for a shared channel."""
-    attempts: int
-    error: str
-    created_at: datetime
+__all__ = [
+    "Answer",
+    "Approval",
+    "AuditEntry",
+    "Checkpoint",
+    "DeadLetter",
+    "DecidedRun",
+    "DecisionRecord",
+    "Delegation",
+    "Erased",
+    "Event",
+    "FailedAlert",
+    "Gate",
+    "Item",
+    "Key",
+    "NewKey",
+    "Page",
+    "Run",
+    "RunSummary",
+    "SavedWorkflow",
+    "Step",
+    "User",
+    "Vote",
+    "Workflow",
+    "WorkflowSummary",
+]

@@ -5,8 +5,8 @@ from typing import Annotated, Self
 from pydantic import Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from orchestrator.durations import PositiveSeconds
-from orchestrator.errors import SetupError
+from orchestrator_client.durations import PositiveSeconds
+from orchestrator_client.errors import SetupError
 
 PREFIX = "ORCHESTRATOR_"
 DEV_URL = "http://127.0.0.1:8000"

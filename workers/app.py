@@ -6,10 +6,10 @@ from celery import bootsteps, signals
 
 from orchestrator.beat import schedule
 from orchestrator.engine import wiring
-from orchestrator.errors import OrchestratorError
 from orchestrator.settings import Settings
 from orchestrator.store import schema
 from orchestrator.tools.registry import load_modules
+from orchestrator_client.errors import OrchestratorError
 
 from . import leases
 from .node_task import NodeRunner

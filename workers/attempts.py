@@ -1,10 +1,10 @@
 """Runs one attempt of a step. Whatever the tool does, the result is an outcome."""
 
-from orchestrator.definition import templates
-from orchestrator.definition.nodes import AgentConfig, ToolConfig
-from orchestrator.engine.steps import Claim, Outcome
+from orchestrator.definition.model.nodes import AgentConfig, ToolConfig
+from orchestrator.engine.commands.steps import Claim, Outcome
 from orchestrator.tools.execution import StepError, execute
 from orchestrator.tools.registry import Context
+from orchestrator_client.language import templates
 
 
 def run_attempt(claim: Claim) -> Outcome:

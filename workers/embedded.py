@@ -12,9 +12,9 @@ from celery.beat import EmbeddedService
 from celery.concurrency.thread import TaskPool
 
 from orchestrator.beat import lost_work, schedule
-from orchestrator.definition.nodes import DEFAULT_QUEUE
-from orchestrator.engine.broker import BEAT_QUEUE
-from orchestrator.engine.celery_broker import create_app
+from orchestrator.broker.celery_broker import create_app
+from orchestrator.broker.interface import BEAT_QUEUE
+from orchestrator.definition.model.nodes import DEFAULT_QUEUE
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.wiring import celery_broker
 

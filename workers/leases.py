@@ -6,8 +6,8 @@ import threading
 from celery.worker import state
 
 from orchestrator.engine.engine import Engine
-from orchestrator.errors import Unavailable
 from orchestrator.store import queue
+from orchestrator_client.errors import Unavailable
 
 log = logging.getLogger(__name__)
 

@@ -10,16 +10,16 @@ from typing import Any
 from celery import Celery
 
 from orchestrator.beat import lost_work
-from orchestrator.definition.nodes import CeleryTaskConfig
-from orchestrator.engine import steps
-from orchestrator.engine.celery_broker import HANDOFF_SECONDS, MARKER_TASK, NODE_TASK
+from orchestrator.broker.celery_broker import HANDOFF_SECONDS, MARKER_TASK, NODE_TASK
+from orchestrator.definition.model.nodes import CeleryTaskConfig
+from orchestrator.engine.commands import steps
+from orchestrator.engine.commands.steps import Claim, Finished, Handoff
 from orchestrator.engine.engine import Engine
-from orchestrator.engine.steps import Claim, Finished, Handoff
 from orchestrator.engine.wiring import celery_broker
 
-from . import foreign_tasks, task_events
+from . import celery_tasks, task_events
 from .attempts import run_attempt
-from .patience import patiently
+from .database_retry import patiently
 
 log = logging.getLogger("orchestrator.workers")
 
@@ -46,7 +46,7 @@ class NodeRunner:
         def marker(queue: str, sent_before: float) -> None:
             patiently(lambda: lost_work.resend(self.engine, queue, sent_before))
 
-        foreign_tasks.register(app, self.engine)
+        celery_tasks.register(app, self.engine)
 
     def run(self, activation_id: str, request: Any) -> str:
         """The worker renews the lease under the id of this task's `request`."""
@@ -66,7 +66,7 @@ class NodeRunner:
 
     def _attempt(self, claim: Claim, holder: str, until: float) -> Finished:
         foreign = isinstance(claim.config, CeleryTaskConfig)
-        outcome = foreign_tasks.send(self.engine, claim) if foreign else run_attempt(claim)
+        outcome = celery_tasks.send(self.engine, claim) if foreign else run_attempt(claim)
         if outcome is None:
             return Finished(recorded=True)
         offering = self.handoff_queues and time.monotonic() < until and not self.stopping.is_set()

@@ -5,8 +5,8 @@ import uuid
 from collections.abc import Callable
 from typing import Any
 
-from orchestrator.engine.celery_broker import CeleryBroker
-from orchestrator.engine.steps import Claim, Finished
+from orchestrator.broker.celery_broker import CeleryBroker
+from orchestrator.engine.commands.steps import Claim, Finished
 
 
 def shown(broker: CeleryBroker, request: Any, claim: Claim, attempt: Callable[[], Finished]) -> Finished:

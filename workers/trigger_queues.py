@@ -16,10 +16,10 @@ from amqp.exceptions import NotFound
 from kombu.transport.redis import PRIORITY_STEPS, Channel
 from redis.exceptions import OutOfMemoryError
 
+from orchestrator.broker.envelopes import LARGEST_ENVELOPE, Envelope
+from orchestrator.broker.interface import TRIGGER_QUEUE
 from orchestrator.engine import wiring
-from orchestrator.engine.broker import TRIGGER_QUEUE
 from orchestrator.engine.engine import Engine
-from orchestrator.engine.envelopes import LARGEST_ENVELOPE, Envelope
 
 _WAIT_SECONDS = 0.5
 _SOCKET_SECONDS = 5

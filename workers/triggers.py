@@ -6,11 +6,11 @@ import time
 from concurrent.futures import Executor, ThreadPoolExecutor, wait
 from contextlib import suppress
 
-from orchestrator.engine.broker import TRIGGER_QUEUE
+from orchestrator.broker.envelopes import Envelope
+from orchestrator.broker.interface import TRIGGER_QUEUE
+from orchestrator.engine.commands.triggers import Intake
 from orchestrator.engine.engine import Engine
-from orchestrator.engine.envelopes import Envelope
-from orchestrator.engine.triggers import Intake
-from orchestrator.errors import Unavailable
+from orchestrator_client.errors import Unavailable
 
 from . import trigger_queues
 

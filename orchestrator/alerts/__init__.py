@@ -1,1 +1,1 @@
-"""Alert channels, one to a file."""
+"""Alerts: what they say, who gets them, and the channels that carry them."""

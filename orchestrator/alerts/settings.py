@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from orchestrator.alerts import addresses
-from orchestrator.durations import PositiveSeconds
 from orchestrator.settings import Environment
+from orchestrator_client.durations import PositiveSeconds
 
 
 def _url(*schemes: str) -> AfterValidator:

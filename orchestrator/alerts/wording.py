@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from orchestrator import models, values
-from orchestrator.core.gate import Receipt
+from orchestrator.core.gates.records import DecisionRecord
 from orchestrator.core.run import Run
-from orchestrator.definition.graph import Graph
-from orchestrator.values import Json, JsonObject
+from orchestrator.definition.model.graph import Graph
+from orchestrator_client import models, values
+from orchestrator_client.values import Json, JsonObject
 
 PREFIX = "[Orchestrator]"
 PROMPT_CHARACTERS = 4_000
@@ -81,7 +81,7 @@ def timeout(graph: Graph, run: Run, gate: models.Gate, action: str, *, moved_on:
     )
 
 
-def ending(closing: Receipt | None, status: str | None) -> str:
+def ending(closing: DecisionRecord | None, status: str | None) -> str:
     """How a gate closed: by that decision, or else with that status of its step."""
     if closing is None:
         return {

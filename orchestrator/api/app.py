@@ -5,24 +5,23 @@ from pathlib import Path
 
 from fastapi import FastAPI
 
-from orchestrator.api import (
+from orchestrator.api import errors, protocols
+from orchestrator.api.body_limit import BodyLimit
+from orchestrator.api.rest import (
     alerts,
     dead_letters,
+    decision_log,
     delegations,
-    errors,
     events,
     gates,
     health,
     metrics,
-    protocols,
-    records,
     results,
     runs,
     users,
     workflows,
 )
-from orchestrator.api.body_limit import BodyLimit
-from orchestrator.api.watching import Watcher
+from orchestrator.api.run_watcher import Watcher
 from orchestrator.engine.engine import Engine
 
 _ROUTERS = [
@@ -34,7 +33,7 @@ _ROUTERS = [
     results.router,
     users.router,
     delegations.router,
-    records.router,
+    decision_log.router,
     alerts.router,
     dead_letters.router,
     metrics.router,

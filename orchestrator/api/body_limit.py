@@ -3,9 +3,9 @@
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from orchestrator import limits
 from orchestrator.api.errors import refusal
-from orchestrator.errors import TooLarge
+from orchestrator_client import limits
+from orchestrator_client.errors import TooLarge
 
 
 def too_large(what: str) -> TooLarge:

@@ -4,10 +4,10 @@ from urllib.parse import urlsplit
 
 from starlette.requests import Request
 
-from orchestrator.engine import access
-from orchestrator.engine.access import Caller
-from orchestrator.errors import Forbidden, Unauthenticated
-from orchestrator.loopback import LOOPBACK
+from orchestrator.engine.identity import access
+from orchestrator.engine.identity.access import Caller
+from orchestrator_client.errors import Forbidden, Unauthenticated
+from orchestrator_client.loopback import LOOPBACK
 
 LOCAL_USER = "local"
 LOCAL_AGENT = "local-agent"

@@ -7,8 +7,8 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
-from orchestrator import values
-from orchestrator.errors import InvalidRequest, OrchestratorError, Unauthenticated
+from orchestrator_client import values
+from orchestrator_client.errors import InvalidRequest, OrchestratorError, Unauthenticated
 
 _FAULTS_IN_A_MESSAGE = 10
 

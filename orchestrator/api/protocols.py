@@ -12,13 +12,15 @@ from fastapi import FastAPI, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from orchestrator.api import callers, jsonrpc, routing
-from orchestrator.api.control import Client, Control
-from orchestrator.api.control_socket import ControlSocket
-from orchestrator.api.routing import TheCaller
-from orchestrator.engine.access import Caller
-from orchestrator.errors import Unavailable
-from orchestrator.values import Json
+from orchestrator.api import callers
+from orchestrator.api.control import jsonrpc
+from orchestrator.api.control.control_socket import ControlSocket
+from orchestrator.api.control.methods import Client, Control
+from orchestrator.api.rest import routing
+from orchestrator.api.rest.routing import TheCaller
+from orchestrator.engine.identity.access import Caller
+from orchestrator_client.errors import Unavailable
+from orchestrator_client.values import Json
 
 # Each waiting bridge is an open file, and shells commonly allow 1,024 or fewer.
 _OPEN_FILES = 10_240
@@ -89,6 +91,6 @@ class _Mcp:
 
     @staticmethod
     def _load() -> ASGIApp:
-        from orchestrator.api import mcp_server
+        from orchestrator.api.mcp import mcp_server
 
         return mcp_server.serve

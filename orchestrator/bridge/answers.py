@@ -4,11 +4,11 @@ import logging
 import time
 from collections.abc import Callable, Mapping
 
-from orchestrator import values
+from orchestrator.bridge.control_client import ControlClient
 from orchestrator.bridge.files import AnswerFile, DecisionDirectory, Question
-from orchestrator.control_client import ControlClient
-from orchestrator.errors import InvalidRequest, OrchestratorError, Unauthenticated
-from orchestrator.values import Json, JsonObject
+from orchestrator_client import values
+from orchestrator_client.errors import InvalidRequest, OrchestratorError, Unauthenticated
+from orchestrator_client.values import Json, JsonObject
 
 # How long a file that is not JSON must lie unchanged before we take it that nobody is still writing it.
 STILL_SECONDS = 10

@@ -14,9 +14,9 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel, ValidationError
 
-from orchestrator import limits, values
-from orchestrator.errors import SetupError
-from orchestrator.values import Json
+from orchestrator_client import limits, values
+from orchestrator_client.errors import SetupError
+from orchestrator_client.values import Json
 
 Folder = Literal["submitting", "recorded", "refused"]
 

@@ -11,17 +11,18 @@ from typing import Literal, TypeVar
 
 import typer
 
-from orchestrator.cli.logs import printable, without_passwords
-from orchestrator.definition.nodes import DEFAULT_QUEUE
-from orchestrator.engine import vitals, wiring
-from orchestrator.engine.access import Caller
-from orchestrator.engine.broker import BEAT_QUEUE, TRIGGER_QUEUE
+from orchestrator.broker.interface import BEAT_QUEUE, TRIGGER_QUEUE
+from orchestrator.cli.processes.logs import printable, without_passwords
+from orchestrator.definition.model.nodes import DEFAULT_QUEUE
+from orchestrator.engine import wiring
 from orchestrator.engine.engine import Engine
-from orchestrator.errors import SetupError
+from orchestrator.engine.identity.access import Caller
+from orchestrator.engine.queries import fleet_metrics
 from orchestrator.settings import Settings
 from orchestrator.store import node_queues, schema
-from orchestrator.store.vitals import Vitals
-from orchestrator.workers import roll_call, trigger_queues
+from orchestrator.store.metrics import Vitals
+from orchestrator.workers import trigger_queues, worker_discovery
+from orchestrator_client.errors import SetupError
 
 Result = TypeVar("Result")
 Status = Literal["ok", "warning", "fault"]
@@ -82,7 +83,7 @@ def _fleet(engine: Engine) -> Iterator[Finding]:
     needed = {DEFAULT_QUEUE, *(numbers.queues if numbers else ())}
     try:
         backlog = _briefly(lambda: _backlog(engine))
-        served = _briefly(lambda: roll_call.take(engine, needed.issubset, *_ROLL_CALL_SECONDS))
+        served = _briefly(lambda: worker_discovery.take(engine, needed.issubset, *_ROLL_CALL_SECONDS))
     except Exception as error:
         yield _no_broker(error)
     else:
@@ -105,7 +106,7 @@ def _process(engine: Engine, kind: str) -> Iterator[Finding]:
         if kind == "triggers":
             alive = _briefly(lambda: _backlog(engine)).has_reader
         else:
-            alive = answered(_briefly(lambda: roll_call.take(engine, answered, 0, _ROLL_CALL_SECONDS[1])))
+            alive = answered(_briefly(lambda: worker_discovery.take(engine, answered, 0, _ROLL_CALL_SECONDS[1])))
     except Exception as error:
         yield _no_broker(error)
         return
@@ -120,7 +121,7 @@ def _is_here(worker: str) -> bool:
 
 
 def _read_database(engine: Engine) -> tuple[Vitals, dict[str, str]]:
-    numbers = vitals.read(engine, Caller.system("doctor"))
+    numbers = fleet_metrics.read(engine, Caller.system("doctor"))
     with engine.database.connect() as connection:
         return numbers, node_queues.in_use(connection)
 

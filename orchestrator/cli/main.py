@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
-from orchestrator.cli import audit, authoring, control, delegations, gates, operations, output, people, runs, workflows
-from orchestrator.errors import InvalidWorkflow, OrchestratorError, SetupError
+from orchestrator.cli import output
+from orchestrator.cli.commands import audit, authoring, control, delegations, gates, operations, runs, users, workflows
+from orchestrator_client.errors import InvalidWorkflow, OrchestratorError, SetupError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 run = typer.Typer(help="Start, follow and steer runs.", no_args_is_help=True)
@@ -40,8 +41,8 @@ _add(app, audit.audit, audit.decisions, operations.doctor, panel="Operations")
 _add(db, operations.upgrade)
 app.add_typer(db, name="db", rich_help_panel="Operations")
 
-app.add_typer(people.user, name="user", rich_help_panel="People")
-app.add_typer(people.key, name="key", rich_help_panel="People")
+app.add_typer(users.user, name="user", rich_help_panel="People")
+app.add_typer(users.key, name="key", rich_help_panel="People")
 app.add_typer(delegations.delegation, name="delegation", rich_help_panel="People")
 
 

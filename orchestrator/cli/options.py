@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from orchestrator.errors import InvalidRequest
+from orchestrator_client.errors import InvalidRequest
 
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="The run's id.", show_default=False)]
 WorkflowId = Annotated[str, typer.Argument(metavar="WORKFLOW", help="The workflow's id.", show_default=False)]
@@ -32,7 +32,7 @@ Subject = Annotated[str | None, typer.Option(metavar="JSON", help="The exact thi
 
 def json_value(text: str, option: str) -> Any:
     """An option's JSON. `@FILE` reads a file, and `-` standard input."""
-    from orchestrator import limits, values
+    from orchestrator_client import limits, values
 
     try:
         if text != "-" and not text.startswith("@"):
@@ -71,7 +71,7 @@ def _moment(text: str, option: str, origin: datetime, sign: int, example: str) -
     """A time is local unless it has a zone."""
     from pydantic import TypeAdapter
 
-    from orchestrator.durations import Seconds
+    from orchestrator_client.durations import Seconds
 
     try:
         if text.endswith(("s", "m", "h", "d")):

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import typer
 
 if TYPE_CHECKING:
-    from orchestrator.client import Client
+    from orchestrator_client.client import Client
 
 Item = TypeVar("Item")
 
@@ -33,7 +33,7 @@ _ROWS_AT_ONCE = 1_000
 
 
 def client() -> "Client":
-    from orchestrator.client import Client
+    from orchestrator_client.client import Client
 
     opened = Client()
     atexit.register(opened.close)

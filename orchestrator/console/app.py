@@ -4,23 +4,13 @@ from fastapi import FastAPI, Response
 from fastapi.responses import RedirectResponse
 from fastapi.staticfiles import StaticFiles
 
-from orchestrator.console import (
-    admin,
-    delegations,
-    inbox,
-    links,
-    oidc,
-    pages,
-    people,
-    routing,
-    runs,
-    sign_in,
-    slack,
-    workflows,
-)
-from orchestrator.errors import NotFound
+from orchestrator.console import rendering, routing
+from orchestrator.console.auth import oidc, sign_in
+from orchestrator.console.pages import admin, delegations, email_decision, inbox, runs, users, workflows
+from orchestrator.console.slack import slack_routes
+from orchestrator_client.errors import NotFound
 
-_ROUTERS = [each.router for each in (sign_in, inbox, runs, workflows, delegations, people, admin)]
+_ROUTERS = [each.router for each in (sign_in, inbox, runs, workflows, delegations, users, admin)]
 _elsewhere = routing.router(public=True)
 
 
@@ -28,16 +18,16 @@ def install(app: FastAPI) -> None:
     app.state.oidc = None
     app.state.flower_url = admin.ConsoleSettings.load().flower_url
     app.add_api_route("/", _front_door, methods=["GET", "HEAD"], include_in_schema=False)
-    app.mount(f"{pages.ROOT}/static", StaticFiles(directory=pages.STATIC))
+    app.mount(f"{rendering.ROOT}/static", StaticFiles(directory=rendering.STATIC))
     for router in _ROUTERS:
         app.include_router(router)
-    for surface in (oidc, links, slack):
+    for surface in (oidc, email_decision, slack_routes):
         surface.install(app)
     app.include_router(_elsewhere)
 
 
 async def _front_door() -> Response:
-    return RedirectResponse(pages.ROOT)
+    return RedirectResponse(rendering.ROOT)
 
 
 @_elsewhere.get("/{path:path}")

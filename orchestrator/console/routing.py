@@ -11,13 +11,14 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 
-from orchestrator import limits
 from orchestrator.api.errors import invalid
-from orchestrator.console import pages, sessions
-from orchestrator.engine import users
-from orchestrator.engine.access import Caller
+from orchestrator.console import rendering
+from orchestrator.console.auth import sessions
 from orchestrator.engine.engine import Engine
-from orchestrator.errors import Forbidden, InvalidRequest, OrchestratorError, Unauthenticated
+from orchestrator.engine.identity import users
+from orchestrator.engine.identity.access import Caller
+from orchestrator_client import limits
+from orchestrator_client.errors import Forbidden, InvalidRequest, OrchestratorError, Unauthenticated
 
 Form = dict[str, str]
 
@@ -44,10 +45,12 @@ class _Visit:
     def render(self, template: str, error: OrchestratorError | None = None, /, **context: Any) -> Response:
         """With an error, the page says why, and its forms keep what was typed."""
         typed = self.form if error else {}
-        return pages.render(self.request, template, error.status if error else 200, error=error, typed=typed, **context)
+        return rendering.render(
+            self.request, template, error.status if error else 200, error=error, typed=typed, **context
+        )
 
     def redirect(self, target: str | None, notice: str | None = None) -> Response:
-        return pages.redirect(self.request, target, notice)
+        return rendering.redirect(self.request, target, notice)
 
 
 async def _visit(request: Request) -> _Visit:
@@ -73,13 +76,13 @@ def router(prefix: str = "", *, public: bool = False, csrf: bool = True) -> APIR
                         sessions.check_csrf(request, request.state.form.get("csrf", ""))
                     return await handle(request)
                 except RequestValidationError as error:
-                    return pages.refusal(request, invalid(error.errors()))
+                    return rendering.refusal(request, invalid(error.errors()))
                 except OrchestratorError as error:
-                    return pages.refusal(request, error)
+                    return rendering.refusal(request, error)
 
             return guarded
 
-    return APIRouter(prefix=pages.ROOT + prefix, route_class=Page, include_in_schema=False)
+    return APIRouter(prefix=rendering.ROOT + prefix, route_class=Page, include_in_schema=False)
 
 
 def _admit(request: Request) -> Response | None:
@@ -89,12 +92,12 @@ def _admit(request: Request) -> Response | None:
         request.state.caller = sessions.identify(request)
     except (Unauthenticated, Forbidden) as error:
         if request.method == "POST" or isinstance(error, Forbidden):
-            return pages.render(
-                request, "sign_in.html", error.status, error=error, next=pages.ROOT, typed=pages.unsent(request)
+            return rendering.render(
+                request, "sign_in.html", error.status, error=error, next=rendering.ROOT, typed=rendering.unsent(request)
             )
         here = request.url.path + (f"?{request.url.query}" if request.url.query else "")
-        response = pages.redirect(
-            request, f"{pages.ROOT}/sign-in?{urlencode({'next': here})}", error.message if session.user else None
+        response = rendering.redirect(
+            request, f"{rendering.ROOT}/sign-in?{urlencode({'next': here})}", error.message if session.user else None
         )
         if session.user:
             sessions.end(request, response)

@@ -2,21 +2,24 @@
 
 from dataclasses import dataclass, field
 
-from orchestrator import values
-from orchestrator.core import edges, edits, live, work
+from orchestrator.core import live_steps
+from orchestrator.core.gates import edits
+from orchestrator.core.graph import edges, work
 from orchestrator.core.run import Actor, Join, Step
 from orchestrator.core.turn import Turn
-from orchestrator.definition import schemas, templates
-from orchestrator.definition.graph import Graph
-from orchestrator.definition.nodes import WorkConfig
-from orchestrator.errors import Conflict, EvaluationError, InvalidRequest
-from orchestrator.values import Json, JsonObject
+from orchestrator.definition.model.graph import Graph
+from orchestrator.definition.model.nodes import WorkConfig
+from orchestrator.definition.schemas import user_schemas
+from orchestrator_client import values
+from orchestrator_client.errors import Conflict, EvaluationError, InvalidRequest
+from orchestrator_client.language import templates
+from orchestrator_client.values import Json, JsonObject
 
 
 def start(turn: Turn, input: JsonObject, by: Actor) -> None:
     workflow = turn.graph.workflow
     _check_not_forged(turn.graph, input)
-    if workflow.input_schema is not None and (faults := schemas.violations(workflow.input_schema, input)):
+    if workflow.input_schema is not None and (faults := user_schemas.violations(workflow.input_schema, input)):
         raise InvalidRequest(f"The input does not fit the workflow's input_schema: {'; '.join(faults)}")
     _write(turn, workflow.defaults | input)
     requested_by = {"requested_by": turn.run.requested_by} if turn.run.requested_by else {}
@@ -45,7 +48,7 @@ def replace(turn: Turn, successor_id: str) -> None:
 def cancel(turn: Turn, by: Actor, reason: str | None) -> None:
     if turn.run.ended:
         raise Conflict(f"The run has already ended ({turn.run.status}), so it cannot be cancelled")
-    live.cancel_run(turn, by, **({"reason": reason} if reason else {}))
+    live_steps.cancel_run(turn, by, **({"reason": reason} if reason else {}))
 
 
 def resume(turn: Turn, by: Actor) -> None:
@@ -54,7 +57,7 @@ def resume(turn: Turn, by: Actor) -> None:
     run.status, run.error, run.error_code, run.finished_at = "pending", None, None, None
     run.failed_nodes = set()
     turn.emit("run_resumed", None, by)
-    executing = {each.node_id for each in live.all_work(turn)}
+    executing = {each.node_id for each in live_steps.all_work(turn)}
     turn.under_way = bool(executing)
     turn.ready.clear()
     edges.recount(turn, turn.graph.nodes.keys() - turn.records.exits.keys() - executing)

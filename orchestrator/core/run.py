@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from orchestrator.values import Json, JsonObject
+from orchestrator_client.values import Json, JsonObject
 
 RunStatus = Literal["pending", "running", "paused", "success", "failed", "cancelled"]
 StepStatus = Literal["queued", "running", "waiting", "success", "failed", "skipped", "superseded", "cancelled"]

@@ -3,15 +3,15 @@
 from collections import deque
 from dataclasses import dataclass, field
 
-from orchestrator import limits, values
-from orchestrator.core.gate import Gate, Receipt
-from orchestrator.core.people import Directory
+from orchestrator.core.gates.records import DecisionRecord, Gate
 from orchestrator.core.run import Activation, Actor, Event, Exit, Join, Run, Step, Trail, Work, activation_id
 from orchestrator.core.tracked import Tracked
-from orchestrator.definition import templates
-from orchestrator.definition.graph import Graph
-from orchestrator.errors import EvaluationError
-from orchestrator.values import Json, JsonObject
+from orchestrator.core.users import Directory
+from orchestrator.definition.model.graph import Graph
+from orchestrator_client import limits, values
+from orchestrator_client.errors import EvaluationError
+from orchestrator_client.language import templates
+from orchestrator_client.values import Json, JsonObject
 
 
 @dataclass
@@ -24,7 +24,7 @@ class Records:
     exits: Tracked[str, Exit] = field(default_factory=Tracked)
     work: Tracked[int, Work] = field(default_factory=Tracked)
     gates: Tracked[int, Gate] = field(default_factory=Tracked)
-    receipts: Tracked[int, Receipt] = field(default_factory=Tracked)
+    decisions: Tracked[int, DecisionRecord] = field(default_factory=Tracked)
 
 
 @dataclass
@@ -37,9 +37,9 @@ class Notice:
 
 
 class Turn:
-    def __init__(self, graph: Graph, records: Records, people: Directory, now: float) -> None:
+    def __init__(self, graph: Graph, records: Records, directory: Directory, now: float) -> None:
         self.graph = graph
-        self.people = people
+        self.people = directory
         self.records = records
         self.run = records.run
         self.state = records.state

@@ -1,8 +1,8 @@
 """A workflow's gates, in the file that bridges of the control protocol load."""
 
 from orchestrator.definition.document import check
-from orchestrator.definition.policy import Policy
-from orchestrator.values import Json, JsonObject
+from orchestrator.definition.model.policy import Policy
+from orchestrator_client.values import Json, JsonObject
 
 
 def bridge_template(document: Json) -> JsonObject:

@@ -8,13 +8,15 @@ from itertools import chain, islice
 
 from pydantic import ValidationError
 
-from orchestrator import limits, values
-from orchestrator.definition import bulk, graph_faults, node_faults, operators, risks, shape
-from orchestrator.definition.faults import MOST_FAULTS, MOST_WARNINGS, Fault, refusal
-from orchestrator.definition.graph import Graph
-from orchestrator.definition.outline import Outline
-from orchestrator.definition.workflow import Workflow
-from orchestrator.values import Json, JsonObject
+from orchestrator.definition.checks import graph_faults, node_faults, pydantic_errors, risks
+from orchestrator.definition.checks.faults import MOST_FAULTS, MOST_WARNINGS, Fault, refusal
+from orchestrator.definition.checks.partial_document import Outline
+from orchestrator.definition.model.graph import Graph
+from orchestrator.definition.model.workflow import Workflow
+from orchestrator.definition.reading import size_limits
+from orchestrator_client import limits, values
+from orchestrator_client.language import operators
+from orchestrator_client.values import Json, JsonObject
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ def check(document: Json) -> Checked:
     try:
         workflow = Workflow.model_validate(document)
     except ValidationError as error:
-        found = chain(shape.faults(error), _faults(Outline.salvaged(document)))
+        found = chain(pydantic_errors.faults(error), _faults(Outline.salvaged(document)))
         raise refusal(list(islice(found, MOST_FAULTS))) from None
     if faults := list(islice(_faults(Outline.of(workflow)), MOST_FAULTS)):
         raise refusal(faults)
@@ -66,7 +68,7 @@ def _unreadable(document: Json) -> Iterator[Fault]:
         if isinstance(members := document.get(field), list) and len(members) > most:
             yield Fault((field,), f"there are {len(members):,} {field}, and the limit is {most:,}; split the workflow")
             return
-    if fault := bulk.fault(document):
+    if fault := size_limits.fault(document):
         yield fault
         return
     try:

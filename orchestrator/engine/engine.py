@@ -9,20 +9,20 @@ from typing import TypeVar
 
 from sqlalchemy import Connection
 
-from orchestrator.core.advance import advance
+from orchestrator.broker.interface import Broker, Message
+from orchestrator.core.graph.advance import advance
 from orchestrator.core.run import Actor
 from orchestrator.core.turn import Turn
-from orchestrator.definition.graph import Graph
+from orchestrator.definition.model.graph import Graph
 from orchestrator.engine import notices
-from orchestrator.engine.broker import Broker, Message
-from orchestrator.errors import NotFound, Unavailable
 from orchestrator.settings import Settings
-from orchestrator.store import history, tables, workflows
+from orchestrator.store import audit_trail, tables, workflows
 from orchestrator.store.batch import Row
 from orchestrator.store.database import Database
-from orchestrator.store.people import StoredDirectory
 from orchestrator.store.runs import StoredRun
-from orchestrator.values import Json
+from orchestrator.store.users import StoredDirectory
+from orchestrator_client.errors import NotFound, Unavailable
+from orchestrator_client.values import Json
 
 Result = TypeVar("Result")
 Command = Callable[[Turn], Result]
@@ -110,7 +110,7 @@ class Engine:
 
     def audit(self, connection: Connection, now: float, kind: str, by: Actor, /, **data: Json) -> None:
         """Records a change that belongs to no run."""
-        history.add_change(connection, self.new_id(now), now, kind, by, data)
+        audit_trail.add_change(connection, self.new_id(now), now, kind, by, data)
 
 
 class Unit:

@@ -1,11 +1,11 @@
 """What a command leaves in the outbox: notices for the alert channels, and the reply to a broker trigger."""
 
-from orchestrator import values
 from orchestrator.core.turn import Notice, Turn
 from orchestrator.engine import views
 from orchestrator.store import rows
 from orchestrator.store.batch import Row
-from orchestrator.values import JsonObject
+from orchestrator_client import values
+from orchestrator_client.values import JsonObject
 
 NOTICE = "notice"
 REPLY = "reply"

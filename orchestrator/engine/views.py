@@ -3,13 +3,14 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from orchestrator import models
-from orchestrator.core import eligibility, ladder, live, question
-from orchestrator.core.gate import Gate
-from orchestrator.core.people import Directory, Person
+from orchestrator.core import live_steps
+from orchestrator.core.gates import eligibility, gate_draft, ladder
+from orchestrator.core.gates.records import Gate
 from orchestrator.core.run import Event, Run, Step, activation_id
-from orchestrator.definition.graph import Graph
+from orchestrator.core.users import Directory, User
+from orchestrator.definition.model.graph import Graph
 from orchestrator.store.listings import Contents
+from orchestrator_client import models
 
 
 def moment(seconds: float) -> datetime:
@@ -22,23 +23,23 @@ def _maybe(seconds: float | None) -> datetime | None:
 
 def all_steps(graph: Graph, contents: Contents) -> list[Step]:
     """Ended and live, in the order created."""
-    steps = [*contents.steps.values(), *map(live.gate_step, contents.gates.values())]
-    steps += [live.work_step(graph, work) for work in contents.work.values()]
+    steps = [*contents.steps.values(), *map(live_steps.gate_step, contents.gates.values())]
+    steps += [live_steps.work_step(graph, work) for work in contents.work.values()]
     return sorted(steps, key=lambda step: step.number)
 
 
-def run(graph: Graph, contents: Contents, people: Directory) -> models.Run:
+def run(graph: Graph, contents: Contents, directory: Directory) -> models.Run:
     steps = [_step(graph, contents.run, step) for step in all_steps(graph, contents)]
-    return models.Run(**_run_fields(graph, contents, people), steps=steps)
+    return models.Run(**_run_fields(graph, contents, directory), steps=steps)
 
 
-def run_summary(graph: Graph, contents: Contents, people: Directory) -> models.RunSummary:
-    return models.RunSummary(**_run_fields(graph, contents, people))
+def run_summary(graph: Graph, contents: Contents, directory: Directory) -> models.RunSummary:
+    return models.RunSummary(**_run_fields(graph, contents, directory))
 
 
-def gate(graph: Graph, run: Run, gate: Gate, people: Directory) -> models.Gate:
+def gate(graph: Graph, run: Run, gate: Gate, directory: Directory) -> models.Gate:
     policy = graph.policies[gate.node_id]
-    names = [p.name for p in eligibility.eligible(gate, policy, people)] if policy.names_approvers else None
+    names = [p.name for p in eligibility.eligible(gate, policy, directory)] if policy.names_approvers else None
     deadline = gate.next_deadline
     once_rejected = gate.node_id in run.rejected_gates
     return models.Gate(
@@ -47,7 +48,7 @@ def gate(graph: Graph, run: Run, gate: Gate, people: Directory) -> models.Gate:
         type="external" if policy.external else "human",
         prompt=gate.prompt,
         activation_id=activation_id(run.id, gate.number),
-        context=question.context(gate, policy),
+        context=gate_draft.context(gate, policy),
         subject=gate.subject,
         stage=gate.stage,
         stage_name=policy.stages[gate.stage].name,
@@ -89,13 +90,13 @@ def event(run_id: str, event: Event) -> models.Event:
     )
 
 
-def user(person: Person) -> models.User:
-    return models.User.model_validate(person, from_attributes=True)
+def user(user: User) -> models.User:
+    return models.User.model_validate(user, from_attributes=True)
 
 
-def _run_fields(graph: Graph, contents: Contents, people: Directory) -> dict[str, Any]:
+def _run_fields(graph: Graph, contents: Contents, directory: Directory) -> dict[str, Any]:
     run = contents.run
-    gates = [gate(graph, run, each, people) for each in contents.gates.values()]
+    gates = [gate(graph, run, each, directory) for each in contents.gates.values()]
     queue = [each.node_id for each in gates] + [work.node_id for work in contents.work.values()]
     queue += sorted((node for node, join in contents.joins.items() if join.taken), key=graph.position.__getitem__)
     finished = sorted((exit.number, node_id) for node_id, exit in contents.exits.items() if exit.took is not None)

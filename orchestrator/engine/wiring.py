@@ -1,7 +1,7 @@
 """Builds an engine from settings."""
 
 from orchestrator.alerts.settings import AlertSettings
-from orchestrator.engine.celery_broker import CeleryBroker, create_app
+from orchestrator.broker.celery_broker import CeleryBroker, create_app
 from orchestrator.engine.engine import Engine
 from orchestrator.settings import Settings
 from orchestrator.store.database import Database

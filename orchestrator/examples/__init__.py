@@ -2,16 +2,16 @@
 
 from pathlib import Path
 
-from orchestrator.core.people import Person
+from orchestrator.core.users import User
 
 FILES = sorted(Path(__file__).parent.glob("*.yaml"))
 
 USERS = [
-    Person("lead", ("team-lead",)),
-    Person("finance-1", ("finance",)),
-    Person("finance-2", ("finance",)),
-    Person("legal", ("legal",)),
-    Person("treasurer", ("treasury",)),
-    Person("maintainer", ("maintainer",)),
-    Person("ci", ("adapter",), "service"),
+    User("lead", ("team-lead",)),
+    User("finance-1", ("finance",)),
+    User("finance-2", ("finance",)),
+    User("legal", ("legal",)),
+    User("treasurer", ("treasury",)),
+    User("maintainer", ("maintainer",)),
+    User("ci", ("adapter",), "service"),
 ]

@@ -9,8 +9,8 @@ from typing import Any, Literal
 
 from sqlalchemy import Connection, Table
 
-from orchestrator import values
-from orchestrator.store import hot, tables
+from orchestrator.store import driver_sql, tables
+from orchestrator_client import values
 
 Row = dict[str, Any]
 Verb = Literal["append", "put", "remove"]
@@ -45,7 +45,7 @@ class Batch:
         if self.claimed:
             [row] = self.writes["put", tables.queue]
             statements = _CLAIM_IN_STEPS if in_steps else _CLAIM_AT_ONCE
-            return all(hot.run(connection, each, row | {"claimed": self.claimed}) for each in statements)
+            return all(driver_sql.run(connection, each, row | {"claimed": self.claimed}) for each in statements)
         return self._write_in_steps(connection) if in_steps else self._write_at_once(connection)
 
     def _write_at_once(self, connection: Connection) -> bool:
@@ -54,10 +54,10 @@ class Batch:
         parameters = self.run | {
             f"{verb}_{table.name}": values.dumps(rows) for (verb, table), rows in self.writes.items()
         }
-        return bool(hot.run(connection, statement, parameters))
+        return bool(driver_sql.run(connection, statement, parameters))
 
     def _write_in_steps(self, connection: Connection) -> bool:
-        if not hot.run(connection, _guard(self.run["revision"] == 1), self.run):
+        if not driver_sql.run(connection, _guard(self.run["revision"] == 1), self.run):
             return False
         for (verb, table), rows in self.writes.items():
             bound = [{"run_id": self.run["id"], "key": key} for key in rows] if verb == "remove" else rows

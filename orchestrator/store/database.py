@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import URL, Connection, Table, create_engine, event, exc, make_url
 from sqlalchemy.dialects import postgresql, sqlite
 
-from orchestrator.errors import SetupError, Unavailable
+from orchestrator_client.errors import SetupError, Unavailable
 
 # A process that freezes while it holds a run's lock must not hold up the run for good.
 _BEGIN_ON_POSTGRES = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '15s'"

@@ -1,4 +1,4 @@
-"""Delegations as people manage them. `people.StoredDirectory` reads those in force for the rules."""
+"""Delegations as people manage them. `users.StoredDirectory` reads those in force for the rules."""
 
 from dataclasses import asdict, dataclass
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, Connection, delete, select
 
-from orchestrator import values
 from orchestrator.store.tables import identities
+from orchestrator_client import values
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ from typing import Any, Literal, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, Table, exists, func, or_, select, true, tuple_
 
-from orchestrator import values
-from orchestrator.core.gate import Gate
+from orchestrator.core.gates.records import Gate
 from orchestrator.core.run import Exit, Join, Run, Step, Work
 from orchestrator.store import rows, tables
 from orchestrator.store.tables import asked, gates, inbox, runs
-from orchestrator.values import JsonObject
+from orchestrator_client import values
+from orchestrator_client.values import JsonObject
 
 Record = TypeVar("Record")
 Order = Literal["opened_at", "urgency"]

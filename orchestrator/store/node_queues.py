@@ -2,8 +2,8 @@
 
 from sqlalchemy import Connection, func, select
 
-from orchestrator import values
 from orchestrator.store.tables import workflow_versions, workflows
+from orchestrator_client import values
 
 _VERSIONS = workflow_versions.c
 

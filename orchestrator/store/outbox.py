@@ -7,10 +7,10 @@ from typing import Any
 
 from sqlalchemy import Connection, Executable, Select, bindparam, case, delete, exists, func, select, update
 
-from orchestrator import values
 from orchestrator.store.batch import Row
 from orchestrator.store.tables import outbox
-from orchestrator.values import JsonObject
+from orchestrator_client import values
+from orchestrator_client.values import JsonObject
 
 _GIVEN_UP = outbox.c.due_at.is_(None)
 

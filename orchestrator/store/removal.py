@@ -1,4 +1,4 @@
-"""Removing ended runs from every table but `receipts`.
+"""Removing ended runs from every table but the decision log.
 
 A run's row is locked first and removed with the rest. Every command writes under that row's revision, so one that
 races with this either comes first, and the run is seen to be live, or finds no run and writes nothing.
@@ -11,10 +11,12 @@ from sqlalchemy import Connection, delete, exists, select, tuple_
 from orchestrator.core.run import Run
 from orchestrator.store import rows, tables
 from orchestrator.store.database import Database
-from orchestrator.store.tables import outbox, queue, receipts, replacements, runs
+from orchestrator.store.tables import decision_log, outbox, queue, replacements, runs
 
 _OF_A_RUN = [
-    table for table in tables.metadata.sorted_tables if "run_id" in table.c and table not in (receipts, replacements)
+    table
+    for table in tables.metadata.sorted_tables
+    if "run_id" in table.c and table not in (decision_log, replacements)
 ]
 
 

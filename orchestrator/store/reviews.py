@@ -5,13 +5,13 @@ from collections.abc import Collection
 
 from sqlalchemy import Connection, exists, or_, select, tuple_
 
-from orchestrator import values
-from orchestrator.core.gate import Gate
+from orchestrator.core.gates.records import Gate
 from orchestrator.core.run import Event
 from orchestrator.store import listings, rows
 from orchestrator.store.listings import Place, Scope
 from orchestrator.store.tables import asked, events, gates, state
-from orchestrator.values import JsonObject
+from orchestrator_client import values
+from orchestrator_client.values import JsonObject
 
 _LOOKAHEAD = 2_000
 

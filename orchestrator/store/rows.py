@@ -4,17 +4,17 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import TypeAdapter
 
-from orchestrator import limits, values
-from orchestrator.core import eligibility
-from orchestrator.core.gate import Gate, Receipt
-from orchestrator.core.people import Person, user_tag
+from orchestrator.core.gates import eligibility
+from orchestrator.core.gates.records import DecisionRecord, Gate
 from orchestrator.core.run import Event, Exit, Join, Run, Step, Work
-from orchestrator.definition.graph import Graph
-from orchestrator.definition.nodes import DEFAULT_QUEUE, CeleryTaskConfig
-from orchestrator.definition.policy import Policy
+from orchestrator.core.users import User, user_tag
+from orchestrator.definition.model.graph import Graph
+from orchestrator.definition.model.nodes import DEFAULT_QUEUE, CeleryTaskConfig
+from orchestrator.definition.model.policy import Policy
 from orchestrator.store.batch import Row
 from orchestrator.store.tables import runs
-from orchestrator.values import JsonObject
+from orchestrator_client import limits, values
+from orchestrator_client.values import JsonObject
 
 Record = TypeVar("Record")
 # Puts gates with no deadline after all that have one, oldest first.
@@ -34,7 +34,7 @@ class Body(Generic[Record]):
 
 
 RUN, JOIN, EXIT, WORK, GATE = Body(Run), Body(Join), Body(Exit), Body(Work), Body(Gate)
-STEP, EVENT, RECEIPT, PERSON = Body(Step), Body(Event), Body(Receipt), Body(Person)
+STEP, EVENT, DECISION, USER = Body(Step), Body(Event), Body(DecisionRecord), Body(User)
 RUN_COLUMNS = (runs.c.body, runs.c.revision)
 
 
@@ -127,17 +127,17 @@ def asked_rows(run: Run, policy: Policy, gate: Gate) -> list[Row]:
     return [{"run_id": run.id, "tag": tag} for tag in sorted(tags)]
 
 
-def receipt_row(run: Run, receipt: Receipt) -> Row:
+def decision_row(run: Run, record: DecisionRecord) -> Row:
     return {
         "run_id": run.id,
-        "seq": receipt.seq,
-        "number": receipt.number,
+        "seq": record.seq,
+        "number": record.number,
         "workflow_id": run.workflow_id,
-        "at": receipt.at,
-        "actor": receipt.actor,
-        "person": receipt.person,
-        "retry_key": receipt.retry_key,
-        "body": RECEIPT.dump(receipt),
+        "at": record.at,
+        "actor": record.actor,
+        "person": record.person,
+        "retry_key": record.retry_key,
+        "body": DECISION.dump(record),
     }
 
 

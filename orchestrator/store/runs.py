@@ -8,13 +8,13 @@ from typing import Any, Generic
 
 from sqlalchemy import Connection, Select, Table, bindparam, select
 
-from orchestrator import values
-from orchestrator.core.gate import Gate
+from orchestrator.core.gates.records import Gate
 from orchestrator.core.run import Run, Work
 from orchestrator.core.tracked import Key, Tracked, Value
 from orchestrator.core.turn import Records, Turn
-from orchestrator.store import hot, rows, tables
+from orchestrator.store import driver_sql, rows, tables
 from orchestrator.store.batch import Batch
+from orchestrator_client import values
 
 # Well under the number of parameters that either database takes.
 _KEYS_PER_QUERY = 5_000
@@ -38,7 +38,9 @@ class StoredRun:
     def load(cls, connection: Connection, run_id: str, number: int = 0, *, lock: bool = False) -> "StoredRun | None":
         """Brings along what the command most likely needs: the work with that number or else an open gate, and more."""
         found: dict[str, dict[Any, str]] = defaultdict(dict)
-        for kind, key, body in hot.run(connection, _first_rows(bool(number), lock), {"id": run_id, "number": number}):
+        for kind, key, body in driver_sql.run(
+            connection, _first_rows(bool(number), lock), {"id": run_id, "number": number}
+        ):
             found[kind][key] = body
         if not found:
             return None
@@ -51,7 +53,7 @@ class StoredRun:
         records.exits = Tracked(_Rows(stored, tables.exits, rows.EXIT.load))
         records.work = Tracked(_Rows(stored, tables.queue, rows.WORK.load))
         records.gates = Tracked(_Rows(stored, tables.gates, stored._load_gate))
-        records.receipts = Tracked(_Rows(stored, tables.receipts, rows.RECEIPT.load))
+        records.decisions = Tracked(_Rows(stored, tables.decision_log, rows.DECISION.load))
         work = {each.number: each for each in map(rows.WORK.load, found["work"].values())}
         gates = {gate.number: gate for gate in map(stored._load_gate, found["gate"].values())}
         records.work.learn(work, everything=len(work) == run.live_work)
@@ -79,8 +81,8 @@ class StoredRun:
         batch.add("remove", tables.queue, ended)
         self._gates(batch, turn)
 
-        receipts, _ = records.receipts.take_changes()
-        batch.add("put", tables.receipts, [rows.receipt_row(run, receipt) for receipt in receipts.values()])
+        decisions, _ = records.decisions.take_changes()
+        batch.add("put", tables.decision_log, [rows.decision_row(run, record) for record in decisions.values()])
         steps = [{"run_id": run.id, "number": step.number, "body": rows.STEP.dump(step)} for step in turn.steps]
         batch.add("append", tables.steps, steps)
         events = [{"run_id": run.id, "seq": e.seq, "at": e.at, "body": rows.EVENT.dump(e)} for e in turn.events]

@@ -7,8 +7,8 @@ from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from orchestrator.errors import SetupError
 from orchestrator.store.database import Database
+from orchestrator_client.errors import SetupError
 
 # Any number that nothing else locks on.
 _MIGRATION_LOCK = 7_202_612

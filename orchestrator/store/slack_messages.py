@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from sqlalchemy import ColumnElement, Connection, delete, select
 
-from orchestrator import values
 from orchestrator.store.database import insert
 from orchestrator.store.tables import runs, slack_messages
-from orchestrator.values import JsonObject
+from orchestrator_client import values
+from orchestrator_client.values import JsonObject
 
 
 @dataclass(frozen=True)

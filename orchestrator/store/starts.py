@@ -2,12 +2,12 @@
 
 from sqlalchemy import Connection, select, update
 
-from orchestrator import values
 from orchestrator.core.run import Run
 from orchestrator.store.batch import Row
 from orchestrator.store.database import insert
 from orchestrator.store.tables import replacements, starts
-from orchestrator.values import JsonObject
+from orchestrator_client import values
+from orchestrator_client.values import JsonObject
 
 
 def row(run: Run, input: JsonObject) -> Row:

@@ -165,7 +165,8 @@ events = Table(
     Index("events_by_time", "at", "run_id", "seq"),
 )
 
-receipts = Table(
+# The table keeps the name that it was released with.
+decision_log = Table(
     "receipts",
     metadata,
     _key("run_id"),

@@ -6,13 +6,13 @@ from typing import Any
 
 from sqlalchemy import Connection, select, update
 
-from orchestrator import values
-from orchestrator.definition.workflow import Workflow
-from orchestrator.errors import SetupError
-from orchestrator.store import hot
+from orchestrator.definition.model.workflow import Workflow
+from orchestrator.store import driver_sql
 from orchestrator.store.database import insert
 from orchestrator.store.tables import workflow_versions, workflows
-from orchestrator.values import JsonObject
+from orchestrator_client import values
+from orchestrator_client.errors import SetupError
+from orchestrator_client.values import JsonObject
 
 # Of `workflow_versions.definition`. Raise it when a stored definition would come to mean something else.
 FORMAT = 1
@@ -67,11 +67,11 @@ def save(connection: Connection, workflow: Workflow, document: JsonObject, by: s
 
 
 def newest(connection: Connection, workflow_id: str) -> Newest | None:
-    return next(map(_newest, hot.run(connection, _BY_ID, {"id": workflow_id})), None)
+    return next(map(_newest, driver_sql.run(connection, _BY_ID, {"id": workflow_id})), None)
 
 
 def of_run(connection: Connection, run_id: str) -> Newest | None:
-    return next(map(_newest, hot.run(connection, _BY_RUN, {"id": run_id})), None)
+    return next(map(_newest, driver_sql.run(connection, _BY_RUN, {"id": run_id})), None)
 
 
 def page(connection: Connection, hidden: Collection[str], after: str, limit: int) -> list[Newest]:

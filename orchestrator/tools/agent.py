@@ -3,13 +3,13 @@
 import copy
 from typing import TYPE_CHECKING
 
-from orchestrator import values
-from orchestrator.alerts import http
-from orchestrator.definition import schemas
-from orchestrator.definition.nodes import AgentConfig
-from orchestrator.errors import PermanentError
+from orchestrator.alerts import outgoing_http
+from orchestrator.definition.model.nodes import AgentConfig
+from orchestrator.definition.schemas import user_schemas
 from orchestrator.tools.step import StepError
-from orchestrator.values import Json, JsonObject
+from orchestrator_client import values
+from orchestrator_client.errors import PermanentError
+from orchestrator_client.values import Json, JsonObject
 
 if TYPE_CHECKING:
     from pydantic_ai.messages import ModelResponse
@@ -28,7 +28,7 @@ async def ask(config: AgentConfig, filled: JsonObject) -> Json:
         return {"text": values.storable(response.text)}
     # A model may answer better the next time, so none of this is permanent.
     output = _structured(response, config.output_schema)
-    if violations := schemas.violations(config.output_schema, output):
+    if violations := user_schemas.violations(config.output_schema, output):
         raise StepError(f"The answer of {config.model} does not fit output_schema: {'; '.join(violations)}")
     return output
 
@@ -69,7 +69,7 @@ async def _request(model: "Model", config: AgentConfig, filled: JsonObject) -> "
             )
     except ModelHTTPError as error:
         message = f"{config.model} answered {error.status_code}: {error.body}"
-        raise StepError(message, permanent=not http.may_pass(error.status_code)) from None
+        raise StepError(message, permanent=not outgoing_http.may_pass(error.status_code)) from None
     except (ModelAPIError, UserError) as error:
         raise StepError(f"The call to {config.model} failed: {error}", isinstance(error, UserError)) from None
 

@@ -10,14 +10,14 @@ from collections.abc import Awaitable
 import pydantic_core
 from pydantic import BaseModel
 
-from orchestrator import limits, values
-from orchestrator.definition import templates
-from orchestrator.definition.nodes import AgentConfig, ToolConfig
-from orchestrator.errors import EvaluationError, PermanentError
+from orchestrator.definition.model.nodes import AgentConfig, ToolConfig
 from orchestrator.tools import parameters, registry, secrets
 from orchestrator.tools.registry import Context
 from orchestrator.tools.step import Step, StepError
-from orchestrator.values import Json, JsonObject
+from orchestrator_client import limits, values
+from orchestrator_client.errors import EvaluationError, PermanentError
+from orchestrator_client.language import templates
+from orchestrator_client.values import Json, JsonObject
 
 __all__ = ["StepError", "execute"]
 

@@ -7,13 +7,13 @@ from urllib.parse import quote, unquote, urlencode
 import httpx2
 from pydantic import Field
 
-from orchestrator import limits, values
-from orchestrator.alerts import http
-from orchestrator.definition import templates
-from orchestrator.errors import PermanentError
+from orchestrator.alerts import outgoing_http
 from orchestrator.tools.registry import tool
 from orchestrator.tools.step import Step, StepError
-from orchestrator.values import Json, JsonObject
+from orchestrator_client import limits, values
+from orchestrator_client.errors import PermanentError
+from orchestrator_client.language import templates
+from orchestrator_client.values import Json, JsonObject
 
 _TOKEN = r"^[A-Za-z0-9!#$%&'*+.^_`|~-]+$"
 # Stands for each value from the state, to show where in the URL they fall.
@@ -37,8 +37,8 @@ async def http_request(
     # Not the URL, which may hold a secret in a form that we would not recognise.
     request = f"{method.upper()} {step.config.template['url']}"
     try:
-        answer = await http.request(method, target, headers=sent, json=json, read_at_most=limits.STATE_BYTES)
-    except http.NoAnswer as error:
+        answer = await outgoing_http.request(method, target, headers=sent, json=json, read_at_most=limits.STATE_BYTES)
+    except outgoing_http.NoAnswer as error:
         raise StepError(f"{request} got no answer: {error}") from None
     if answer.status in _MOVED:
         raise PermanentError(
@@ -102,7 +102,7 @@ def _header(name: str, value: Json) -> tuple[bytes, bytes]:
     return name.encode(), text.encode()
 
 
-def _body(answer: http.Answer) -> Json:
+def _body(answer: outgoing_http.Answer) -> Json:
     media_type = answer.headers.get("content-type", "").partition(";")[0].strip().lower()
     if media_type.endswith(("/json", "+json")):
         try:

@@ -13,7 +13,7 @@ from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, crea
 
 from orchestrator.tools.registry import Context, Tool
 from orchestrator.tools.step import Step, StepError
-from orchestrator.values import JsonObject
+from orchestrator_client.values import JsonObject
 
 _CONFIG = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False)
 # Where the params for `**kwargs` are checked. No parameter can have this name.

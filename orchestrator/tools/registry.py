@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, overload
 
-from orchestrator.errors import SetupError
+from orchestrator_client.errors import SetupError
 
 Tool: TypeAlias = Callable[..., Any]
 _Tool = TypeVar("_Tool", bound=Tool)

@@ -11,9 +11,9 @@ import threading
 import traceback
 from typing import Any
 
-from orchestrator.definition import templates
 from orchestrator.tools.step import StepError
-from orchestrator.values import Json
+from orchestrator_client.language import templates
+from orchestrator_client.values import Json
 
 VARIABLE_PREFIX = "ORCHESTRATOR_SECRET_"
 REDACTED = "[redacted]"

@@ -1,13 +1,14 @@
 """The `send_email` tool."""
 
-from orchestrator import values
-from orchestrator.alerts import addresses, email
+from orchestrator.alerts import addresses
+from orchestrator.alerts.channels import email
 from orchestrator.alerts.failures import DeliveryError
 from orchestrator.alerts.settings import AlertSettings
-from orchestrator.errors import PermanentError
 from orchestrator.tools.registry import Context, tool
 from orchestrator.tools.step import StepError
-from orchestrator.values import Json, JsonObject
+from orchestrator_client import values
+from orchestrator_client.errors import PermanentError
+from orchestrator_client.values import Json, JsonObject
 
 # Resend's limit, held for SMTP too so that a workflow behaves alike on both.
 MOST_RECIPIENTS = 50

@@ -1,7 +1,7 @@
 """The `set` tool."""
 
 from orchestrator.tools.registry import tool
-from orchestrator.values import Json, JsonObject
+from orchestrator_client.values import Json, JsonObject
 
 
 @tool(name="set")

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from orchestrator.definition.nodes import WorkConfig
+from orchestrator.definition.model.nodes import WorkConfig
 from orchestrator.tools.registry import Context
-from orchestrator.values import JsonObject
+from orchestrator_client.values import JsonObject
 
 
 class StepError(Exception):

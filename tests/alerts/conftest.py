@@ -3,8 +3,8 @@ from contextlib import ExitStack
 
 import pytest
 
+from orchestrator.alerts.delivery import failed_alerts
 from orchestrator.beat import alerts
-from orchestrator.engine import outbox
 from support.engines import Bench
 from support.services import HttpService, set_channels
 from support.waiting import PATIENCE
@@ -44,7 +44,7 @@ class Office(Bench):
         return [each.json()["type"] for each in self.webhook.requests]
 
     def failed(self, **page):
-        return outbox.failed_alerts(self.engine, self.admin, **page)
+        return failed_alerts.failed_alerts(self.engine, self.admin, **page)
 
 
 @pytest.fixture

@@ -1,9 +1,9 @@
 import pytest
 from standardwebhooks import Webhook
 
-from orchestrator.alerts import slack
-from orchestrator.engine import decisions
-from orchestrator.engine import users as people
+from orchestrator.alerts.channels import slack_webhook
+from orchestrator.engine.commands import decisions
+from orchestrator.engine.identity import users as people
 from support.flows import edge, external, flow, gate, node, put, roles, sequence, tool, users
 from support.services import Reply, SmtpService
 
@@ -97,7 +97,7 @@ def test_long_values_crowd_out_neither_terms_nor_link(office):
     office.start(sequence(gate(prompt="{key0}", show=list(state))), state)
     office.deliver()
     [post], [mail] = office.posts(), office.mails("ops")
-    assert len(post) <= slack.ADVISED_CHARACTERS and post.endswith("|Open the run>")
+    assert len(post) <= slack_webhook.ADVISED_CHARACTERS and post.endswith("|Open the run>")
     assert "A rejection fails" in post and "- and 10 more" in mail["text"]
 
 

@@ -12,8 +12,9 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from standardwebhooks import Webhook
 
-from orchestrator.alerts import email as mail
-from orchestrator.alerts import http, slack, webhook
+from orchestrator.alerts import outgoing_http
+from orchestrator.alerts.channels import email as mail
+from orchestrator.alerts.channels import slack_webhook, webhook
 from orchestrator.alerts.failures import DeliveryError, MessageRefused, SetupRefused
 from orchestrator.alerts.settings import AlertSettings
 from orchestrator.errors import SetupError
@@ -123,28 +124,34 @@ class TestOverHttp:
     def test_a_refusal_says_whose_fault_it_is_and_hides_the_url(self, settings, service, caplog, status, kind):
         service.default = lambda request: Reply(status, f"Cannot POST {request.path}")
         with caplog.at_level(logging.DEBUG):
-            error = failure(slack.send, settings(SLACK_WEBHOOK_URL=f"{service.url}/T0KEN"), "id-1", {"text": "hi"})
+            error = failure(
+                slack_webhook.send, settings(SLACK_WEBHOOK_URL=f"{service.url}/T0KEN"), "id-1", {"text": "hi"}
+            )
         assert type(error) is kind and f"{status}: Cannot POST" in str(error)
         assert "T0KEN" not in str(error) + caplog.text
 
     def test_retry_after_is_seconds_or_a_date(self, settings, service):
         def asked(text):
             service.default = Reply(429, headers={"Retry-After": text})
-            return failure(slack.send, settings(SLACK_WEBHOOK_URL=service.url), "id-1", {}).retry_after
+            return failure(slack_webhook.send, settings(SLACK_WEBHOOK_URL=service.url), "id-1", {}).retry_after
 
         assert [asked(text) for text in ("30", "soon", "nan", "-1")] == [30, 1, 1, 1]
         assert asked(email.utils.formatdate(time.time() + 3600, usegmt=True)) == pytest.approx(3600, abs=120)
 
     def test_a_channel_that_hangs_or_is_down_may_pass(self, settings, service, monkeypatch):
         with closed_port() as address:
-            assert not failure(slack.send, settings(SLACK_WEBHOOK_URL=f"http://{address}"), "id-1", {}).permanent
-        monkeypatch.setattr(http, "DELIVERY_SECONDS", 0.1)
+            assert not failure(
+                slack_webhook.send, settings(SLACK_WEBHOOK_URL=f"http://{address}"), "id-1", {}
+            ).permanent
+        monkeypatch.setattr(outgoing_http, "DELIVERY_SECONDS", 0.1)
         with service.hanging():
-            assert "did not answer" in str(failure(slack.send, settings(SLACK_WEBHOOK_URL=service.url), "id-1", {}))
+            assert "did not answer" in str(
+                failure(slack_webhook.send, settings(SLACK_WEBHOOK_URL=service.url), "id-1", {})
+            )
 
     def test_slack_text_is_cut_between_entities(self):
-        text = slack.message(slack.escape("ab" + "<" * 20_000))["text"]
-        assert len(text) <= slack.TEXT_CHARACTERS and text.endswith("&lt;…")
+        text = slack_webhook.message(slack_webhook.escape("ab" + "<" * 20_000))["text"]
+        assert len(text) <= slack_webhook.TEXT_CHARACTERS and text.endswith("&lt;…")
 
 
 @pytest.fixture(scope="module")
@@ -203,7 +210,7 @@ class TestSmtp:
         assert len(server.mails) == 1
 
     def test_a_password_is_sent_in_the_clear_only_when_asked(self, by_smtp, monkeypatch):
-        monkeypatch.setattr("orchestrator.alerts.smtp.LOOPBACK", ())
+        monkeypatch.setattr("orchestrator.alerts.channels.smtp.LOOPBACK", ())
         with SmtpService(("me", "pw")) as server:
             url = f"smtp://me:pw@{server.address}"
             assert "no STARTTLS" in str(failure(mail.send, by_smtp(url), "id-1", HELLO))

@@ -4,8 +4,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy import func, select
 
+from orchestrator.alerts.delivery import failed_alerts
 from orchestrator.beat import alerts
-from orchestrator.engine import links, outbox, queries
+from orchestrator.engine.identity import email_links
+from orchestrator.engine.queries import run_queries
 from orchestrator.errors import Forbidden, NotFound
 from orchestrator.store import outbox as stored
 from orchestrator.store import tables
@@ -59,14 +61,14 @@ def test_what_keeps_failing_is_given_up_seen_and_sent_again(office, caplog):
     [failed] = office.failed().items
     assert (failed.run_id, failed.channel, failed.kind, failed.attempts) == (run, "slack", "gate_opened", 3)
     assert "404" in failed.error and "T0KEN" not in failed.error + caplog.text
-    assert outbox.count_failed(office.engine) == 1
+    assert failed_alerts.count_failed(office.engine) == 1
 
     office.slack.default, office.slack.replies = Reply(), [Reply(500)]
-    outbox.retry_alert(office.engine, office.admin, failed.id)
+    failed_alerts.retry_alert(office.engine, office.admin, failed.id)
     with pytest.raises(NotFound):
-        outbox.retry_alert(office.engine, office.admin, failed.id)
+        failed_alerts.retry_alert(office.engine, office.admin, failed.id)
     assert (office.deliver(), office.deliver(after=2), waiting(office)) == (0, 1, 0)
-    assert queries.audit(office.engine, office.admin).items[-1].kind == "alert_retried"
+    assert run_queries.audit(office.engine, office.admin).items[-1].kind == "alert_retried"
 
 
 def test_a_refused_message_is_given_up_at_once_and_only_admins_see_it(office):
@@ -78,14 +80,14 @@ def test_a_refused_message_is_given_up_at_once_and_only_admins_see_it(office):
     second = office.failed(limit=1, cursor=first.next_cursor)
     assert ([each.recipient for each in first.items + second.items], second.next_cursor) == (["ann", None], None)
     with pytest.raises(Forbidden):
-        outbox.failed_alerts(office.engine, ann)
+        failed_alerts.failed_alerts(office.engine, ann)
     with pytest.raises(Forbidden):
-        outbox.retry_alert(office.engine, ann, first.items[0].id)
+        failed_alerts.retry_alert(office.engine, ann, first.items[0].id)
 
 
 def test_a_hanging_channel_holds_up_nothing_else_and_keeps_its_claim(office, monkeypatch):
     monkeypatch.setattr(alerts, "CLAIM_SECONDS", 0.06)
-    monkeypatch.setattr("orchestrator.alerts.http.DELIVERY_SECONDS", PATIENCE)
+    monkeypatch.setattr("orchestrator.alerts.outgoing_http.DELIVERY_SECONDS", PATIENCE)
     due_at = select(func.max(tables.outbox.c.due_at)).where(tables.outbox.c.channel == "slack")
     with office.slack.hanging():
         runs = [office.start(PARKED)]
@@ -126,7 +128,7 @@ def test_several_processes_send_each_message_once(office):
 def test_a_notice_that_cannot_be_expanded_stops_no_other(office, monkeypatch):
     broken, sound = office.start(PARKED), office.start(PARKED)
     with monkeypatch.context() as patch:
-        patch.setattr(links, "to_run", lambda engine, run_id: {sound: "link"}[run_id])
+        patch.setattr(email_links, "to_run", lambda engine, run_id: {sound: "link"}[run_id])
         assert office.deliver() == 3
     assert office.deliver(after=2) == 3
     assert sound in office.posts()[0] and broken in office.posts()[1]

@@ -1,7 +1,7 @@
 from fastapi.testclient import TestClient
 
 from orchestrator.api.app import create_app
-from orchestrator.engine import users
+from orchestrator.engine.identity import users
 from support.flows import gate, sequence
 from support.services import Reply
 

@@ -2,15 +2,6 @@ import uuid
 
 import pytest
 
-from support.processes import Dev
-
-
-@pytest.fixture(scope="module")
-def dev(tmp_path_factory):
-    with Dev(tmp_path_factory.mktemp("api")) as dev:
-        yield dev
-        assert "Traceback" not in dev.output()
-
 
 @pytest.fixture
 def name():

@@ -8,7 +8,7 @@ import pytest
 
 from orchestrator import errors
 from orchestrator.direct import Direct
-from orchestrator.engine import users as people
+from orchestrator.engine.identity import users as people
 from support.engines import Bench, migrated_database
 from support.flows import gate, put, sequence, users
 

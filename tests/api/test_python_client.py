@@ -4,7 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from orchestrator import Client, errors, transport
+from orchestrator import Client, errors
+from orchestrator_client import transport
 from support.flows import condition, external, flow, gate, node, put, sequence, users
 from support.processes import free_port
 from support.services import HttpService, Reply

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from orchestrator import Client
-from orchestrator.definition import files
+from orchestrator.definition.reading import files
 from support.flows import gate, sequence, tool
 from support.processes import Dev, cli
 from support.waiting import PATIENCE, wait_until

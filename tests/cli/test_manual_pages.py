@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from orchestrator import Client
-from orchestrator.definition.files import read
+from orchestrator.definition.reading.files import read
 from orchestrator.errors import NotFound
 from orchestrator.testing import Sandbox
 from support.docs import ROOT, blocks

@@ -9,9 +9,10 @@ import typer.main
 from pydantic import TypeAdapter
 
 import orchestrator
-from orchestrator import Client, errors, limits
+from orchestrator import Client, errors
 from orchestrator.cli.main import app as program
 from orchestrator.settings import PREFIX, Environment
+from orchestrator_client import limits
 from support.docs import ROOT
 
 PAGE = (ROOT / "docs/reference.md").read_text()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.definition import files
+from orchestrator.definition.reading import files
 from support.docs import ROOT
 from support.flows import condition, flow, gate, put, roles, sequence, users
 from support.processes import PROGRAM, Process, free_port

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 import pytest
 
 from orchestrator import Client, errors, examples
-from orchestrator.definition import files
+from orchestrator.definition.reading import files
 from support.engines import missing
 from support.processes import Dev
 from support.services import HttpService, Reply

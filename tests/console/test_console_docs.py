@@ -2,7 +2,7 @@ import shutil
 import subprocess
 import sys
 
-from orchestrator.definition.files import read
+from orchestrator.definition.reading.files import read
 from support.docs import ROOT, blocks
 from support.engines import missing
 from support.waiting import PATIENCE

@@ -2,8 +2,9 @@
 
 import pytest
 
-from orchestrator.console import app, pages
-from orchestrator.engine import dead_letters, decisions, users
+from orchestrator.console import app, rendering
+from orchestrator.engine.commands import dead_letters, decisions
+from orchestrator.engine.identity import users
 from orchestrator.errors import NotFound
 from support import flows
 from support.engines import Bench
@@ -171,7 +172,7 @@ def test_users_text_stays_text_and_every_page_has_the_strict_headers(site, admin
     shown.append(admin.press(shown[0], "Approve", {"Reason": marked, marked: marked * 2}))
     for page in shown:
         assert text in page.text, page.response.url
-        assert {name: page.response.headers[name] for name in pages.HEADERS} == pages.HEADERS
+        assert {name: page.response.headers[name] for name in rendering.HEADERS} == rendering.HEADERS
         for tag, attributes in page.tags:
             assert not [name for name in attributes if name.startswith("on") or name == "style"]
             assert attributes.get("src", "/dashboard/static/" if tag != "script" else "").startswith(

@@ -6,8 +6,8 @@ from threading import Barrier
 import pytest
 
 from orchestrator.beat import lost_work, timers
-from orchestrator.core.gate import Decision
-from orchestrator.engine import decisions, runs, steps
+from orchestrator.core.gates.records import Decision
+from orchestrator.engine.commands import decisions, runs, steps
 from orchestrator.engine.engine import Engine
 from orchestrator.errors import AmbiguousGate, GateClosed, NotEligible, OrchestratorError
 from support.flows import condition, edge, flow, gate, line, node, put, roles, sequence

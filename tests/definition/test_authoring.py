@@ -4,11 +4,11 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from orchestrator.cli import authoring
-from orchestrator.definition.diagram import mermaid
+from orchestrator.cli.commands import authoring
 from orchestrator.definition.document import check
-from orchestrator.definition.explain import explain
-from orchestrator.definition.wording import describe_gate
+from orchestrator.definition.explain.diagram import mermaid
+from orchestrator.definition.explain.gate_wording import describe_gate
+from orchestrator.definition.explain.run_explanation import explain
 from orchestrator.errors import InvalidRequest, InvalidWorkflow
 from support.flows import condition, edge, external, flow, gate, line, node, put, roles, sequence, tool, users
 

@@ -6,11 +6,11 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from orchestrator import values
-from orchestrator.cli import authoring
-from orchestrator.definition import expressions, templates
+from orchestrator.cli.commands import authoring
 from orchestrator.definition.document import check
-from orchestrator.definition.files import read
+from orchestrator.definition.reading.files import read
+from orchestrator_client import values
+from orchestrator_client.language import expressions, templates
 from support.docs import PAGES, ROOT, blocks
 
 PAGE = "docs/workflows.md"

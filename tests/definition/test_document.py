@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from orchestrator import limits
-from orchestrator.definition import schemas
+from orchestrator.definition.checks.faults import MOST_FAULTS
 from orchestrator.definition.document import check, json_schema
-from orchestrator.definition.faults import MOST_FAULTS
+from orchestrator.definition.schemas import user_schemas
 from orchestrator.errors import InvalidWorkflow
+from orchestrator_client import limits
 from support.flows import condition, edge, external, flow, gate, line, node, put, roles, sequence, tool, users
 
 A, B = put("a"), put("b")
@@ -72,9 +72,9 @@ def test_the_stored_form_round_trips_to_the_same_text():
 
 def test_the_schema_for_editors_takes_what_saving_takes():
     stored = check(EVERYTHING).workflow.model_dump(mode="json")
-    assert schemas.faults(json_schema()) == []
-    assert schemas.violations(json_schema(), EVERYTHING) == schemas.violations(json_schema(), stored) == []
-    assert schemas.violations(json_schema(), flow([gate(promt="?")])) != []
+    assert user_schemas.faults(json_schema()) == []
+    assert user_schemas.violations(json_schema(), EVERYTHING) == user_schemas.violations(json_schema(), stored) == []
+    assert user_schemas.violations(json_schema(), flow([gate(promt="?")])) != []
 
 
 def test_ids_from_names():
@@ -218,7 +218,7 @@ def test_the_limit_on_a_nodes_settings():
 
 
 def test_the_nodes_share_an_allowance_of_time(monkeypatch):
-    monkeypatch.setattr("orchestrator.definition.node_faults.PROCESSOR_SECONDS", 0.01)
+    monkeypatch.setattr("orchestrator.definition.checks.node_faults.PROCESSOR_SECONDS", 0.01)
     gates = [gate(f"g{index}", form={"title": str(index), "allOf": [{}] * 100}) for index in range(100)]
     assert faults(flow(gates)) == [
         "nodes: checking them takes longer than the limit of 0.01 seconds; use fewer or smaller schemas"

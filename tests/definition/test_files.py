@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from orchestrator import limits, values
-from orchestrator.definition.files import check_file, load, read, to_yaml
+from orchestrator.definition.reading.files import check_file, load, read, to_yaml
 from orchestrator.errors import InvalidWorkflow
+from orchestrator_client import limits, values
 
 DOCUMENT = {"name": "Café 🎉", "description": "a\nb\n", "nodes": [{"id": "on", "type": "trigger"}]}
 YAML = "name: Café 🎉  # a comment\ndescription: |\n  a\n  b\nnodes:\n  - {id: on, type: trigger}\n"

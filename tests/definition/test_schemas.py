@@ -1,7 +1,8 @@
 import pytest
 
-from orchestrator import limits
-from orchestrator.definition import schemas, validator
+from orchestrator.definition.schemas import user_schemas
+from orchestrator.patches import jsonschema_limits
+from orchestrator_client import limits
 
 DRAFT_7 = "http://json-schema.org/draft-07/schema#"
 SLOW_PATTERN, SLOW_TEXT = "^(a+)+$", "a" * 100 + "!"
@@ -28,7 +29,7 @@ SLOW_PATTERN, SLOW_TEXT = "^(a+)+$", "a" * 100 + "!"
     ],
 )
 def test_an_unusable_schema(schema, cause):
-    assert cause in "\n".join(schemas.faults(schema))
+    assert cause in "\n".join(user_schemas.faults(schema))
 
 
 @pytest.mark.parametrize(
@@ -49,29 +50,29 @@ def test_an_unusable_schema(schema, cause):
     ],
 )
 def test_what_fits(schema, fits, breaks):
-    assert schemas.faults(schema) == []
-    assert schemas.violations(schema, fits) == []
-    assert schemas.violations(schema, breaks) != []
+    assert user_schemas.faults(schema) == []
+    assert user_schemas.violations(schema, fits) == []
+    assert user_schemas.violations(schema, breaks) != []
 
 
 def test_references_that_multiply_are_stopped(monkeypatch):
     levels = {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 5} for n in range(25)}
     schema = {"$ref": "#/$defs/d0", "$defs": levels | {"d25": {}}}
-    assert schemas.faults(schema) == []
-    monkeypatch.setattr(validator, "PROCESSOR_SECONDS", 0.1)
-    assert "limit" in schemas.violations(schema, 1)[0]
+    assert user_schemas.faults(schema) == []
+    monkeypatch.setattr(jsonschema_limits, "PROCESSOR_SECONDS", 0.1)
+    assert "limit" in user_schemas.violations(schema, 1)[0]
 
 
 def test_compiling_patterns_spends_the_schemas_allowance(monkeypatch):
-    monkeypatch.setattr(validator, "PROCESSOR_SECONDS", 0.2)
-    assert "limit" in schemas.faults({"patternProperties": {rf"{n}\pL{{200}}": True for n in range(200)}})[0]
+    monkeypatch.setattr(jsonschema_limits, "PROCESSOR_SECONDS", 0.2)
+    assert "limit" in user_schemas.faults({"patternProperties": {rf"{n}\pL{{200}}": True for n in range(200)}})[0]
 
 
 def test_only_a_complex_pattern_has_a_limit_on_its_text():
     text = "a" * limits.STATE_BYTES
-    assert schemas.violations({"pattern": "^[A-Za-z0-9+/]*={0,2}$"}, text) == []
-    assert "so complex that its limit is" in schemas.violations({"pattern": "a[ab]{999}c"}, text)[0]
-    assert schemas.violations({"pattern": "a[ab]{999}c"}, text[:400_000] + "c") == []
+    assert user_schemas.violations({"pattern": "^[A-Za-z0-9+/]*={0,2}$"}, text) == []
+    assert "so complex that its limit is" in user_schemas.violations({"pattern": "a[ab]{999}c"}, text)[0]
+    assert user_schemas.violations({"pattern": "a[ab]{999}c"}, text[:400_000] + "c") == []
 
 
 def test_the_limit_on_a_chain_of_references():
@@ -79,32 +80,34 @@ def test_the_limit_on_a_chain_of_references():
         links = {f"d{n}": {"$ref": f"#/$defs/d{n + 1}"} for n in range(2, length)}
         return {"$ref": "#/$defs/d2", "$defs": links | {f"d{length}": {"type": "null"}}}
 
-    assert schemas.faults(chain(limits.NESTING)) == schemas.violations(chain(limits.NESTING), None) == []
-    assert "64 levels" in schemas.faults(chain(limits.NESTING + 1))[0]
+    assert user_schemas.faults(chain(limits.NESTING)) == user_schemas.violations(chain(limits.NESTING), None) == []
+    assert "64 levels" in user_schemas.faults(chain(limits.NESTING + 1))[0]
 
 
 def test_the_limit_on_unevaluated_members():
     schema = {"items": True, "unevaluatedItems": False}
-    assert schemas.violations(schema, [0] * 5000) == []
-    assert "at most 5,000" in schemas.violations(schema, [0] * 5001)[0]
+    assert user_schemas.violations(schema, [0] * 5000) == []
+    assert "at most 5,000" in user_schemas.violations(schema, [0] * 5001)[0]
 
 
 def test_deep_values_fit_a_recursive_schema_and_never_overflow_the_stack():
     value = []
     for _ in range(63):
         value = [value]
-    assert schemas.violations({"items": {"$ref": "#"}}, value) == []
+    assert user_schemas.violations({"items": {"$ref": "#"}}, value) == []
     chain = {f"d{n}": {"$ref": f"#/$defs/d{n + 1}"} for n in range(50)} | {"d50": {"items": {"$ref": "#"}}}
-    assert "too deeply" in schemas.violations({"$ref": "#/$defs/d0", "$defs": chain}, value)[0]
+    assert "too deeply" in user_schemas.violations({"$ref": "#/$defs/d0", "$defs": chain}, value)[0]
 
 
 def test_a_schema_that_trips_the_library_refuses_the_value():
     schema = {"$schema": DRAFT_7, "items": True, "additionalItems": True}
-    assert "cannot be checked" in schemas.violations(schema, [1])[0]
+    assert "cannot be checked" in user_schemas.violations(schema, [1])[0]
 
 
 def test_violations_have_paths_and_are_bounded():
-    found = schemas.violations({"properties": {"rows": {"items": {"type": "number"}}}}, {"rows": ["x" * 9999] * 99})
+    found = user_schemas.violations(
+        {"properties": {"rows": {"items": {"type": "number"}}}}, {"rows": ["x" * 9999] * 99}
+    )
     assert len(found) == 10
     assert found[1].startswith("rows[1]: 'xx") and found[1].endswith("is not of type 'number'")
     assert max(map(len, found)) < 400
@@ -120,4 +123,4 @@ def test_declared_keys():
         "not": {"properties": {"negated": {}}},
         "$defs": {"b": {"properties": {"b": {}}}, "unused": {"properties": {"unused": {}}}},
     }
-    assert schemas.declared_keys(schema) == {"a", "b", "c", "d"}
+    assert user_schemas.declared_keys(schema) == {"a", "b", "c", "d"}

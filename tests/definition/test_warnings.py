@@ -1,7 +1,7 @@
 import pytest
 
+from orchestrator.definition.checks.faults import MOST_WARNINGS
 from orchestrator.definition.document import check
-from orchestrator.definition.faults import MOST_WARNINGS
 from support.flows import condition, edge, external, flow, gate, line, node, put, sequence, users
 
 NODES = [condition("large", "amount > 100"), gate(), put("prepare"), put("pay")]

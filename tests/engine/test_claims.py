@@ -2,8 +2,8 @@
 
 import pytest
 
-from orchestrator.core import work
-from orchestrator.engine import runs, steps
+from orchestrator.core.graph import work
+from orchestrator.engine.commands import runs, steps
 from support.flows import edge, flow, put
 
 DONE, BROKEN = steps.Outcome({}), steps.Outcome(error="Broken", permanent=True)

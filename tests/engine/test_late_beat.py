@@ -1,6 +1,6 @@
 """What happens does not depend on how late beat is."""
 
-from orchestrator.engine import steps
+from orchestrator.engine.commands import steps
 from support.flows import flow, gate, put, users
 
 

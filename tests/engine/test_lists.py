@@ -2,7 +2,9 @@ from functools import partial
 
 import pytest
 
-from orchestrator.engine import access, approvals, queries, workflows
+from orchestrator.engine.commands import workflows
+from orchestrator.engine.identity import access
+from orchestrator.engine.queries import approvals, run_queries
 from orchestrator.errors import InvalidRequest, NotFound
 from orchestrator.store import listings
 from support.flows import gate, put, roles, sequence, users
@@ -21,7 +23,7 @@ def pages(listing, limit=2):
 
 
 def runs_seen(bench, caller, **filters):
-    return [run.id for run in pages(partial(queries.runs, bench.engine, caller, **filters))]
+    return [run.id for run in pages(partial(run_queries.runs, bench.engine, caller, **filters))]
 
 
 def gates_seen(bench, caller, **filters):
@@ -55,7 +57,7 @@ def test_a_hidden_workflow_exists_only_for_its_roles_admins_and_those_it_asked(b
         assert runs_seen(bench, caller) == expected[::-1]
         assert gates_seen(bench, caller) == expected
     assert [each.id for each in pages(partial(workflows.listed, bench.engine, viewer))] == ["public"]
-    for query in (queries.run, queries.events):
+    for query in (run_queries.run, run_queries.events):
         with pytest.raises(NotFound):
             query(bench.engine, viewer, hidden[0])
 
@@ -96,14 +98,14 @@ def test_a_list_that_changes_between_pages_skips_nothing(bench):
 
 def test_the_audit_trail_pages_through_entries_of_the_same_moment(bench):
     start_in_turn(bench, sequence(put("a")))
-    audit = partial(queries.audit, bench.engine, bench.admin)
+    audit = partial(run_queries.audit, bench.engine, bench.admin)
     assert len(audit().items) == 2 + 5 * 3
     assert pages(audit) == audit().items
 
 
 @pytest.mark.parametrize("options", [{"limit": 0}, {"limit": 1001}, {"cursor": "nonsense"}, {"cursor": "W10"}])
 def test_a_bad_page_is_refused(bench, options):
-    for listing in (queries.runs, queries.audit, partial(approvals.listed, show=str)):
+    for listing in (run_queries.runs, run_queries.audit, partial(approvals.listed, show=str)):
         with pytest.raises(InvalidRequest):
             listing(bench.engine, bench.admin, **options)
 

@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 from orchestrator.beat import lost_work
-from orchestrator.engine import runs, steps
+from orchestrator.engine.commands import runs, steps
 from orchestrator.engine.engine import Engine
 from orchestrator.store import queue
 from support.docs import blocks

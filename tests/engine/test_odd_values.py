@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from orchestrator import limits
 from orchestrator.errors import Conflict, InvalidRequest
+from orchestrator_client import limits
 from support.flows import gate, put, sequence, tool, users
 
 # PostgreSQL compresses an index entry, so only text with no pattern finds its limit.

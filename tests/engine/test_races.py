@@ -8,8 +8,8 @@ from functools import partial
 import pytest
 
 from orchestrator.beat import lost_work, timers
-from orchestrator.core.gate import Decision
-from orchestrator.engine import decisions, runs, steps, workflows
+from orchestrator.core.gates.records import Decision
+from orchestrator.engine.commands import decisions, runs, steps, workflows
 from orchestrator.errors import OrchestratorError
 from support.flows import edge, flow, gate, line, node, put, roles, sequence
 

@@ -1,7 +1,7 @@
 from types import SimpleNamespace
 
 from orchestrator.beat import schedule
-from orchestrator.engine.celery_broker import MEMORY_URL, create_app
+from orchestrator.broker.celery_broker import MEMORY_URL, create_app
 from orchestrator.settings import Settings
 
 

@@ -10,8 +10,8 @@ from sqlalchemy import event
 from sqlalchemy.exc import IntegrityError
 
 from orchestrator.beat import lost_work
-from orchestrator.core import work
-from orchestrator.engine import steps
+from orchestrator.core.graph import work
+from orchestrator.engine.commands import steps
 from orchestrator.store import batch
 from support import promise
 from support.engines import migrated_database

@@ -8,7 +8,7 @@ import psycopg
 import pytest
 
 from orchestrator.beat import lost_work, timers
-from orchestrator.engine import steps
+from orchestrator.engine.commands import steps
 from orchestrator.store import tables
 from support.flows import edge, flow, gate, put, sequence
 

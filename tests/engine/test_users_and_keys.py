@@ -1,6 +1,7 @@
 import pytest
 
-from orchestrator.engine import access, queries, users
+from orchestrator.engine.identity import access, users
+from orchestrator.engine.queries import run_queries
 from orchestrator.errors import Conflict, Forbidden, InvalidRequest, NotFound, Unauthenticated
 from orchestrator.store import tables
 from support.flows import gate, roles, sequence
@@ -56,7 +57,7 @@ def test_a_key_works_until_its_user_is_disabled_or_it_is_revoked(bench):
         access.authenticate(bench.engine, key.token)
     with pytest.raises(NotFound):
         users.revoke_key(bench.engine, bench.admin, key.id)
-    kinds = [entry.kind for entry in queries.audit(bench.engine, bench.admin).items]
+    kinds = [entry.kind for entry in run_queries.audit(bench.engine, bench.admin).items]
     assert kinds[2:] == ["key_created", "user_changed", "user_changed", "key_revoked"]
 
 
@@ -76,7 +77,7 @@ def test_a_key_can_be_narrower_than_its_user_but_not_wider(bench):
         users.create_key(bench.engine, bench.admin, "ann", ["manage"])
     reader = access.authenticate(bench.engine, users.create_key(bench.engine, bench.admin, "ann", ["view"]).token)
     run_id = bench.start(sequence(gate(approvers=roles("finance"))))
-    assert queries.run(bench.engine, reader, run_id).status == "paused"
+    assert run_queries.run(bench.engine, reader, run_id).status == "paused"
     with pytest.raises(Forbidden, match="narrowed"):
         bench.decide(run_id, by=reader)
 

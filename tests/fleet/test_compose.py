@@ -15,7 +15,7 @@ import httpx2
 import psycopg
 import pytest
 
-from orchestrator.cli.logs import LogSettings
+from orchestrator.cli.processes.logs import LogSettings
 from orchestrator.settings import PREFIX, Settings
 from support.docs import ROOT, blocks
 from support.engines import missing

@@ -5,8 +5,8 @@ from contextlib import ExitStack
 import pytest
 import redis
 
+from orchestrator.broker.interface import TRIGGER_QUEUE
 from orchestrator.engine import wiring
-from orchestrator.engine.broker import TRIGGER_QUEUE
 from orchestrator.settings import Settings
 from orchestrator.workers import trigger_queues
 from support.fleets import Redis

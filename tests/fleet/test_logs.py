@@ -3,7 +3,7 @@ import logging
 
 import pytest
 
-from orchestrator.cli import logs
+from orchestrator.cli.processes import logs
 from orchestrator.errors import SetupError
 
 log = logging.getLogger("orchestrator.workers")

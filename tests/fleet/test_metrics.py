@@ -6,9 +6,9 @@ from fastapi.testclient import TestClient
 from prometheus_client.parser import text_string_to_metric_families
 
 from orchestrator.api.app import create_app
-from orchestrator.engine import users
-from orchestrator.engine.envelopes import Envelope
-from orchestrator.engine.triggers import Intake
+from orchestrator.broker.envelopes import Envelope
+from orchestrator.engine.commands.triggers import Intake
+from orchestrator.engine.identity import users
 from support.docs import ROOT
 from support.flows import external, gate, put, sequence, tool
 

@@ -16,8 +16,8 @@ import pytest
 import yaml
 from celery import Celery
 
+from orchestrator.broker.interface import TRIGGER_QUEUE
 from orchestrator.engine import wiring
-from orchestrator.engine.broker import TRIGGER_QUEUE
 from orchestrator.errors import Unavailable
 from orchestrator.settings import Settings
 from orchestrator.workers import trigger_queues, triggers

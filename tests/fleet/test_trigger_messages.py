@@ -16,13 +16,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from kombu.utils import json as celery_json
 
-from orchestrator import limits
 from orchestrator.api.app import create_app
 from orchestrator.beat import alerts
-from orchestrator.engine import dead_letters, envelopes, queries, runs, users
-from orchestrator.engine.envelopes import Envelope
-from orchestrator.engine.triggers import Intake
+from orchestrator.broker import envelopes
+from orchestrator.broker.envelopes import Envelope
+from orchestrator.engine.commands import dead_letters, runs
+from orchestrator.engine.commands.triggers import Intake
+from orchestrator.engine.identity import users
+from orchestrator.engine.queries import run_queries
 from orchestrator.errors import InvalidRequest
+from orchestrator_client import limits
 from support.flows import gate, put, sequence, tool
 
 GOOD = {"workflow": "flow", "input": {"city": "Zürich"}}
@@ -50,7 +53,7 @@ def accept(bench):
 
 
 def inputs(bench):
-    return [bench.run(each.id).input for each in queries.runs(bench.engine, bench.admin).items]
+    return [bench.run(each.id).input for each in run_queries.runs(bench.engine, bench.admin).items]
 
 
 def letters(bench):

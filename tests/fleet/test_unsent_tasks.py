@@ -6,9 +6,9 @@ import kombu.utils.json
 import pytest
 import redis
 
-from orchestrator.engine.celery_broker import MEMORY_URL, CeleryBroker, create_app
+from orchestrator.broker.celery_broker import MEMORY_URL, CeleryBroker, create_app
 from orchestrator.store import gauges
-from orchestrator.workers import foreign_tasks
+from orchestrator.workers import celery_tasks
 from support.fleets import Redis
 from support.flows import node, sequence
 from support.processes import free_port
@@ -24,7 +24,7 @@ def send(bench, broker_url, **config):
     run = bench.start(sequence(node("call", "celery_task", task="shop.price", queue="shop", **config)), work=False)
     claim, bench.engine.broker = bench.claim(), CeleryBroker(create_app(broker_url))
     try:
-        return foreign_tasks.send(bench.engine, claim), bench.run(run)
+        return celery_tasks.send(bench.engine, claim), bench.run(run)
     finally:
         bench.engine.broker.close()
 

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from alembic.script import ScriptDirectory
 
-from orchestrator.engine import runs, steps, users
+from orchestrator.engine.commands import runs, steps
+from orchestrator.engine.identity import users
 from orchestrator.store import schema
 from orchestrator.store.tables import metadata
 from support.engines import Bench, migrated_database

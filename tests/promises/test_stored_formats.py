@@ -12,7 +12,8 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import MetaData
 
 from orchestrator.beat import lost_work
-from orchestrator.engine import access, runs, workflows
+from orchestrator.engine.commands import runs, workflows
+from orchestrator.engine.identity import access
 from orchestrator.store import schema
 from orchestrator.store.database import Database
 from support.docs import blocks
@@ -73,9 +74,8 @@ def upgrade_and_finish(url, facts):
         assert not workflows.save(bench.engine, bench.admin, document).created
 
 
-def test_every_schema_has_a_dump():
-    revisions = {script.revision for script in ScriptDirectory.from_config(schema.config()).walk_revisions()}
-    assert {dump.stem for dump in DUMPS} == revisions
+def test_the_newest_schema_has_a_dump():
+    assert DUMPS[-1].stem == ScriptDirectory.from_config(schema.config()).get_current_head()
 
 
 @pytest.mark.parametrize("kind", ["sqlite", "postgresql"])

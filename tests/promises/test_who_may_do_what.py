@@ -13,15 +13,19 @@ from fastapi.routing import iter_route_contexts
 from starlette.testclient import TestClient
 from typer.testing import CliRunner
 
-from orchestrator import console, transport
-from orchestrator.api.control import METHODS
-from orchestrator.api.gate_command import GateCommand
-from orchestrator.api.mcp_tools import TOOLS
+from orchestrator import console
+from orchestrator.api.control.gate_command import GateCommand
+from orchestrator.api.control.methods import METHODS
+from orchestrator.api.mcp.mcp_tools import TOOLS
 from orchestrator.cli.main import app as program
-from orchestrator.core.people import ROLES
-from orchestrator.engine import dead_letters, delegations, notices, reviews, users
+from orchestrator.core.users import ROLES
+from orchestrator.engine import notices
+from orchestrator.engine.commands import dead_letters
+from orchestrator.engine.identity import delegations, users
+from orchestrator.engine.queries import reviews
 from orchestrator.errors import InvalidRequest
 from orchestrator.store import tables
+from orchestrator_client import transport
 from support import flows
 from support.engines import Bench, migrated_database
 from support.pages import SIGNING_KEY, Page, Site
@@ -456,7 +460,7 @@ def test_a_command_calls_only_its_rows(world, line, monkeypatch):
         return client
 
     monkeypatch.setattr(transport.httpx2, "Client", in_process)
-    monkeypatch.setattr("orchestrator.cli.logs.configure", lambda: None)
+    monkeypatch.setattr("orchestrator.cli.processes.logs.configure", lambda: None)
     monkeypatch.setenv("ORCHESTRATOR_API_KEY", world.visitors["admin"].token)
     result = CliRunner().invoke(program, [word.format(**world.ids) for word in line.split()], catch_exceptions=False)
     world.put_back()

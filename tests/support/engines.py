@@ -11,11 +11,13 @@ import psycopg
 import pytest
 
 from orchestrator.beat import lost_work, timers
-from orchestrator.core.gate import Decision
-from orchestrator.core.people import Person
-from orchestrator.engine import decisions, queries, runs, steps, users, workflows
-from orchestrator.engine.access import Caller
+from orchestrator.core.gates.records import Decision
+from orchestrator.core.users import User
+from orchestrator.engine.commands import decisions, runs, steps, workflows
 from orchestrator.engine.engine import Engine
+from orchestrator.engine.identity import users
+from orchestrator.engine.identity.access import Caller
+from orchestrator.engine.queries import run_queries
 from orchestrator.settings import Settings
 from orchestrator.store import schema
 from orchestrator.store.database import Database
@@ -103,7 +105,7 @@ class Bench:
 
     def user(self, name, *roles, **fields):
         """Adds a user, and returns them as a caller."""
-        person = Person(name, roles, **fields)
+        person = User(name, roles, **fields)
         users.add(self.engine, Caller.system("test"), person)
         return Caller(person)
 
@@ -141,10 +143,10 @@ class Bench:
         return decided
 
     def run(self, run_id):
-        return queries.run(self.engine, self.admin, run_id)
+        return run_queries.run(self.engine, self.admin, run_id)
 
     def events(self, run_id, *kinds):
-        found = queries.events(self.engine, self.admin, run_id, limit=1000).items
+        found = run_queries.events(self.engine, self.admin, run_id, limit=1000).items
         return [event for event in found if not kinds or event.kind in kinds]
 
     def statuses(self, run_id):

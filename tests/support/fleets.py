@@ -13,10 +13,10 @@ import kombu
 import psutil
 import psycopg
 
-from orchestrator.core.people import Person
-from orchestrator.engine import users
-from orchestrator.engine.access import Caller
+from orchestrator.core.users import User
 from orchestrator.engine.engine import Engine
+from orchestrator.engine.identity import users
+from orchestrator.engine.identity.access import Caller
 from orchestrator.settings import Settings
 from orchestrator.store import schema
 from orchestrator.store.database import Database
@@ -173,7 +173,7 @@ class Fleet:
         root = Caller.system("test")
         try:
             schema.upgrade(self.engine.database)
-            users.add(self.engine, root, Person("admin", ("admin",)))
+            users.add(self.engine, root, User("admin", ("admin",)))
             return users.create_key(self.engine, root, "admin").token
         finally:
             self.engine.database.close()  # So that it holds no connection that a restart would break.

@@ -6,8 +6,8 @@ from html.parser import HTMLParser
 
 from starlette.testclient import TestClient
 
-from orchestrator.cli import serving
-from orchestrator.engine import users
+from orchestrator.cli.processes import serving
+from orchestrator.engine.identity import users
 
 SIGNING_KEY = "a key that only the tests sign with"
 

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from orchestrator.engine import queries
-from orchestrator.engine.access import Caller
+from orchestrator.engine.identity.access import Caller
+from orchestrator.engine.queries import run_queries
 from support import witness
 from support.flows import edge, flow, gate, line, node, roles, sequence, tool
 
@@ -110,7 +110,7 @@ def judge(engine, started, cancelled, answers, executions):
     verdict.recorded_twice += [f"{run_id} was started beside its first copy" for run_id in stored - set(started)]
     verdict.unfinished += [f"{run_id} was started and is gone" for run_id in set(started) - stored]
     for run_id in sorted(stored):
-        run, events = queries.run(engine, root, run_id), queries.events(engine, root, run_id, limit=1000).items
+        run, events = run_queries.run(engine, root, run_id), run_queries.events(engine, root, run_id, limit=1000).items
         _check_records(verdict, run, events, answers[run_id])
         _check_work(verdict, run, executions[run_id])
         passed_at = _passed_gates(verdict, run, answers[run_id])

@@ -13,11 +13,12 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from orchestrator.beat import lost_work, timers
-from orchestrator.core.gate import Decision
-from orchestrator.core.people import Person
-from orchestrator.engine import approvals, decisions, runs, steps
-from orchestrator.engine.access import Caller
+from orchestrator.core.gates.records import Decision
+from orchestrator.core.users import User
+from orchestrator.engine.commands import decisions, runs, steps
 from orchestrator.engine.engine import Engine
+from orchestrator.engine.identity.access import Caller
+from orchestrator.engine.queries import approvals
 from orchestrator.errors import Conflict, GateClosed, Unavailable
 from orchestrator.settings import Settings
 from orchestrator.store import queue, tables
@@ -209,7 +210,7 @@ class Simulation:
             approved, sent_at = self.die.random() < 0.75, next(self.order)
             decision = Decision("approve" if approved else "reject", activation_id=activation)
             try:
-                caller = Caller(Person(process.name, ("reviewer",)))
+                caller = Caller(User(process.name, ("reviewer",)))
                 yield from self._insist(process, decisions.decide, caller, run_id, decision)
                 self.answers.append(promise.Answer(run_id, node_id, activation, process.name, approved, sent_at))
             except GateClosed:

@@ -6,16 +6,18 @@ As with the store, each command starts from what was saved, so a change that the
 import pickle
 from dataclasses import replace
 
-from orchestrator.core import attendance, decisions, eligibility, ladder, lifecycle, live, repeats, work
-from orchestrator.core.advance import advance
-from orchestrator.core.gate import Decision
-from orchestrator.core.people import Person
+from orchestrator.core import lifecycle, live_steps
+from orchestrator.core.gates import decisions, eligibility, idempotency, ladder, reassignment
+from orchestrator.core.gates.records import Decision
+from orchestrator.core.graph import work
+from orchestrator.core.graph.advance import advance
 from orchestrator.core.run import Actor, Run, activation_id
 from orchestrator.core.turn import Records, Turn
+from orchestrator.core.users import User
 from orchestrator.definition import document
 from orchestrator.errors import OrchestratorError
 
-TABLES = ("state", "joins", "exits", "work", "gates", "receipts")
+TABLES = ("state", "joins", "exits", "work", "gates", "decisions")
 START = 1_800_000_000.0  # Friday 15 January 2027, 08:00 UTC.
 ADMIN = Actor("root")
 
@@ -37,7 +39,7 @@ class People:
         self.add("root", "admin")
 
     def add(self, name, *roles, **fields):
-        self.by_name[name] = Person(name, roles, **fields)
+        self.by_name[name] = User(name, roles, **fields)
         return self
 
     def change(self, name, **fields):
@@ -54,14 +56,14 @@ class People:
 
 
 class Tabletop:
-    """`state`, `joins`, `exits`, `work`, `gates` and `receipts` are the saved rows, as dicts."""
+    """`state`, `joins`, `exits`, `work`, `gates` and `decisions` are the saved rows, as dicts."""
 
     def __init__(self, flow, input=None, *, people=None, **run_fields):
         self.graph = document.check(flow).graph
         self.people = people or People()
         self.now = START
         self.run = Run("run", "flow", 1, START, **run_fields)
-        self.state, self.joins, self.exits, self.work, self.gates, self.receipts = ({} for _ in TABLES)
+        self.state, self.joins, self.exits, self.work, self.gates, self.decisions = ({} for _ in TABLES)
         self.steps, self.events, self.notices = {}, [], []
         self.apply(lambda turn: lifecycle.start(turn, input or {}, ADMIN))
 
@@ -109,7 +111,7 @@ class Tabletop:
     def settle(self):
         """Runs all queued work as `set` would."""
         while job := next((each for each in self.work.values() if each.phase == "ready"), None):
-            self.finish(job.node_id, live.work_step(self.graph, job).input)
+            self.finish(job.node_id, live_steps.work_step(self.graph, job).input)
         return self
 
     def wait(self, seconds=0):
@@ -119,7 +121,7 @@ class Tabletop:
 
     def decide(self, operation, name, *, relay=None, **fields):
         """A name that is no user's is a stranger whom a bridge speaks for."""
-        person = self.people.by_name.get(name) or Person(name, known=False)
+        person = self.people.by_name.get(name) or User(name, known=False)
         voter = decisions.Voter(person, Actor(name, f"key-{name}"), relay and self.people.by_name[relay])
         seen = self.run.last_step
         while self.apply(ladder.fire_due):
@@ -133,13 +135,13 @@ class Tabletop:
         return self.decide("reject", name, node_id=node_id, **fields)
 
     def reassign(self, leaver, heir, node_id="review"):
-        self._at_gate(node_id, lambda turn, gate: attendance.reassign(turn, gate, leaver, heir, "away", ADMIN))
+        self._at_gate(node_id, lambda turn, gate: reassignment.reassign(turn, gate, leaver, heir, "away", ADMIN))
 
     def comment(self, name, text, node_id="review"):
-        self._at_gate(node_id, lambda turn, gate: attendance.comment(turn, gate, text, Actor(name)))
+        self._at_gate(node_id, lambda turn, gate: reassignment.comment(turn, gate, text, Actor(name)))
 
     def _at_gate(self, node_id, act):
-        self.apply(lambda turn: act(turn, repeats.open_gate(turn, None, node_id)))
+        self.apply(lambda turn: act(turn, idempotency.open_gate(turn, None, node_id)))
 
     def cancel(self):
         self.apply(lambda turn: lifecycle.cancel(turn, ADMIN, None))
@@ -166,8 +168,8 @@ class Tabletop:
         return [p.name for p in eligibility.eligible(self.gate(node_id), self.graph.policies[node_id], self.people)]
 
     def all_steps(self):
-        steps = [*self.steps.values(), *map(live.gate_step, self.gates.values())]
-        steps += [live.work_step(self.graph, each) for each in self.work.values()]
+        steps = [*self.steps.values(), *map(live_steps.gate_step, self.gates.values())]
+        steps += [live_steps.work_step(self.graph, each) for each in self.work.values()]
         return sorted(steps, key=lambda step: step.number)
 
     def history(self, node_id):

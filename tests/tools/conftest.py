@@ -2,7 +2,7 @@ import logging
 
 import pytest
 
-from orchestrator.definition.nodes import ToolConfig
+from orchestrator.definition.model.nodes import ToolConfig
 from orchestrator.tools import execution, registry, secrets
 from orchestrator.tools.step import StepError
 from support.services import HttpService, set_channels

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from orchestrator.definition.nodes import AgentConfig
+from orchestrator.definition.model.nodes import AgentConfig
 from orchestrator.tools.execution import StepError, execute
 from orchestrator.tools.registry import Context
 from support.services import Reply

@@ -10,10 +10,10 @@ import billiard.common
 import pytest
 from pydantic import BaseModel, Field
 
-from orchestrator import limits
 from orchestrator.errors import PermanentError
 from orchestrator.tools.execution import ERROR_CHARACTERS
 from orchestrator.tools.registry import Context, tool
+from orchestrator_client import limits
 
 
 class Order(BaseModel):

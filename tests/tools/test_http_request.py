@@ -3,7 +3,7 @@ import logging
 
 import pytest
 
-from orchestrator import limits
+from orchestrator_client import limits
 from support.services import Reply, closed_port
 
 

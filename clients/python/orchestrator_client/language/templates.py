@@ -1,0 +1,88 @@
+"""Templates: `{name}` and `{name.key.0}` inside the strings of a JSON value.
+
+Filling takes two steps. `resolve` reads the state when a node is enqueued, and `fill` puts the values in.
+The worker adds secrets between the two, so that they are never stored and inserted text is never expanded.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+
+from orchestrator_client import limits, values
+from orchestrator_client.errors import EvaluationError
+from orchestrator_client.values import Json, JsonObject
+
+RUN_ID = "$run_id"
+IDEMPOTENCY_KEY = "$idempotency_key"
+SECRET_PREFIX = "$secret."
+
+# A name that starts with a digit needs a letter too, so that a pattern's `\d{3}` stays plain text.
+_PATH = r"\$?(?!\d++\})\w[\w-]*+(?:\.[\w-]++)*+"
+_PLACEHOLDER = re.compile(rf"\{{\{{(?P<escaped>{_PATH})\}}\}}|\{{(?P<path>{_PATH})\}}")
+
+
+def paths(template: Json) -> Iterator[str]:
+    """What each placeholder names, in order."""
+    if isinstance(template, str):
+        yield from (found["path"] for found in _PLACEHOLDER.finditer(template) if found["path"])
+    elif isinstance(template, dict | list):
+        for member in template.values() if isinstance(template, dict) else template:
+            yield from paths(member)
+
+
+def state_keys(template: Json) -> frozenset[str]:
+    return frozenset(path.partition(".")[0] for path in paths(template) if not path.startswith("$"))
+
+
+def resolve(template: Json, state: Mapping[str, Json]) -> JsonObject:
+    """The value of each path that the template reads from the state."""
+    return {path: _look_up(path, state) for path in paths(template) if not path.startswith("$")}
+
+
+def fill(template: Json, inserts: Mapping[str, Json], escape: Callable[[str], str] | None = None) -> Json:
+    """Puts `inserts` in by path. A placeholder that has none stays. `escape` is applied to each inserted text."""
+    room = limits.STATE_BYTES
+
+    def spend(length: int) -> None:
+        nonlocal room
+        room -= length
+        if room < 0:
+            raise EvaluationError(f"The filled template is larger than the limit of {limits.STATE_BYTES >> 20} MiB")
+
+    def replace(found: re.Match[str]) -> str:
+        if found["escaped"]:
+            return f"{{{found['escaped']}}}"
+        if found["path"] not in inserts:
+            return found.group()
+        text = values.as_text(inserts[found["path"]])
+        spend(len(text))
+        return escape(text) if escape else text
+
+    def walk(part: Json) -> Json:
+        if isinstance(part, dict):
+            return {key: walk(member) for key, member in part.items()}
+        if isinstance(part, list):
+            return [walk(member) for member in part]
+        if not isinstance(part, str):
+            return part
+        if not escape and (whole := _PLACEHOLDER.fullmatch(part)) and whole["path"] in inserts:
+            spend(values.size(inserts[whole["path"]]))
+            return inserts[whole["path"]]
+        return _PLACEHOLDER.sub(replace, part)
+
+    return walk(template)
+
+
+def _look_up(path: str, state: Mapping[str, Json]) -> Json:
+    name, *keys = path.split(".")
+    if name not in state:
+        raise EvaluationError(f"The template reads {{{path}}}, but the state has no '{name}'")
+    value = state[name]
+    for key in keys:
+        if isinstance(value, dict) and key in value:
+            value = value[key]
+        elif isinstance(value, list) and re.fullmatch(r"[0-9]{1,9}", key) and int(key) < len(value):
+            value = value[int(key)]
+        else:
+            raise EvaluationError(f"The template reads {{{path}}}, but '{name}' has no '{key}'")
+        name = f"{name}.{key}"
+    return value

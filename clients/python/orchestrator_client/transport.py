@@ -1,0 +1,159 @@
+"""How the client talks to a server: the key, retries that are safe, paging, and refusals as our errors."""
+
+import os
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from datetime import date
+from typing import Any, Self
+from urllib.parse import quote
+
+import httpx2
+
+from orchestrator_client import values
+from orchestrator_client.errors import InvalidRequest, NotFound, OrchestratorError, SetupError, Unavailable
+from orchestrator_client.loopback import LOOPBACK
+
+_DEV_URL = "http://127.0.0.1:8000"
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 5
+_CONNECT_SECONDS = 5
+_PAGE_SIZE = 200
+ERRORS_BY_CODE = {error.code: error for error in OrchestratorError.__subclasses__()}
+
+
+class Transport:
+    def __init__(
+        self, url: str | None = None, api_key: str | None = None, *, timeout: float = 60, retries: int = 3
+    ) -> None:
+        """The defaults are ORCHESTRATOR_URL, or else `dev`'s address, and ORCHESTRATOR_API_KEY."""
+        base = _address(url or os.environ.get("ORCHESTRATOR_URL") or _DEV_URL)
+        token = (os.environ.get("ORCHESTRATOR_API_KEY", "") if api_key is None else api_key).strip()
+        if not (token.isascii() and token.isprintable()):
+            raise SetupError("The API key has characters that no key has. Check ORCHESTRATOR_API_KEY.")
+        self.url = str(base).rstrip("/")
+        self._retries = retries
+        self._http = httpx2.Client(
+            base_url=base,
+            headers={"Authorization": f"Bearer {token}"} if token else {},
+            timeout=httpx2.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS)),
+            trust_env=base.host not in LOOPBACK,  # A proxy's loopback is not ours.
+        )
+
+    def request(
+        self,
+        method: str,
+        route: str,
+        json: Any = None,
+        *,
+        params: Mapping[str, Any] | None = None,
+        idempotency_key: str | None = None,
+    ) -> Any:
+        """Calls a route, such as `/api/runs`, and returns its JSON. Params that are None are left out.
+
+        A request that may have arrived is sent again only if it is a GET or has an idempotency key.
+        """
+        response = self._send(self._build(method, route, json, params, idempotency_key), stream=False)
+        try:
+            return response.json() if response.content else None
+        except ValueError:
+            raise self._stranger(response) from None
+
+    def items(self, route: str, params: Mapping[str, Any] | None = None, *, limit: int | None = None) -> Iterator[Any]:
+        """The JSON items of a list, up to `limit` of them. Pages are fetched as they are needed."""
+        cursor = None
+        while limit is None or limit > 0:
+            paging = {"limit": min(limit or _PAGE_SIZE, _PAGE_SIZE), "cursor": cursor}
+            page = self.request("GET", route, params={**(params or {}), **paging})
+            yield from page["items"]
+            limit = None if limit is None else limit - len(page["items"])
+            if (cursor := page["next_cursor"]) is None:
+                return
+
+    @contextmanager
+    def stream(self, route: str, params: Mapping[str, Any] | None = None) -> Iterator[httpx2.Response]:
+        """A GET whose body is read bit by bit."""
+        with closing(self._send(self._build("GET", route, None, params, None), stream=True)) as response:
+            try:
+                yield response
+            except httpx2.TransportError as error:
+                raise Unavailable(f"The answer from {self.url} broke off ({_cause(error)}). Try again.") from None
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _build(
+        self, method: str, route: str, json: Any, params: Mapping[str, Any] | None, key: str | None
+    ) -> httpx2.Request:
+        given = {name: value for name, value in (params or {}).items() if value is not None}
+        query = {name: value.isoformat() if isinstance(value, date) else value for name, value in given.items()}
+        try:
+            for part in (json, query, route):
+                values.check(part)
+        except values.NotJson as fault:
+            raise InvalidRequest(str(fault)) from None
+        if key and not (key.isascii() and key.isprintable() and key == key.strip()):
+            raise InvalidRequest("An idempotency key must be printable ASCII, with no space at either end")
+        headers = {"Idempotency-Key": key} if key else {}
+        try:
+            return self._http.build_request(method, route, json=json, params=query or None, headers=headers)
+        except httpx2.InvalidURL as error:
+            raise InvalidRequest(f"The request cannot be sent: {error}") from None
+
+    def _send(self, request: httpx2.Request, *, stream: bool) -> httpx2.Response:
+        repeatable = request.method == "GET" or "Idempotency-Key" in request.headers
+        attempt = 0
+        while True:
+            try:
+                response = self._http.send(request, stream=stream)
+                if response.is_success:
+                    return response
+                response.read()
+                failure = self._refusal(response)
+                may_repeat = repeatable and isinstance(failure, Unavailable)
+            except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
+                remedy = "Start it with `orchestrator dev`, or set ORCHESTRATOR_URL to its address."
+                failure, may_repeat = Unavailable(f"No server answers at {self.url} ({_cause(error)}). {remedy}"), True
+            except httpx2.RequestError as error:
+                remedy = "Try again." if request.method == "GET" else "Check whether the request took effect."
+                failure, may_repeat = Unavailable(f"{self.url} gave no answer ({_cause(error)}). {remedy}"), repeatable
+            if not may_repeat or attempt >= self._retries:
+                raise failure
+            time.sleep(min(_FIRST_PAUSE_SECONDS * 3**attempt, _LONGEST_PAUSE_SECONDS))
+            attempt += 1
+
+    def _refusal(self, response: httpx2.Response) -> OrchestratorError:
+        with suppress(ValueError, LookupError, TypeError):
+            error = response.json()["error"]
+            return ERRORS_BY_CODE.get(error["code"], OrchestratorError)(error["message"], error.get("details"))
+        if response.is_server_error:  # From a proxy, most likely.
+            return Unavailable(f"{self.url} answered {response.status_code} {response.reason_phrase}. Try again.")
+        return self._stranger(response)
+
+    def _stranger(self, response: httpx2.Response) -> SetupError:
+        answer = f"{response.status_code} {response.reason_phrase}"
+        return SetupError(f"{self.url} does not answer as Orchestrator does ({answer}). Check ORCHESTRATOR_URL.")
+
+
+def segment(identifier: str) -> str:
+    """An id or a name as one part of a route, so that it cannot lead to another."""
+    if "/" in identifier or identifier in ("", ".", ".."):
+        raise NotFound(f"Nothing has the id or name {identifier[:80]!r}")
+    return quote(values.storable(identifier), safe="")
+
+
+def _address(url: str) -> httpx2.URL:
+    with suppress(httpx2.InvalidURL, ValueError):
+        parsed = httpx2.URL(url.strip())
+        if parsed.scheme in ("http", "https") and parsed.host and not parsed.userinfo and (parsed.port or 0) < 2**16:
+            return parsed
+    raise SetupError(f"The server's address (ORCHESTRATOR_URL) must be like {_DEV_URL}, with no password in it")
+
+
+def _cause(error: Exception) -> str:
+    return str(error) or type(error).__name__

@@ -1,0 +1,1 @@
+"""The channels: email, Slack and webhooks."""

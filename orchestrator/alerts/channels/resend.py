@@ -1,0 +1,46 @@
+"""Email through Resend's API."""
+
+from orchestrator.alerts import outgoing_http
+from orchestrator.alerts.failures import MessageRefused, SetupRefused
+from orchestrator.alerts.settings import AlertSettings
+from orchestrator_client.values import JsonObject
+
+_FIELDS = ("to", "reply_to", "subject", "text", "html")
+# These come with the same statuses as a fault in the message.
+_OF_THE_SETUP = ("API key is invalid", "invalid_from_address", "Invalid `from` field")
+
+
+def send(settings: AlertSettings, message_id: str, message: JsonObject) -> None:
+    try:
+        _post(settings, message_id, message)
+    except MessageRefused as error:
+        if any(cause in str(error) for cause in _OF_THE_SETUP):
+            raise SetupRefused(str(error)) from None
+        raise
+
+
+def _post(settings: AlertSettings, message_id: str, message: JsonObject) -> None:
+    assert settings.resend_api_key
+    outgoing_http.post(
+        "Resend",
+        f"{settings.resend_api_url.get_secret_value().rstrip('/')}/emails",
+        headers={
+            "Authorization": f"Bearer {settings.resend_api_key.get_secret_value()}",
+            # Resend remembers a key for 24 hours, and sends one email for it.
+            "Idempotency-Key": message_id,
+        },
+        json={"from": _sender(settings, message), **{key: message[key] for key in _FIELDS if key in message}},
+        refusals=(400, 413, 422),
+        # An earlier request with this key is still under way.
+        busy=(409,),
+    )
+
+
+def _sender(settings: AlertSettings, message: JsonObject) -> str:
+    """A reply quotes the mail, so one about a hidden workflow must not default to the shared mailbox.
+
+    Resend sends from any name in a verified domain. An SMTP server may not, so there the sender is left alone.
+    """
+    if message.get("confidential") and not settings.email_from:
+        return f"no-reply@{settings.sender.rpartition('@')[2].rstrip('>')}"
+    return settings.sender

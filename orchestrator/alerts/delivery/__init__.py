@@ -1,0 +1,1 @@
+"""Who gets each alert, and sending it from the outbox."""

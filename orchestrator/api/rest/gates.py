@@ -1,0 +1,81 @@
+"""Routes for open gates."""
+
+from typing import Any
+
+from pydantic import Field
+
+from orchestrator.api.rest import routing
+from orchestrator.api.rest.routing import PAGE, Body, IdempotencyKey, Items, Limit, TheCaller, TheEngine
+from orchestrator.core.gates.records import Decision
+from orchestrator.engine.commands import decisions
+from orchestrator.engine.engine import Engine
+from orchestrator.engine.identity.access import Caller
+from orchestrator.engine.queries import approvals, run_queries
+from orchestrator_client.models import Approval, DecidedRun, Page, Run
+
+router = routing.router("Gates")
+
+
+class AboutAGate(Body):
+    activation_id: str | None = None
+    """The gate as it was shown. With neither this nor `node_id`, the run must be paused on exactly one human gate."""
+    node_id: str | None = None
+
+
+class DecisionRequest(AboutAGate):
+    approved: bool
+    input: dict[str, Any] | None = None
+    reason: str | None = None
+    outcome: str | None = None
+    subject: dict[str, Any] | None = None
+    evidence_ids: Items[str] | None = None
+    stage: int | None = None
+    on_behalf_of: str | None = None
+    """Whose place a delegate fills. By default their own, and else the first that is free."""
+
+    def submit(self, engine: Engine, caller: Caller, run_id: str, idempotency_key: str | None = None) -> DecidedRun:
+        given = {name: value for name, value in self if value is not None and name != "approved"}
+        decision = Decision("approve" if self.approved else "reject", idempotency_key=idempotency_key, **given)
+        decided, _ = decisions.decide(engine, caller, run_id, decision)
+        return DecidedRun(**dict(run_queries.run_after_command(engine, run_id)), idempotent=decided.idempotent)
+
+
+class CommentRequest(AboutAGate):
+    text: str
+
+
+class ReassignRequest(AboutAGate):
+    leaver: str = Field(alias="from")
+    heir: str = Field(alias="to")
+    reason: str
+
+
+@router.get("/approvals")
+def list_approvals(
+    engine: TheEngine, caller: TheCaller, mine: bool = False, limit: Limit = PAGE, cursor: str | None = None
+) -> Page[Approval]:
+    """Open human gates, oldest first. With `mine`, those that the caller can sign now."""
+    return approvals.listed(engine, caller, approvals.OpenGate.view, mine=mine, limit=limit, cursor=cursor)
+
+
+@router.post("/runs/{run_id}/approve")
+def decide(
+    engine: TheEngine, caller: TheCaller, run_id: str, body: DecisionRequest, idempotency_key: IdempotencyKey = None
+) -> DecidedRun:
+    """Approves or rejects."""
+    return body.submit(engine, caller, run_id, idempotency_key)
+
+
+@router.post("/runs/{run_id}/comments", status_code=201)
+def comment(engine: TheEngine, caller: TheCaller, run_id: str, body: CommentRequest) -> Run:
+    """Asks or answers a question at an open gate, without deciding it."""
+    decisions.comment(engine, caller, run_id, body.text, activation=body.activation_id, node_id=body.node_id)
+    return run_queries.run_after_command(engine, run_id)
+
+
+@router.post("/runs/{run_id}/reassign")
+def reassign(engine: TheEngine, caller: TheCaller, run_id: str, body: ReassignRequest) -> Run:
+    """Hands one person's place on an open gate to another."""
+    directory = {"leaver": body.leaver, "heir": body.heir, "reason": body.reason}
+    decisions.reassign(engine, caller, run_id, activation=body.activation_id, node_id=body.node_id, **directory)
+    return run_queries.run_after_command(engine, run_id)

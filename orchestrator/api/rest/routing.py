@@ -1,0 +1,82 @@
+"""What every REST route shares: who calls is settled first, and a body is JSON that can be stored."""
+
+from collections.abc import Callable, Coroutine
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Header, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.routing import APIRoute
+from fastapi.security import HTTPBearer
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+
+from orchestrator.api import callers
+from orchestrator.api.errors import Refusal
+from orchestrator.engine.engine import Engine
+from orchestrator.engine.identity.access import Caller
+from orchestrator_client import limits, values
+from orchestrator_client.errors import InvalidRequest
+from orchestrator_client.models import Item
+
+
+class Body(BaseModel):
+    """A misspelt field is refused, not ignored, and nothing is coerced: `"yes"` is not true."""
+
+    model_config = ConfigDict(extra="forbid", strict=True, use_attribute_docstrings=True)
+
+    _few_fields = model_validator(mode="before")(values.few_fields)
+
+
+# Only a list's first fault is named, since it may have millions.
+Items = Annotated[list[Item], Field(fail_fast=True)]
+
+
+class _JsonRequest(Request):
+    async def json(self) -> Any:
+        try:
+            return await run_in_threadpool(values.parse, await self.body())
+        except values.NotJson as fault:
+            raise InvalidRequest(f"The request's body is refused: {fault}") from None
+
+
+class _Route(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+
+        async def authenticated(request: Request) -> Response:
+            request.state.caller = await run_in_threadpool(callers.identify, request)
+            # `curl -d` calls its body a form. Whatever it is called, it can only be JSON here.
+            headers = [header for header in request.scope["headers"] if header[0] != b"content-type"]
+            request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
+            return await handle(_JsonRequest(request.scope, request.receive))
+
+        return authenticated
+
+
+def router(tag: str, prefix: str = "/api") -> APIRouter:
+    return APIRouter(
+        prefix=prefix,
+        tags=[tag],
+        route_class=_Route,
+        dependencies=[Depends(HTTPBearer(auto_error=False))],  # For the OpenAPI document.
+        responses={status: {"model": Refusal, "description": "Refused"} for status in ("4XX", 503)},
+    )
+
+
+async def _engine(request: Request) -> Engine:
+    engine: Engine = request.app.state.engine
+    return engine
+
+
+async def _caller(request: Request) -> Caller:
+    caller: Caller = request.state.caller
+    return caller
+
+
+TheEngine = Annotated[Engine, Depends(_engine)]
+TheCaller = Annotated[Caller, Depends(_caller)]
+Limit = Annotated[int, Query(ge=1, le=limits.PAGE_SIZE)]
+IdempotencyKey = Annotated[str | None, Header(min_length=1, description="Makes a retry of this request safe.")]
+PAGE = limits.DEFAULT_PAGE_SIZE
+# A time with no zone is in UTC.
+Moment = Annotated[datetime, AfterValidator(lambda moment: moment if moment.tzinfo else moment.replace(tzinfo=UTC))]

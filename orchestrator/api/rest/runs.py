@@ -1,0 +1,92 @@
+"""Routes for runs."""
+
+from typing import Any
+
+from fastapi import Response
+
+from orchestrator.api.rest import routing
+from orchestrator.api.rest.routing import PAGE, Body, IdempotencyKey, Limit, TheCaller, TheEngine
+from orchestrator.core.lifecycle import Repair
+from orchestrator.core.run import RunStatus
+from orchestrator.engine.commands import runs
+from orchestrator.engine.queries import run_queries
+from orchestrator_client.models import Page, Run, RunSummary
+
+router = routing.router("Runs")
+
+
+class StartRequest(Body):
+    input: dict[str, Any] | None = None
+    requested_by: str | None = None
+    """A name, email or alias, recorded as the caller's word."""
+
+
+class CancelRequest(Body):
+    reason: str | None = None
+
+
+class RepairRequest(Body):
+    reason: str
+    state: dict[str, Any] = {}
+    """Keys to lay over the run's state."""
+    node_id: str | None = None
+    """A failed work step that is to count as done."""
+    output: Any = None
+    """That step's output."""
+
+
+@router.post(
+    "/workflows/{workflow_id}/runs", status_code=201, responses={200: {"model": Run, "description": "Started before"}}
+)
+def start_run(
+    engine: TheEngine,
+    caller: TheCaller,
+    response: Response,
+    workflow_id: str,
+    body: StartRequest | None = None,
+    idempotency_key: IdempotencyKey = None,
+) -> Run:
+    body = body or StartRequest()
+    started = runs.start(
+        engine, caller, workflow_id, body.input or {}, requested_by=body.requested_by, idempotency_key=idempotency_key
+    )
+    response.status_code = 201 if started.created else 200
+    return run_queries.run_after_command(engine, started.run_id)
+
+
+@router.get("/runs")
+def list_runs(
+    engine: TheEngine,
+    caller: TheCaller,
+    status: RunStatus | None = None,
+    workflow_id: str | None = None,
+    limit: Limit = PAGE,
+    cursor: str | None = None,
+) -> Page[RunSummary]:
+    """Newest first, without their steps."""
+    return run_queries.runs(engine, caller, status=status, workflow_id=workflow_id, limit=limit, cursor=cursor)
+
+
+@router.get("/runs/{run_id}")
+def get_run(engine: TheEngine, caller: TheCaller, run_id: str) -> Run:
+    return run_queries.run(engine, caller, run_id)
+
+
+@router.post("/runs/{run_id}/cancel")
+def cancel_run(engine: TheEngine, caller: TheCaller, run_id: str, body: CancelRequest | None = None) -> Run:
+    runs.cancel(engine, caller, run_id, body.reason if body else None)
+    return run_queries.run_after_command(engine, run_id)
+
+
+@router.post("/runs/{run_id}/resume")
+def resume_run(engine: TheEngine, caller: TheCaller, run_id: str) -> Run:
+    """Starts again whatever a failed run left unfinished."""
+    runs.resume(engine, caller, run_id)
+    return run_queries.run_after_command(engine, run_id)
+
+
+@router.post("/runs/{run_id}/repair")
+def repair_run(engine: TheEngine, caller: TheCaller, run_id: str, body: RepairRequest) -> Run:
+    """Resumes a failed run with corrected state, or with its failed work step marked as done."""
+    runs.repair(engine, caller, run_id, Repair(body.reason, body.state, body.node_id, body.output))
+    return run_queries.run_after_command(engine, run_id)

@@ -1,0 +1,1 @@
+"""Publishing to Celery, the in-memory transport, and message envelopes."""

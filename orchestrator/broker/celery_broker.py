@@ -1,0 +1,205 @@
+"""The Celery app, and the broker behind it."""
+
+import logging
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+from urllib.parse import urlsplit
+
+from amqp.exceptions import NotFound, ResourceLocked
+from celery import Celery
+from kombu import Queue
+
+from orchestrator.broker.interface import BEAT_QUEUE, Message
+from orchestrator.definition.model.nodes import DEFAULT_QUEUE
+from orchestrator_client import values
+from orchestrator_client.errors import SetupError
+from orchestrator_client.values import JsonObject
+
+log = logging.getLogger(__name__)
+
+NODE_TASK = "orchestrator.run_node"
+MARKER_TASK = "orchestrator.marker"
+MEMORY_URL = "memory://localhost"
+
+# A task may take on further steps for this long, so its own time limit leaves that much room.
+HANDOFF_SECONDS = 1
+# How long a tool has to wind up after it was told of its timeout, before its process is killed.
+_WIND_UP_SECONDS = 5
+# After a failure nothing is tried for this long, so that an outage does not cost each command its own wait.
+_REST_SECONDS = 1
+
+
+def create_app(broker_url: str) -> Celery:
+    scheme = broker_url.partition("://")[0]
+    if scheme not in ("redis", "rediss", "amqp", "amqps", "pyamqp", "memory"):
+        raise SetupError("ORCHESTRATOR_BROKER_URL must start with redis://, rediss://, amqp:// or amqps://")
+    _check_address(broker_url)
+    app = Celery("orchestrator", set_as_current=False)
+    app.conf.update(
+        # These two outrank Celery's own CELERY_BROKER_URL, which may be set for another app.
+        broker_read_url=broker_url,
+        broker_write_url=broker_url,
+        broker_url=broker_url,
+        task_default_queue=DEFAULT_QUEUE,
+        task_ignore_result=True,
+        accept_content=["json"],
+        # By default a worker gives up after 100 tries.
+        broker_connection_max_retries=None,
+        broker_connection_retry_on_startup=True,
+        broker_transport_options={
+            # Leases make up for a lost message. Redis's stand-in for acknowledgements would cost a quarter of the
+            # throughput, and keep a dead worker's messages away for an hour.
+            "ack_emulation": False,
+            # Off by default on RabbitMQ.
+            "confirm_publish": True,
+        },
+        worker_disable_rate_limits=True,
+        worker_hijack_root_logger=False,
+        worker_send_task_events=scheme != "memory",
+    )
+    if scheme == "memory":
+        app.conf.update(
+            broker_transport="orchestrator.broker.memory_transport:Transport", worker_enable_remote_control=False
+        )
+    return app
+
+
+def _check_address(broker_url: str) -> None:
+    """kombu would take part of such a password for a port or a path, and quote it in its error."""
+    try:
+        parts = urlsplit(broker_url)
+        readable = parts.port != 0 and "@" not in parts.path + parts.query + parts.fragment
+    except ValueError:
+        readable = False
+    if not readable:
+        raise SetupError(
+            "ORCHESTRATOR_BROKER_URL is not a URL such as redis://:password@host:6379/0. "
+            "In a password, write / as %2F, # as %23, ? as %3F and [ as %5B."
+        )
+
+
+class CeleryBroker:
+    def __init__(self, app: Celery) -> None:
+        self.app = app
+        self.embedded = app.conf.broker_write_url == MEMORY_URL
+        self._resting_until = 0.0
+
+    def publish(self, messages: list[Message]) -> None:
+        with self._best_effort() as producer:
+            for message in messages if producer else ():
+                soft = message.timeout_seconds and message.timeout_seconds + HANDOFF_SECONDS
+                limits = {"soft_time_limit": soft, "time_limit": soft and soft + _WIND_UP_SECONDS}
+                self._send(producer, message.queue, NODE_TASK, [message.activation_id], shadow=message.name, **limits)
+
+    def send_marker(self, queue: str, sent_at: float) -> None:
+        self.send(queue, MARKER_TASK, [queue, sent_at])
+
+    def send(self, queue: str, task: str, args: list[Any], **options: Any) -> None:
+        """One task of ours, as briefly tried as any."""
+        with self._best_effort() as producer:
+            if producer:
+                self._send(producer, queue, task, args, **options)
+
+    def send_events(self, hostname: str, events: list[tuple[str, JsonObject]]) -> None:
+        """Celery's monitoring events, in a worker's name."""
+        with self._best_effort() as producer:
+            if producer:
+                dispatcher = self.app.events.Dispatcher(producer.connection, hostname, enabled=False)
+                for kind, fields in events:
+                    dispatcher.publish(kind, fields, producer, retry=False)
+
+    def reply(self, queue: str, body: JsonObject) -> None:
+        with self.producer() as producer:
+            if producer.connection.transport.driver_type == "redis":
+                producer.channel.client.lpush(queue, values.dumps(body))  # kombu would put it in an envelope.
+            else:
+                self.ensure_queue(producer, queue)
+                encoding = {"content_type": "application/json", "content_encoding": "utf-8"}
+                producer.publish(values.dumps(body), routing_key=queue, delivery_mode=2, **encoding)
+
+    @contextmanager
+    def producer(self) -> Iterator[Any]:
+        """One that fails within seconds. With kombu's defaults, publishing to a frozen Redis blocks for good."""
+        with self._producers().acquire(block=True, timeout=5) as producer:
+            try:
+                yield producer
+            except Exception:
+                producer.connection.collect(socket_timeout=0.1)
+                producer.revive(producer.connection)
+                raise
+
+    def ensure_queue(self, producer: Any, name: str) -> None:
+        """Declares somebody else's queue only if it is missing, since its owner may have chosen other arguments."""
+        with producer.connection.channel() as channel:
+            try:
+                channel.queue_declare(name, passive=True)
+            except NotFound:
+                _queue(name).bind(producer.channel).declare()
+            except ResourceLocked:
+                pass  # It is there, exclusive to its owner's connection, as a client's own reply queue is.
+
+    @cache  # noqa: B019  There is one broker in a process.
+    def _producers(self) -> Any:
+        from kombu.pools import ProducerPool
+
+        timeouts = {"socket_timeout": 1, "socket_connect_timeout": 1, "read_timeout": 2, "write_timeout": 2}
+        connection = self.app.connection_for_write(connect_timeout=1, transport_options=timeouts | {"max_retries": 0})
+        return ProducerPool(connection.Pool(limit=8), limit=8)
+
+    def close(self) -> None:
+        self._producers().connections.force_close_all()
+        self.forget_connections()
+
+    def forget_connections(self) -> None:
+        """After a fork: the parent's sockets are not ours."""
+        self._producers.cache_clear()
+
+    @contextmanager
+    def _best_effort(self) -> Iterator[Any]:
+        if time.monotonic() < self._resting_until:
+            yield None
+            return
+        entered = False
+        try:
+            with self.producer() as producer:
+                entered = True
+                yield producer
+        except Exception as error:
+            self._resting_until = time.monotonic() + _REST_SECONDS
+            log.warning("The broker took no message (%s). The sweep will send it again.", type(error).__name__)
+            if not entered:
+                yield None
+
+    def _send(self, producer: Any, queue: str, task: str, args: list[Any], **options: Any) -> None:
+        queue = DEFAULT_QUEUE if self.embedded and queue != BEAT_QUEUE else queue  # One worker serves them all.
+        message = self.app.amqp.as_task_v2(
+            str(uuid.uuid4()),
+            task,
+            tuple(args),
+            {},
+            ignore_result=True,
+            argsrepr=repr(args),
+            kwargsrepr="{}",
+            **options,
+        )
+        # Through the default exchange: once Redis has lost its data, messages to a named one vanish.
+        producer.publish(
+            message.body,
+            routing_key=queue,
+            headers=message.headers,
+            serializer="json",
+            delivery_mode=2,
+            # RabbitMQ drops a message to a queue that no worker has declared yet. Redis has nothing to declare.
+            declare=[_queue(queue)] if producer.connection.transport.driver_type == "amqp" else None,
+            confirm_timeout=2,
+            **message.properties,
+        )
+
+
+@cache
+def _queue(name: str) -> Queue:
+    return Queue(name, routing_key=name)

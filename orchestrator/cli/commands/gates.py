@@ -1,0 +1,121 @@
+"""Commands at open gates."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from orchestrator.cli import options, output
+from orchestrator.cli.commands import runs
+from orchestrator.cli.options import (
+    Activation,
+    AsJson,
+    Input,
+    Limit,
+    Node,
+    Outcome,
+    Reason,
+    RunId,
+    Stage,
+    Subject,
+    Wait,
+)
+
+if TYPE_CHECKING:
+    from orchestrator_client.models import DecidedRun
+
+
+def approvals(
+    mine: Annotated[bool, typer.Option("--mine", help="Only those that you can sign now.")] = False,
+    limit: Limit = 50,
+    as_json: AsJson = False,
+) -> None:
+    """Show the gates that wait for a person, oldest first, and how to decide each."""
+    from orchestrator.cli import run_display
+
+    found = output.first(limit, output.client().approvals(mine=mine, limit=limit + 1 if limit else None))
+    if as_json:
+        output.print_json(found)
+        return
+    count = 0
+    for count, approval in enumerate(found, 1):
+        if count > 1:
+            output.say()
+        run_display.gate(approval.run_id, approval.gate, approval.workflow_name)
+    if not count:
+        output.say("Nothing is waiting for you." if mine else "Nothing is waiting for approval.")
+
+
+def decision(*, approved: bool) -> Callable[..., None]:
+    """`approve` and `reject` take the same options."""
+
+    def decide(
+        run_id: RunId,
+        given: Input = None,
+        reason: Annotated[str | None, typer.Option(help="Why. A gate with a subject needs one.")] = None,
+        outcome: Outcome = None,
+        subject: Subject = None,
+        node: Node = None,
+        activation: Activation = None,
+        stage: Stage = None,
+        on_behalf_of: Annotated[str | None, typer.Option(help="As a delegate, whose place you fill.")] = None,
+        wait: Wait = False,
+        as_json: AsJson = False,
+    ) -> None:
+        client = output.client()
+        run = client.approve(
+            run_id,
+            options.json_object(given, "--input"),
+            approved=approved,
+            reason=reason,
+            outcome=outcome,
+            subject=options.json_object(subject, "--subject"),
+            node_id=node,
+            activation_id=activation,
+            stage=stage,
+            on_behalf_of=on_behalf_of,
+        )
+        runs.report(client, run, _summary(run, approved), wait=wait, as_json=as_json)
+
+    return decide
+
+
+def comment(
+    run_id: RunId,
+    text: Annotated[str, typer.Argument(help="What to say.", show_default=False)],
+    node: Node = None,
+    activation: Activation = None,
+    as_json: AsJson = False,
+) -> None:
+    """Ask or answer a question at an open gate, without deciding it."""
+    run = output.client().comment(run_id, text, node_id=node, activation_id=activation)
+    output.answer(run, as_json, f"Commented on run {run.id}")
+
+
+def reassign(
+    run_id: RunId,
+    leaver: Annotated[str, typer.Option("--from", help="Whose place it is.", show_default=False)],
+    heir: Annotated[str, typer.Option("--to", help="Who takes it.", show_default=False)],
+    reason: Reason,
+    node: Node = None,
+    activation: Activation = None,
+    as_json: AsJson = False,
+) -> None:
+    """Hand one person's place on an open gate to another."""
+    run = output.client().reassign(run_id, leaver, heir, reason, node_id=node, activation_id=activation)
+    output.answer(run, as_json, f"Handed the place of {leaver} on run {run.id} to {heir}")
+
+
+def _summary(run: "DecidedRun", approved: bool) -> str:
+    from orchestrator.cli import run_display
+
+    done = "approval" if approved else "rejection"
+    lines = [f"Your {done} {'was recorded before, so nothing changed' if run.idempotent else 'is recorded'}."]
+    for gate in run.pending_gates:
+        needs = run_display.needs(gate) if gate.type == "human" else "a machine's result"
+        lines.append(f"'{gate.node_id}' needs {needs}.")
+    if run.finished_at:
+        lines.append(f"The run has ended: {output.one_line(run.error or run.status)}")
+    elif run.status != "paused":
+        lines.append(f"The run goes on. To see how it ends: {output.command('run', 'show', run.id, '--wait')}")
+    return "\n".join(lines)

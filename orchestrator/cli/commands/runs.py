@@ -1,0 +1,158 @@
+"""Commands that start, follow and steer runs."""
+
+import sys
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from orchestrator.cli import options, output
+from orchestrator.cli.options import (
+    AsJson,
+    Input,
+    Limit,
+    Reason,
+    RunId,
+    Wait,
+    WorkflowId,
+)
+from orchestrator_client.errors import InvalidRequest
+
+if TYPE_CHECKING:
+    from orchestrator_client.client import Client
+    from orchestrator_client.models import Run, RunSummary
+
+Status = Literal["pending", "running", "paused", "success", "failed", "cancelled"]
+
+
+def start(
+    workflow_id: WorkflowId,
+    run_input: Input = None,
+    requested_by: Annotated[str | None, typer.Option(help="The name, email or alias of whom it is for.")] = None,
+    idempotency_key: Annotated[str | None, typer.Option(help="The same key again starts no second run.")] = None,
+    wait: Wait = False,
+    as_json: AsJson = False,
+) -> None:
+    """Start a run, and print its id."""
+    if workflow_id.endswith((".yaml", ".yml", ".json")):
+        saving = output.command("workflow", "apply", workflow_id)
+        raise InvalidRequest(f"A run starts from a saved workflow's id, not from a file. `{saving}` prints the id.")
+    client, given = output.client(), options.json_object(run_input, "--input")
+    run = client.start(workflow_id, given, requested_by=requested_by, idempotency_key=idempotency_key)
+    report(client, run, run.id, wait=wait, as_json=as_json)
+
+
+def list_runs(
+    status: Annotated[Status | None, typer.Option(help="Only runs with this status.")] = None,
+    workflow: Annotated[str | None, typer.Option(help="Only runs of this workflow.")] = None,
+    limit: Limit = 50,
+    as_json: AsJson = False,
+) -> None:
+    """List runs, newest first."""
+    found = output.client().runs(status=status, workflow_id=workflow, limit=limit + 1 if limit else None)
+    output.listing(
+        output.first(limit, found),
+        as_json,
+        ["run", "workflow", "status", "started", "about"],
+        lambda run: [run.id, run.workflow_id, run.status, run.created_at, _about(run)],
+        empty="There are no such runs." if status or workflow else "There are no runs.",
+    )
+
+
+def show(run_id: RunId, wait: Wait = False, as_json: AsJson = False) -> None:
+    """Show a run: its steps, its state, and what it waits for."""
+    client = output.client()
+    _show(client, client.wait(run_id) if wait else client.get(run_id), as_json)
+
+
+def watch(
+    run_id: RunId, as_json: Annotated[bool, typer.Option("--json", help="Print each event as a line of JSON.")] = False
+) -> None:
+    """Follow a run's events until it ends. Exits with status 1 unless it succeeds."""
+    from orchestrator.cli import run_display
+
+    client = output.client()
+    for event in client.watch(run_id):
+        if as_json:
+            output.say(event.model_dump_json())
+            continue
+        run_display.event(event)
+        if event.kind in ("gate_opened", "gate_voted"):
+            for gate in client.get(run_id).pending_gates:
+                # A gate that has been signed since this event is shown after that vote.
+                if gate.activation_id == event.activation_id and all(vote.at <= event.at for vote in gate.votes):
+                    output.say()
+                    run_display.gate(run_id, gate)
+                    output.say()
+    if client.get(run_id).status != "success":
+        raise typer.Exit(1)
+
+
+def cancel(
+    run_id: RunId,
+    reason: Annotated[str | None, typer.Option(help="Why, for the audit trail.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Cancel a run, for good."""
+    output.answer(output.client().cancel(run_id, reason), as_json, f"Cancelled run {run_id}.")
+
+
+def resume(run_id: RunId, wait: Wait = False, as_json: AsJson = False) -> None:
+    """Start again whatever a failed run left unfinished."""
+    client = output.client()
+    report(client, client.resume(run_id), f"Resumed run {run_id}.", wait=wait, as_json=as_json)
+
+
+def repair(
+    run_id: RunId,
+    reason: Reason,
+    state: Annotated[str | None, typer.Option(help="Keys to lay over the state: JSON, @FILE or -.")] = None,
+    node: Annotated[str | None, typer.Option(help="A failed work step that is to count as done.")] = None,
+    given: Annotated[str | None, typer.Option("--output", help="That step's output: JSON, @FILE or -.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Resume a failed run with corrected state, or with its failed step marked as done."""
+    if given is not None and node is None:
+        raise InvalidRequest("--output needs --node, to say which step it is the output of")
+    produced = None if given is None else options.json_value(given, "--output")
+    corrected = options.json_object(state, "--state")
+    run = output.client().repair(run_id, reason, state=corrected, node_id=node, output=produced)
+    output.answer(run, as_json, f"Repaired run {run.id}; its status is {run.status}")
+
+
+def erase(
+    run_id: RunId,
+    reason: Annotated[str | None, typer.Option(help="Why. It stays in the audit trail.")] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Remove an ended run for good, and leave only who decided, which way and when."""
+    if not yes:
+        if not sys.stdin.isatty():
+            raise InvalidRequest("Erasing cannot be undone, and there is no terminal to ask on; add --yes")
+        typer.confirm(f"Erase run {output.one_line(run_id)}? This cannot be undone", abort=True, err=True)
+    erased = output.client().erase(run_id, reason)
+    output.answer(erased, as_json, f"Erased run {run_id}. Decisions still on record: {erased.decisions_kept}")
+
+
+def report(client: "Client", run: "Run", summary: str, *, wait: bool, as_json: bool) -> None:
+    """The answer to a command on a run."""
+    if wait or as_json:
+        _show(client, client.wait(run.id) if wait else run, as_json)
+    else:
+        output.say(summary)
+
+
+def _show(client: "Client", run: "Run", as_json: bool) -> None:
+    from orchestrator.cli import run_display
+
+    if as_json:
+        output.print_json(run)
+    else:
+        events = client.events(run.id) if run.pending_gates else ()
+        run_display.run(run, [event for event in events if event.kind == "gate_commented"])
+
+
+def _about(run: "RunSummary") -> str:
+    if run.pending_gates:
+        return f"waiting at {', '.join(gate.node_id for gate in run.pending_gates)}"
+    return output.one_line(run.error, 100)

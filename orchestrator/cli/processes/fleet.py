@@ -1,0 +1,72 @@
+"""What the processes of a fleet do once their command line is read."""
+
+import os
+import signal
+import socket
+import threading
+from pathlib import Path
+
+from orchestrator.cli.processes import logs
+from orchestrator.engine import wiring
+from orchestrator.engine.engine import Engine
+from orchestrator.settings import Settings
+from orchestrator.store import schema
+from orchestrator.store.database import Database
+from orchestrator_client.errors import SetupError
+
+
+def ready_engine() -> Engine:
+    """Refuses settings or a schema that a fleet cannot run on."""
+    logs.configure()
+    engine = wiring.build(Settings.load())
+    if engine.database.is_sqlite or wiring.celery_broker(engine).embedded:
+        raise SetupError("A fleet needs PostgreSQL, and Redis or RabbitMQ. For SQLite, use `orchestrator dev`.")
+    schema.require_current(engine.database)
+    return engine
+
+
+def serve(host: str, port: int, control_socket: Path | None) -> None:
+    from orchestrator.cli.processes import serving
+
+    Settings.load().required("signing_key")
+    engine = ready_engine()
+    listener = serving.listen(host, port)
+    app = serving.application(engine, dev=False, control_socket=control_socket)
+    print(f"Orchestrator is listening on http://{host}:{listener.getsockname()[1]}", flush=True)
+    serving.serve(app, listener)
+
+
+def worker(queues: list[str], concurrency: int | None, pool: str, prefetch: int, handoff: bool, events: bool) -> None:
+    from orchestrator.broker.interface import TRIGGER_QUEUE
+
+    if TRIGGER_QUEUE in queues or not queues:
+        raise SetupError(f"--queues must name queues of work. `orchestrator triggers` reads {TRIGGER_QUEUE}.")
+    ready_engine().database.close()
+    from orchestrator.workers.app import app, runner
+
+    runner.handoff_queues = queues if handoff else ()
+    app.conf.worker_send_task_events = events
+    options = ["--queues", ",".join(queues), "--pool", pool, "--prefetch-multiplier", str(prefetch)]
+    options += ["--hostname", f"worker-{os.getpid()}@{socket.gethostname()}", "--without-gossip", "--without-mingle"]
+    options += ["--concurrency", str(concurrency)] if concurrency else []
+    options += [] if events else ["--without-heartbeat"]
+    app.start(["--quiet", "worker", *options])
+
+
+def beat() -> None:
+    engine = ready_engine()
+    from orchestrator.workers import embedded
+
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    threads = embedded.start_beat(engine)
+    print("Beat is running", flush=True)
+    while not stop.wait(1) and all(thread.is_alive() for thread in threads):
+        pass
+    os._exit(0 if stop.is_set() else 1)  # Every duty is safe to cut short.
+
+
+def upgrade() -> None:
+    schema.upgrade(Database(Settings.load().required("database_url")))
+    print("The schema is up to date.")

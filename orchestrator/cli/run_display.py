@@ -1,0 +1,178 @@
+"""Runs, gates and events, as people read them in a terminal."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import typer
+
+from orchestrator.cli import output
+from orchestrator.cli.output import one_line
+from orchestrator_client.durations import in_words
+from orchestrator_client.models import AuditEntry, Event, Gate, Run, Step
+
+_VALUE_CHARACTERS = 200
+_MOST_NAMES = 10
+_AT_THE_DEADLINE = {"auto_approve": "approved", "auto_reject": "rejected", "escalate": "escalated"}
+_KIND_WIDTH = len("gate_reassigned")
+# Their value says enough without their name.
+_SELF_EXPLAINING = ("prompt", "outcome", "error", "text", "why")
+
+
+def run(shown: Run, comments: Sequence[Event]) -> None:
+    title = typer.style(one_line(shown.workflow_name), bold=True)
+    typer.echo(f"{title}: {output.status(shown.status)}")
+    starter = f" by {shown.started_by}" if shown.started_by else ""
+    _fields(
+        {
+            "Run": shown.id,
+            "Workflow": f"{shown.workflow_id}, version {shown.workflow_version}",
+            "Started": f"{one_line(shown.created_at)}{starter}",
+            "Requested by": shown.requested_by,
+            "Ended": shown.finished_at,
+            "Replaced by": shown.replaced_by,
+            "Error": shown.error,
+        }
+    )
+    if shown.steps:
+        _heading("Steps")
+        output.table(["step", "status", "took", "about"], map(_step, shown.steps), indent="  ")
+    in_gates = {key for each in shown.pending_gates for key, value in each.context.items() if _has(shown, key, value)}
+    if state := {key: value for key, value in shown.state.items() if key not in in_gates}:
+        _heading("Output" if shown.status == "success" else "State")
+        _values(state, _VALUE_CHARACTERS)
+    for each in shown.pending_gates:
+        output.say()
+        gate(shown.id, each, comments=[said for said in comments if said.activation_id == each.activation_id])
+    if shown.status == "failed":
+        output.say(f"\nTo try again: {output.command('run', 'resume', shown.id)}")
+
+
+def gate(run_id: str, shown: Gate, workflow_name: str | None = None, comments: Sequence[Event] = ()) -> None:
+    """All that somebody decides from, so nothing here is cut short."""
+    where = f"{one_line(workflow_name)}, at" if workflow_name else "Waiting at"
+    typer.secho(f"{where} '{shown.node_id}': {one_line(shown.prompt)}", bold=True)
+    _values(shown.context)
+    if shown.context:
+        output.say()
+    human, deadline = shown.type == "human", one_line(shown.deadline_at)
+    _fields(
+        {
+            "Run": run_id if workflow_name else None,
+            "Subject": shown.subject,
+            "Stage": shown.stage_name,
+            "Needs": needs(shown) if human else f"a result for the gate '{shown.gate_id}', from a machine",
+            "Signed by": ", ".join(vote.actor for vote in shown.votes),
+            "Deadline": f"{deadline}, when it is {_AT_THE_DEADLINE[shown.on_timeout]}"
+            if shown.on_timeout
+            else deadline,
+            "Takes input": _form(shown.form),
+            "To reject": _form(shown.rejection_form),
+            "Outcomes": _outcomes(shown) if human else None,
+            "Blocked": shown.unresolved and f"its subject has no {', '.join(shown.unresolved)}",
+        }
+    )
+    for comment in comments:
+        _fields({"Comment": f"{comment.actor}: {comment.data['text']}"})
+    if human and not shown.unresolved:
+        output.say()
+        for verb in ("approve", "reject"):
+            output.say(f"  {_decision_command(verb, run_id, shown)}")
+
+
+def needs(shown: Gate) -> str:
+    missing = shown.approvals_needed - shown.approvals
+    count = f"{missing}{' more' if shown.approvals else ''} approval{'' if missing == 1 else 's'}"
+    if shown.eligible is None:
+        return f"{count} from any approver"
+    names = shown.eligible
+    if len(names) > _MOST_NAMES + 1:
+        names = [*names[:_MOST_NAMES], f"{len(names) - _MOST_NAMES} others"]
+    last = " or " if len(shown.eligible) > missing else " and "
+    listed = last.join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    who = f"{count} from {listed}" if names else f"{count}, but nobody can sign"
+    return f"{who} (escalated)" if shown.escalated else who
+
+
+def event(shown: Event) -> None:
+    parts = [shown.node_id, shown.actor and f"by {shown.actor}", details(shown)]
+    kind = typer.style(shown.kind.replace("_", " "), fg=_colour(shown.kind))
+    about = "  ".join(one_line(part) for part in parts if part)
+    typer.echo(f"{shown.at.astimezone():%H:%M:%S}  {kind}{' ' * (_KIND_WIDTH - len(shown.kind))}  {about}".rstrip())
+
+
+def details(shown: Event | AuditEntry) -> str:
+    """An event's data, without what is empty or goes without saying."""
+    data = {name: value for name, value in shown.data.items() if value not in (None, [], {}, "")}
+    if "outcome" in data:
+        data = {name: value for name, value in data.items() if name not in ("approved", "operation")}
+    if data.get("attempts") == 1 and shown.kind == "step_succeeded":
+        del data["attempts"]
+    return ", ".join(
+        ("" if name in _SELF_EXPLAINING else f"{name}=") + one_line(value, _VALUE_CHARACTERS)
+        for name, value in data.items()
+    )
+
+
+def _decision_command(verb: str, run_id: str, shown: Gate) -> str:
+    """It names what was shown, so that it cannot decide a later round or stage."""
+    arguments = [verb, run_id, "--activation", shown.activation_id, "--stage", shown.stage]
+    if shown.subject or shown.subject_type:
+        arguments += ["--subject", json.dumps(shown.subject or {"type": shown.subject_type}), "--reason", "Reviewed"]
+    return output.command(*arguments)
+
+
+def _has(shown: Run, key: str, value: Any) -> bool:
+    return key in shown.state and shown.state[key] == value
+
+
+def _step(step: Step) -> list[Any]:
+    took = (step.finished_at - step.started_at).total_seconds() if step.started_at and step.finished_at else 0
+    about = [
+        step.label if step.label != step.node_id else None,
+        step.outcome and f"→ {step.outcome}",
+        f"({step.attempts} attempts)" if step.attempts > 1 else None,
+        step.error and f"— {one_line(step.error, _VALUE_CHARACTERS)}",
+    ]
+    return [step.node_id, step.status, _duration(took), " ".join(filter(None, about))]
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.0f}ms" if seconds >= 0.001 else ""
+    return in_words(round(seconds, 1 if seconds < 10 else 0))
+
+
+def _form(form: dict[str, Any] | None) -> str:
+    required = (form or {}).get("required", [])
+    return ", ".join(f"{name} (required)" if name in required else name for name in (form or {}).get("properties", {}))
+
+
+def _outcomes(shown: Gate) -> str | None:
+    if len(shown.allowed_outcomes) == len(shown.rejection_outcomes) == 1:
+        return None
+    return f"approve as {' or '.join(shown.allowed_outcomes)}; reject as {' or '.join(shown.rejection_outcomes)}"
+
+
+def _colour(kind: str) -> str | None:
+    if kind.endswith(("failed", "timed_out", "cancelled")):
+        return "red"
+    return "green" if kind.endswith("succeeded") else "yellow" if kind.startswith("gate") else None
+
+
+def _heading(text: str) -> None:
+    typer.secho(f"\n{text}", bold=True)
+
+
+def _fields(fields: dict[str, Any]) -> None:
+    for name, value in fields.items():
+        if value:
+            typer.echo(f"  {typer.style(name.ljust(12), dim=True)}  {one_line(value)}")
+
+
+def _values(values: dict[str, Any], most: int | None = None) -> None:
+    """As JSON, so that "50" is not taken for 50, nor a line of users' text for one of ours."""
+    for key, value in values.items():
+        text = json.dumps(value, ensure_ascii=False)
+        cut = f"{text[:most]}… (--json has it all)" if most and len(text) > most else text
+        output.say(f"  {one_line(key)}: {cut}")

@@ -1,0 +1,67 @@
+"""The client's methods for users and keys, straight on the database, for when no key or server exists yet."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar, Unpack
+
+from orchestrator.broker.celery_broker import MEMORY_URL, CeleryBroker, create_app
+from orchestrator.cli.processes import data_directory
+from orchestrator.core.users import User
+from orchestrator.engine.engine import Engine
+from orchestrator.engine.identity import users
+from orchestrator.engine.identity.access import Caller
+from orchestrator.settings import Settings
+from orchestrator.store import schema
+from orchestrator.store.database import Database
+from orchestrator_client import limits, models
+from orchestrator_client.client import UserFields
+from orchestrator_client.errors import SetupError
+
+Item = TypeVar("Item")
+
+_CALLER = Caller.system("cli")
+
+
+class StoredPeople:
+    def __init__(self, data_dir: Path | None, *, create: bool) -> None:
+        """On `dev`'s database if there is a `data_dir`, which is made only if `create`."""
+        settings = Settings.load()
+        if data_dir is None:
+            database = Database(settings.required("database_url"))
+            schema.require_current(database)
+        else:
+            if create:
+                data_directory.make(data_dir)
+            elif not data_directory.database_path(data_dir).is_file():
+                raise SetupError(f"{data_dir} has no data of `orchestrator dev`. Check --data-dir.")
+            database = Database(data_directory.database_url(data_dir))
+            data_directory.upgrade(database, data_dir)
+        # Users and keys send no message, so any broker will do.
+        self._engine = Engine(database, CeleryBroker(create_app(MEMORY_URL)), settings)
+
+    def users(self) -> Iterator[models.User]:
+        return _all(lambda cursor: users.listed(self._engine, _CALLER, limits.PAGE_SIZE, cursor))
+
+    def add_user(self, name: str, **fields: Unpack[UserFields]) -> models.User:
+        frozen: dict[str, Any] = {key: tuple(each) if isinstance(each, list) else each for key, each in fields.items()}
+        return users.add(self._engine, _CALLER, User(name, **frozen))
+
+    def change_user(self, name: str, **fields: Unpack[UserFields]) -> models.User:
+        return users.change(self._engine, _CALLER, name, dict(fields))
+
+    def keys(self, name: str) -> Iterator[models.Key]:
+        return _all(lambda cursor: users.keys(self._engine, _CALLER, name, limits.PAGE_SIZE, cursor))
+
+    def create_key(self, name: str, capabilities: list[Any] | None = None) -> models.NewKey:
+        return users.create_key(self._engine, _CALLER, name, capabilities)
+
+    def revoke_key(self, key_id: str) -> None:
+        users.revoke_key(self._engine, _CALLER, key_id)
+
+
+def _all(page_at: Callable[[str | None], models.Page[Item]]) -> Iterator[Item]:
+    page = page_at(None)
+    yield from page.items
+    while page.next_cursor:
+        page = page_at(page.next_cursor)
+        yield from page.items

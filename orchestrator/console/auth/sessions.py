@@ -1,0 +1,80 @@
+"""Who is at the browser. The cookie only names them: user and key are looked up on every request."""
+
+import secrets
+from dataclasses import asdict, dataclass, field
+from typing import Literal
+
+from fastapi import Request, Response
+
+from orchestrator.api.callers import LOCAL_USER, require_local
+from orchestrator.console.auth.cookies import SignedCookie
+from orchestrator.engine.identity import access, session_users
+from orchestrator.engine.identity.access import Caller
+from orchestrator_client.errors import Forbidden, Unauthenticated
+
+# How the person proved who they are: with an API key, by sitting at `dev`'s machine, or to another part of ours.
+Proof = Literal["key", "dev", "vouched"]
+
+_COOKIE = SignedCookie("session", seconds=12 * 3600)
+
+
+@dataclass(frozen=True)
+class Session:
+    """Somebody who has not signed in has one too, since the sign-in form needs its token."""
+
+    user: str | None = None
+    credential: str | None = None
+    proof: Proof = "dev"
+    since: float = 0
+    csrf: str = field(default_factory=lambda: secrets.token_urlsafe(24))
+
+
+def start(request: Request, response: Response, user: str, credential: str | None, proof: Proof = "vouched") -> None:
+    """Signs the browser in. `credential` is what the audit trail records beside the user's name."""
+    _COOKIE.write(request, response, asdict(Session(user, credential, proof, request.app.state.engine.now())))
+
+
+def end(request: Request, response: Response) -> None:
+    _COOKIE.clear(request, response)
+
+
+def current(request: Request) -> Session:
+    if not hasattr(request.state, "session"):
+        stored = _COOKIE.read(request)
+        request.state.session, request.state.session_is_new = Session(**stored or {}), not stored
+    session: Session = request.state.session
+    return session
+
+
+def keep(request: Request, response: Response) -> None:
+    """For a page whose forms carry the token of a session that the browser does not have yet."""
+    session = current(request)
+    if request.state.session_is_new:
+        _COOKIE.write(request, response, asdict(session))
+
+
+def identify(request: Request) -> Caller:
+    """Reads the database, so it belongs on a thread."""
+    engine, session = request.app.state.engine, current(request)
+    if session.proof == "key":
+        return session_users.by_key(engine, session.credential or "", session.since)
+    if session.proof == "vouched":
+        return session_users.by_name(engine, session.user or "", session.credential, session.since)
+    if not request.app.state.dev:
+        raise Unauthenticated("You are not signed in, or your session has ended. Sign in, and try again.")
+    require_local(request)
+    return access.acting_as(engine, session.user or LOCAL_USER, session.credential)
+
+
+def is_cross_site(request: Request) -> bool:
+    return request.headers.get("sec-fetch-site", "same-origin") not in ("same-origin", "none")
+
+
+def check_csrf(request: Request, token: str) -> None:
+    if is_cross_site(request):
+        raise Forbidden("That form was sent from another site, so nothing was done.")
+    if not secrets.compare_digest(token.encode(), current(request).csrf.encode()):
+        raise Forbidden(
+            "That form is from an earlier sign-in, or cookies are blocked, so nothing was done. "
+            "Load the page again and send it once more."
+        )

@@ -1,0 +1,1 @@
+"""Drawing forms, and reading what was typed in them."""

@@ -1,0 +1,1 @@
+"""The pages, one file for each section of the console."""

@@ -1,0 +1,1 @@
+"""Deciding from Slack: its buttons and dialogs."""

@@ -1,0 +1,148 @@
+"""The gate card as a Slack dialog, and a submitted dialog as the card's form."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from orchestrator.alerts.channels.slack_blocks import cut, label, paragraph
+from orchestrator.alerts.delivery.slack_messages import Button
+from orchestrator.console import template_filters
+from orchestrator.console.forms.cards import Card
+from orchestrator.console.forms.fields import Field
+from orchestrator.engine.queries.edit_preview import Edit
+from orchestrator_client import values
+from orchestrator_client.errors import OrchestratorError, Unavailable
+from orchestrator_client.values import JsonObject
+
+# Slack's limits. A dialog holds 100 blocks, and the request takes some of them.
+_MOST_FIELDS = 60
+_MOST_OPTIONS = 100
+_OPTION_CHARACTERS = 150
+_INPUT_CHARACTERS = 3_000
+_LABEL_CHARACTERS = 2_000
+# Slack allows no empty option, and the card's form has one.
+_OPTION_PREFIX = "="
+_NOTICE = "notice:"
+_CHANGES_SHOWN = 10
+
+
+def saying(text: str) -> JsonObject:
+    """A dialog with nothing to submit."""
+    return _modal("Orchestrator", [paragraph(text)], close="Close")
+
+
+def of_card(card: Card, button: Button, description: list[JsonObject]) -> JsonObject:
+    review, gate, typed = card.review, card.review.gate, card.typed
+    fields = card.approval_fields if button.approving else card.rejection_fields
+    outcomes = review.approving_outcomes if button.approving else gate.rejection_outcomes
+    choices = [(outcome, template_filters.words(outcome)) for outcome in outcomes]
+    if len(fields) > _MOST_FIELDS or not _fit(choices):
+        too_large = paragraph("This form is too large for Slack. Open the run to decide it.", bold=True)
+        return _modal("Orchestrator", [*description, too_large], close="Close")
+    blocks = [*description, *(_field(field, typed) for field in fields)]
+    if len(gate.allowed_outcomes if button.approving else gate.rejection_outcomes) > 1:
+        blocks.append(_input("outcome", "Outcome", _select(choices, typed.get("outcome", outcomes[0]))))
+    if gate.subject_type and not gate.subject:
+        start = typed.get("subject", template_filters.pretty({"type": gate.subject_type}))
+        blocks.append(_input("subject", f"The exact {gate.subject_type} that you decide, as JSON", _box(start)))
+    blocks.append(_input("reason", "Reason", _box(typed.get("reason", "")), optional=not gate.subject_type))
+    word = "Approve" if button.approving else "Reject"
+    carried = replace(button, shown=review.fingerprint, confirmed=card.confirmation)
+    view = _modal(word, blocks, submit="Approve with changes" if card.edit else word, carried=carried.dump())
+    if card.edit:
+        return _with_blocks(view, _preview(card.edit))
+    return with_refusal(view, card.error) if card.error else view
+
+
+def refusal(error: OrchestratorError) -> str:
+    # A database may fail just after it has committed.
+    lead = "Your decision may not have been recorded." if isinstance(error, Unavailable) else "Nothing was decided."
+    return f"{lead} {template_filters.sentence(error.message)}"
+
+
+def with_refusal(view: JsonObject, error: OrchestratorError) -> JsonObject:
+    return with_notice(view, refusal(error), error.code)
+
+
+def with_notice(view: JsonObject, text: str, code: str) -> JsonObject:
+    """Slack keeps what was typed, since the fields keep their ids."""
+    return _with_blocks(view, [paragraph(text, bold=True) | {"block_id": _NOTICE + code}])
+
+
+def read(view: JsonObject) -> dict[str, str]:
+    form = {}
+    for block_id, actions in view["state"]["values"].items():
+        name, _, seal = block_id.partition(":")
+        entry = actions["entry"]
+        chosen = entry.get("selected_option")
+        form[name] = chosen["value"].removeprefix(_OPTION_PREFIX) if chosen else entry.get("value") or ""
+        form |= {f"{name}-was": seal} if seal else {}
+    return form
+
+
+def _with_blocks(view: JsonObject, blocks: list[JsonObject]) -> JsonObject:
+    """At the end, beside the button that was just pressed. A view that Slack sent has fields that it will not take."""
+    kept = {name: view[name] for name in ("type", "title", "submit", "close", "private_metadata")}
+    return kept | {
+        "blocks": [block for block in view["blocks"] if not block.get("block_id", "").startswith(_NOTICE)] + blocks
+    }
+
+
+def _modal(
+    title: str, blocks: list[JsonObject], *, close: str = "Back", submit: str | None = None, carried: str = ""
+) -> JsonObject:
+    view = {"type": "modal", "title": label(title, 24), "close": label(close, 24), "blocks": blocks}
+    return view | ({"submit": label(submit, 24), "private_metadata": carried} if submit else {})
+
+
+def _field(field: Field, typed: Mapping[str, str]) -> JsonObject:
+    text = field.shown(typed)
+    options = [("true", "Yes"), ("", "No")] if field.control == "checkbox" else field.options
+    if len(text) > _INPUT_CHARACTERS or not _fit(options):
+        return paragraph(f"{cut(field.label, 200)} is too large for Slack, and stays as it is. Open the run to see it.")
+    element = _select(options, text) if options else _box(text, multiline=field.control in ("text", "json"))
+    formats = {"json": "As JSON.", "date": "As a date, such as 2030-12-31."}
+    hint = " ".join(filter(None, [field.schema.get("description"), formats.get(field.control)]))
+    # With the seal in its id, a field is filled anew when its value changes under the dialog.
+    block = _input(f"{field.name}:{field.seal}", field.label, element, optional=not field.required)
+    return block | ({"hint": label(hint, _LABEL_CHARACTERS)} if hint else {})
+
+
+def _input(block_id: str, title: str, element: JsonObject, *, optional: bool = False) -> JsonObject:
+    named = {"type": "input", "block_id": block_id, "label": label(title, _LABEL_CHARACTERS)}
+    return named | {"element": element | {"action_id": "entry"}, "optional": optional}
+
+
+def _box(text: str, *, multiline: bool = True) -> JsonObject:
+    start = {"initial_value": text[:_INPUT_CHARACTERS]} if text else {}
+    return {"type": "plain_text_input", "multiline": multiline, **start}
+
+
+def _fit(options: list[tuple[str, str]]) -> bool:
+    return len(options) <= _MOST_OPTIONS and all(
+        len(_OPTION_PREFIX + sent) <= _OPTION_CHARACTERS for sent, _ in options
+    )
+
+
+def _select(options: list[tuple[str, str]], chosen: str) -> JsonObject:
+    listed = {sent: {"text": label(shown, 75), "value": _OPTION_PREFIX + sent} for sent, shown in options}
+    start = {"initial_option": listed[chosen]} if chosen in listed else {}
+    return {"type": "static_select", "options": list(listed.values()), **start}
+
+
+def _preview(edit: Edit) -> list[JsonObject]:
+    def shown(side: JsonObject, key: str) -> str:
+        return cut(template_filters.plain(side[key]), 600) if key in side else "not set"
+
+    keys = list(edit.after)
+    changes = [
+        f"{cut(template_filters.words(key), 100)}\nWas: {shown(edit.before, key)}\nNow: {shown(edit.after, key)}"
+        for key in keys[:_CHANGES_SHOWN]
+    ]
+    effects = [
+        f"Also changed: {cut(values.as_text(keys[_CHANGES_SHOWN:]), 500)}." if len(keys) > _CHANGES_SHOWN else "",
+        f"Approvals that will lapse: {', '.join(edit.lapsing)}." if edit.lapsing else "No earlier approval lapses.",
+        f"Stages that will have to sign too: {', '.join(edit.added_stages)}." if edit.added_stages else "",
+        "The run then goes on with the new values." if edit.passes else "The request then starts again.",
+    ]
+    heading = paragraph("Check your changes. Nothing has been sent yet.", bold=True)
+    return [heading, *map(paragraph, changes), paragraph(" ".join(filter(None, effects)))]

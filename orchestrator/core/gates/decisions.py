@@ -1,0 +1,257 @@
+"""The one decision function, which every surface reaches. A decision is checked whole before anything changes."""
+
+from dataclasses import dataclass, replace
+
+from orchestrator.core import live_steps
+from orchestrator.core.gates import edits, eligibility, idempotency, transitions
+from orchestrator.core.gates.records import Decision, DecisionRecord, Gate, Vote
+from orchestrator.core.graph import edges
+from orchestrator.core.run import Actor
+from orchestrator.core.turn import Turn
+from orchestrator.core.users import User
+from orchestrator.definition.model.policy import Policy
+from orchestrator.definition.model.workflow import Edge
+from orchestrator_client import values
+from orchestrator_client.errors import (
+    Conflict,
+    EvaluationError,
+    GateClosed,
+    InvalidRequest,
+    NotEligible,
+    SubjectMismatch,
+    SubjectUnresolved,
+    WrongGateType,
+)
+
+# What a `gate_voted` event repeats of the decision, where it was given.
+_CARRIED = ("input", "reason", "subject", "evidence_ids", "source", "response_hash", "result", "poll_id", "observed_at")
+
+
+@dataclass(frozen=True)
+class Voter:
+    person: User
+    actor: Actor
+    # The user who carried the decision here in the person's name.
+    relay: User | None = None
+
+
+@dataclass(frozen=True)
+class Decided:
+    record: DecisionRecord
+    idempotent: bool
+
+
+def decide(turn: Turn, voter: Voter, decision: Decision, last_seen_step: int) -> Decided:
+    """Due timers must have been applied. A gate that opened after `last_seen_step` is not the one that was meant."""
+    gate = idempotency.locate(turn, voter.person, decision)
+    if isinstance(gate, DecisionRecord):
+        return Decided(gate, idempotent=True)
+    policy = turn.graph.policies[gate.node_id]
+    _check_target(gate, policy, decision, last_seen_step)
+    if earlier := idempotency.repeat_at(turn, gate, voter.person, decision):
+        return Decided(earlier, idempotent=True)
+    seat = _check_voter(turn, gate, policy, voter, decision)
+    _check_subject(gate, policy, decision)
+    outcome = _check_outcome(gate, policy, decision)
+    _check_input(turn, gate, policy, decision, outcome)
+    is_edit = decision.operation != "reject" and edits.edited_keys(turn.graph, gate, decision.input)
+    edited = edits.draft_edited(turn, gate, decision.input) if is_edit else None
+
+    record = _record(turn, gate, voter, seat, decision, outcome)
+    gate.subject = gate.subject or decision.subject
+    if decision.operation == "report":
+        _report(turn, gate, voter, record, outcome)
+    elif decision.operation == "reject":
+        turn.run.rejected_gates.add(gate.node_id)
+        record.status, record.closed_gate = "rejected", True
+        transitions.reject(turn, gate, outcome, decision.input, voter.actor)
+    elif edited:
+        _edit(turn, gate, edited, voter, decision, record)
+    elif decision.operation == "waive":
+        _pass(turn, gate, voter, record)
+    else:
+        _vote(turn, gate, voter, seat, record)
+    return Decided(record, idempotent=False)
+
+
+def _check_target(gate: Gate, policy: Policy, decision: Decision, last_seen_step: int) -> None:
+    if gate.number > last_seen_step:
+        raise GateClosed(f"The run moved on to gate '{gate.node_id}' before this decision arrived; look at it first")
+    if decision.node_id not in (None, gate.node_id):
+        raise InvalidRequest(f"That activation belongs to the node '{gate.node_id}', not to '{decision.node_id}'")
+    if decision.gate_id not in (None, gate_id := policy.config.gate_id or gate.node_id):
+        raise InvalidRequest(f"The gate_id of the node '{gate.node_id}' is '{gate_id}', not '{decision.gate_id}'")
+    if policy.external and decision.operation in ("approve", "reject"):
+        raise WrongGateType(f"Gate '{gate.node_id}' waits for a machine's result; a person can only waive it")
+    if not policy.external and decision.operation == "report":
+        raise WrongGateType(f"Gate '{gate.node_id}' waits for a person; a machine's result cannot decide it")
+    if (decision.operation == "report") != (decision.result is not None):
+        raise InvalidRequest("A machine's report needs a `result`, and no other decision takes one")
+
+
+def _check_voter(turn: Turn, gate: Gate, policy: Policy, voter: Voter, decision: Decision) -> User:
+    """Returns the person whose seat is filled."""
+    user = voter.person
+    if decision.operation == "report":
+        return user
+    if policy.human_only and voter.relay and voter.relay.kind == "agent":
+        raise eligibility.refusal(gate, policy, turn.people, "an agent cannot relay a decision that needs a human")
+    if decision.operation != "waive":
+        approving = decision.operation == "approve"
+        wanted = decision.on_behalf_of
+        return eligibility.require_seat(gate, policy, turn.people, user, approving=approving, wanted=wanted)
+    why = eligibility.bar(gate, policy, user)
+    if not policy.allows_waiver:
+        why = "it does not allow waiving"
+    elif user.known and "manage" not in user.capabilities:
+        why = f"waiving needs the capability 'manage', which '{user.name}' does not have"
+    if why:
+        raise NotEligible(f"Gate '{gate.node_id}' cannot be waived: {why}")
+    return user
+
+
+def _check_subject(gate: Gate, policy: Policy, decision: Decision) -> None:
+    kind, subject = policy.config.subject_kind, decision.subject
+    if gate.unresolved:
+        raise SubjectUnresolved(
+            f"gate subject unresolved: it has no {', '.join(gate.unresolved)}, so it can only time out or be cancelled"
+        )
+    if kind is None:
+        if subject is not None:
+            raise SubjectMismatch(f"gate subject mismatch: gate '{gate.node_id}' has no subject; send none")
+        return
+    if gate.subject is not None and not values.same(gate.subject, subject):
+        raise SubjectMismatch(f"gate subject mismatch: a decision here must carry {values.dumps(gate.subject)[:1000]}")
+    if subject is None or subject.get("type") != kind:
+        raise SubjectMismatch(f"gate subject mismatch: a decision here must carry a subject of type '{kind}'")
+    if decision.operation != "report" and not (decision.reason or "").strip():
+        raise InvalidRequest("A decision about a subject needs a reason")
+
+
+def _check_outcome(gate: Gate, policy: Policy, decision: Decision) -> str:
+    outcome = idempotency.outcome_of(policy, decision)
+    choices = policy.rejecting_outcomes if decision.operation == "reject" else policy.approving_outcomes
+    if decision.operation != "report" and outcome not in choices:
+        raise InvalidRequest(f"'{outcome}' is not an outcome of this decision; choose from: {', '.join(choices)}")
+    if decision.operation == "approve" and gate.votes and gate.votes[0].outcome != outcome:
+        raise Conflict(f"Earlier votes chose the outcome '{gate.votes[0].outcome}'; choose it too, or reject")
+    return outcome
+
+
+def _check_input(turn: Turn, gate: Gate, policy: Policy, decision: Decision, outcome: str) -> None:
+    if policy.external and decision.input:
+        raise InvalidRequest(f"Gate '{gate.node_id}' is an external gate, and takes no input")
+    approving = decision.operation != "reject"
+    edits.check_input(turn, gate, decision.input, outcome, approving=approving)
+    input = gate.held | decision.input if approving else decision.input
+    if input:
+        edits.check_unsigned(turn, input, cleared=_cleared_by(turn, gate, outcome))
+    if input or decision.subject:
+        try:
+            turn.check_room(
+                transitions.updates(policy, replace(gate, subject=decision.subject), outcome, input, approved=True)
+            )
+        except EvaluationError as error:
+            raise InvalidRequest(str(error)) from None
+
+
+def _cleared_by(turn: Turn, gate: Gate, outcome: str) -> frozenset[str]:
+    """The nodes that this outcome sends round again, whose signatures it therefore need not respect."""
+    try:
+        route = edges.choose(turn, gate.node_id, outcome)
+    except edges.DeadEnd:
+        return frozenset()
+    return turn.graph.onward(route.target) if isinstance(route, Edge) else frozenset()
+
+
+def _record(turn: Turn, gate: Gate, voter: Voter, seat: User, decision: Decision, outcome: str) -> DecisionRecord:
+    stood_in_for = seat.name if seat.name != voter.person.name else None
+    data = {name: value for name in _CARRIED if (value := getattr(decision, name))}
+    data |= {"on_behalf_of": stood_in_for} if stood_in_for else {}
+    data |= {"relayed_by": voter.relay.name} if voter.relay else {}
+    approved = decision.operation in ("approve", "waive") or decision.result == "passed"
+    data |= {"approved": approved, "operation": decision.operation, "outcome": outcome, "stage": gate.stage}
+    event = turn.emit("gate_voted", gate, voter.actor, **data)
+    request = idempotency.request_digest(decision)
+    record = DecisionRecord(
+        seq=event.seq,
+        number=gate.number,
+        node_id=gate.node_id,
+        at=turn.now,
+        operation=decision.operation,
+        status="pending",
+        actor=voter.actor.name,
+        person=voter.person.name,
+        on_behalf_of=stood_in_for,
+        credential=voter.actor.credential,
+        stage=gate.stage,
+        outcome=outcome,
+        input=decision.input,
+        signed=edits.signed_with(turn.graph, gate, decision.input),
+        subject=decision.subject,
+        reason=decision.reason,
+        evidence_ids=decision.evidence_ids or [f"ev_{request}"],
+        response_hash=decision.response_hash or request,
+        source=decision.source,
+        poll_id=decision.poll_id,
+        retry_key=idempotency.retry_key(voter.person, decision),
+        request=request,
+    )
+    turn.records.decisions[record.seq] = record
+    return record
+
+
+def _report(turn: Turn, gate: Gate, voter: Voter, record: DecisionRecord, verdict: str) -> None:
+    if verdict == "passed":
+        _pass(turn, gate, voter, record)
+    elif verdict == "failed" or turn.graph.has_edge(gate.node_id, verdict):
+        record.closed_gate = True
+        transitions.reject(turn, gate, verdict, {}, voter.actor)
+    else:
+        live_steps.keep_gate(turn, gate)
+    record.status = verdict
+
+
+def _vote(turn: Turn, gate: Gate, voter: Voter, seat: User, record: DecisionRecord) -> None:
+    outcome = record.outcome or ""
+    gate.votes.append(
+        Vote(voter.actor.name, voter.person.name, seat.name, gate.stage, turn.now, outcome, record.input, record.seq)
+    )
+    edits.hold(turn.graph, gate, record.input)
+    if gate.approvals < gate.panel.needed:
+        live_steps.keep_gate(turn, gate)
+    elif not transitions.next_stage(turn, gate):
+        _pass(turn, gate, voter, record)
+
+
+def _pass(turn: Turn, gate: Gate, voter: Voter, record: DecisionRecord) -> None:
+    edits.hold(turn.graph, gate, record.input)
+    record.status, record.closed_gate = "waived" if record.operation == "waive" else "passed", True
+    transitions.approve(turn, gate, record.outcome or "", voter.actor)
+
+
+def _edit(turn: Turn, gate: Gate, edited: Gate, voter: Voter, decision: Decision, record: DecisionRecord) -> None:
+    policy, user = turn.graph.policies[gate.node_id], voter.person
+    if policy.config.subject_binding is None:
+        edited.subject = gate.subject
+    # An edit that moves the pin asks about something that its own signature did not name.
+    same_subject = values.same(edited.subject, gate.subject)
+    transitions.count_stage(edited, policy, turn.people, edited.stages[0])
+    if decision.operation == "waive":
+        suffices = not eligibility.bar(edited, policy, user)
+    else:
+        judged = replace(edited, escalated=gate.escalated)
+        alone = len(edited.stages) == 1 and edited.panel.needed == 1
+        suffices = alone and bool(eligibility.find_seat(judged, policy, turn.people, user))
+    if same_subject and suffices:
+        live_steps.lapse_votes(turn, gate)  # A waiver may overrule them.
+        _pass(turn, gate, voter, record)
+        return
+    changed = ", ".join(edits.edited_keys(turn.graph, gate, decision.input))
+    transitions.open_anew(turn, gate, edited, f"{voter.actor.name} changed {changed}")
+    seat = eligibility.find_seat(edited, policy, turn.people, user, wanted=decision.on_behalf_of)
+    if seat and same_subject and decision.operation == "approve":
+        record.stage, record.on_behalf_of = edited.stage, None if seat.name == user.name else seat.name
+        _vote(turn, edited, voter, seat, record)
+    else:
+        record.lapsed = True

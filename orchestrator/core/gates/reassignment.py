@@ -1,0 +1,67 @@
+"""What people do at an open gate besides deciding it: hand a seat on, or ask a question."""
+
+from dataclasses import replace
+
+from orchestrator.core import live_steps
+from orchestrator.core.gates import eligibility
+from orchestrator.core.gates.records import Gate, Handover
+from orchestrator.core.run import Actor
+from orchestrator.core.turn import Turn
+from orchestrator.core.users import User, find
+from orchestrator_client.errors import Conflict, InvalidRequest, NotEligible
+
+
+def comment(turn: Turn, gate: Gate, text: str, by: Actor) -> None:
+    turn.announce("gate_commented", gate, by, text=text)
+
+
+def reassign(turn: Turn, gate: Gate, leaver_name: str, heir_name: str, reason: str, by: Actor) -> None:
+    """Hands over one person's seat at every stage that is left. It never adds a seat, nor lifts a bar."""
+    policy = turn.graph.policies[gate.node_id]
+    leaver, heir = _user(turn, leaver_name), _user(turn, heir_name)
+    if not policy.names_approvers:
+        raise Conflict(f"Gate '{gate.node_id}' names no approvers, so nobody has a place to hand over")
+    if heir.name == by.name:
+        raise NotEligible("You cannot hand a place to yourself; ask another admin to")
+    if why := eligibility.bar(gate, policy, heir):
+        raise NotEligible(f"The place cannot go to '{heir.name}': {why}")
+    places = [seat for seat in _seats(gate, leaver) if _stages_left(turn, gate, seat)]
+    if not places:
+        raise Conflict(f"'{leaver.name}' has no place left on gate '{gate.node_id}'")
+    handed = {stage for seat in places for stage in _stages_left(turn, gate, seat)}
+    own = {stage for seat in _seats(gate, heir) for stage in gate.stages if _asks(gate, stage, seat)}
+    spent = heir.name in eligibility.spent_names(gate, policy)
+    if handed & own or (spent and (gate.stage in handed or policy.config.distinct_approvers)):
+        raise Conflict(f"'{heir.name}' already has a place at that stage, and one person counts once")
+    for seat in places:
+        if seat.name == heir.name:
+            del gate.handovers[seat.name]
+        else:
+            gate.handovers[seat.name] = Handover(seat, heir.name)
+    live_steps.keep_gate(turn, gate)
+    turn.announce("gate_reassigned", gate, by, reason=reason, **{"from": leaver.name, "to": heir.name})
+
+
+def _user(turn: Turn, identity: str) -> User:
+    if user := find(turn.people, identity):
+        return user
+    raise InvalidRequest(f"No user has the name, email or alias '{identity}'")
+
+
+def _seats(gate: Gate, user: User) -> list[User]:
+    # Somebody who has left the company is disabled, and theirs is the very seat that needs handing on.
+    own = [] if user.name in gate.handovers else [replace(user, disabled=False)]
+    return own + [handover.seat for handover in gate.handovers.values() if handover.to == user.name]
+
+
+def _asks(gate: Gate, stage: int, seat: User) -> bool:
+    return not seat.tags.isdisjoint(gate.panels[stage].approvers)
+
+
+def _stages_left(turn: Turn, gate: Gate, seat: User) -> list[int]:
+    policy = turn.graph.policies[gate.node_id]
+    spent = seat.name in eligibility.spent_names(gate, policy)
+    if eligibility.bar(gate, policy, seat) or (spent and policy.config.distinct_approvers):
+        return []
+    now = [gate.stage] if not spent and not seat.tags.isdisjoint(eligibility.signing_tags(gate)) else []
+    return now + [stage for stage in gate.stages if stage > gate.stage and _asks(gate, stage, seat)]

@@ -1,0 +1,152 @@
+"""What is stored of an open gate and of a decision. A new field needs a default, so that older rows still open."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from orchestrator.core.run import Activation
+from orchestrator.core.users import User
+from orchestrator_client.values import JsonObject
+
+Operation = Literal["approve", "reject", "waive", "report"]
+Verdict = Literal["passed", "pending", "failed", "action_required", "changes_requested"]
+
+
+@dataclass
+class Panel:
+    """Who may sign a stage, as tags."""
+
+    approvers: list[str]
+    fallbacks: list[str]
+    # Fixed when the stage begins. It never falls when the gate opens anew.
+    needed: int = 1
+
+
+@dataclass
+class Vote:
+    actor: str
+    person: str
+    # Whose seat the person filled: their own, a delegator's or one that was handed to them.
+    seat: str
+    stage: int
+    at: float
+    outcome: str
+    input: JsonObject
+    # The `seq` of its DecisionRecord, under the name that stored gates use.
+    receipt: int
+
+
+@dataclass
+class Rung:
+    at: float
+    action: Literal["remind", "escalate", "deadline"]
+    # None if it belongs to the whole gate.
+    stage: int | None = None
+
+
+@dataclass
+class Handover:
+    """A seat on a gate that was reassigned."""
+
+    seat: User
+    to: str
+
+
+@dataclass
+class Gate(Activation):
+    opened_at: float
+    prompt: str = ""
+    # The material keys' values, held input included: what a signature covers.
+    values: JsonObject = field(default_factory=dict)
+    # Input that reaches the state with the final approval.
+    held: JsonObject = field(default_factory=dict)
+    edited: bool = False
+    subject: JsonObject | None = None
+    unresolved: list[str] = field(default_factory=list)
+    # By stage index, for every stage whose people could be read.
+    panels: dict[int, Panel] = field(default_factory=dict)
+    # The indexes of the stages that apply, and of the one being signed.
+    stages: list[int] = field(default_factory=list)
+    stage: int = 0
+    escalated: bool = False
+    barred: set[str] = field(default_factory=set)
+    handovers: dict[str, Handover] = field(default_factory=dict)
+    votes: list[Vote] = field(default_factory=list)
+    # Those that have yet to fire, in order.
+    rungs: list[Rung] = field(default_factory=list)
+    deadline_at: float | None = None
+    # The stage that the gate's own deadline escalated. That deadline fires once, so its effect outlasts an edit.
+    overdue_stage: int | None = None
+
+    @property
+    def panel(self) -> Panel:
+        return self.panels[self.stage]
+
+    @property
+    def approvals(self) -> int:
+        return sum(vote.stage == self.stage for vote in self.votes)
+
+    @property
+    def due_at(self) -> float | None:
+        return self.rungs[0].at if self.rungs else None
+
+    @property
+    def next_deadline(self) -> Rung | None:
+        return next((rung for rung in self.rungs if rung.action == "deadline"), None)
+
+
+@dataclass(frozen=True)
+class Decision:
+    """What somebody says about a gate, on whichever surface."""
+
+    operation: Operation
+    activation_id: str | None = None
+    node_id: str | None = None
+    gate_id: str | None = None
+    stage: int | None = None
+    outcome: str | None = None
+    input: JsonObject = field(default_factory=dict)
+    subject: JsonObject | None = None
+    reason: str | None = None
+    evidence_ids: list[str] = field(default_factory=list)
+    on_behalf_of: str | None = None
+    idempotency_key: str | None = None
+    source: str | None = None
+    response_hash: str | None = None
+    # A machine's report.
+    result: Verdict | None = None
+    poll_id: str | None = None
+    observed_at: str | None = None
+    # The control protocol lets anybody repeat the operation that closed a gate.
+    anybody_may_repeat: bool = False
+
+
+@dataclass
+class DecisionRecord:
+    """The record of one accepted decision, timeout or self-approval. `seq` is that of its event."""
+
+    seq: int
+    number: int
+    node_id: str
+    at: float
+    operation: Operation | Literal["timeout", "policy"]
+    # `passed` or `waived` if it cleared the whole gate, `pending` if it did not, `rejected`, or a machine's verdict.
+    status: str
+    actor: str
+    person: str | None = None
+    on_behalf_of: str | None = None
+    credential: str | None = None
+    stage: int = 0
+    outcome: str | None = None
+    closed_gate: bool = False
+    lapsed: bool = False
+    input: JsonObject = field(default_factory=dict)
+    signed: JsonObject = field(default_factory=dict)
+    subject: JsonObject | None = None
+    reason: str | None = None
+    evidence_ids: list[str] = field(default_factory=list)
+    response_hash: str | None = None
+    source: str | None = None
+    poll_id: str | None = None
+    # Digests of who sent which `Idempotency-Key`, and of the decision that came with it.
+    retry_key: str | None = None
+    request: str | None = None

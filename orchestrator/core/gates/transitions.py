@@ -1,0 +1,149 @@
+"""A gate's life: it opens, moves from stage to stage, may open anew, and closes."""
+
+from orchestrator.core import live_steps
+from orchestrator.core.gates import eligibility, gate_draft
+from orchestrator.core.gates.records import DecisionRecord, Gate, Rung
+from orchestrator.core.graph import edges
+from orchestrator.core.run import POLICY, TIMEOUT, Activation, Actor, Step
+from orchestrator.core.turn import Notice, Turn
+from orchestrator.core.users import Directory
+from orchestrator.definition.model.gates import Reminder
+from orchestrator.definition.model.graph import record_key
+from orchestrator.definition.model.policy import Policy
+from orchestrator_client.errors import EvaluationError
+from orchestrator_client.values import JsonObject
+
+
+def reach(turn: Turn, activation: Activation) -> None:
+    """The run has come to a gate. Raises EvaluationError if it cannot open."""
+    turn.run.interrupted_gates.discard(activation.node_id)
+    gate = gate_draft.draft(turn, activation, {})
+    if gate.stages:
+        _open(turn, gate)
+        return
+    if gate.unresolved:
+        raise EvaluationError(f"No stage applies, but the subject has no {', '.join(gate.unresolved)} to approve")
+    turn.run.open_gates += 1
+    outcome = turn.graph.policies[gate.node_id].approving_outcomes[0]
+    approve(turn, gate, outcome, POLICY)
+    resolved = next(event for event in reversed(turn.events) if event.kind == "gate_resolved")
+    record = DecisionRecord(resolved.seq, gate.number, gate.node_id, turn.now, "policy", "passed", POLICY.name)
+    record.outcome, record.closed_gate, record.signed, record.subject = outcome, True, gate.values, gate.subject
+    turn.records.decisions[resolved.seq] = record
+
+
+def open_anew(turn: Turn, earlier: Gate, drafted: Gate, why: str) -> None:
+    live_steps.withdraw(turn, earlier, "superseded", why)
+    drafted.number = turn.activate(drafted.node_id, drafted.trail).number
+    _open(turn, drafted, earlier)
+
+
+def _open(turn: Turn, gate: Gate, earlier: Gate | None = None) -> None:
+    config = turn.graph.policies[gate.node_id].config
+    if earlier:
+        gate.deadline_at = earlier.deadline_at
+        gate.rungs = [rung for rung in earlier.rungs if rung.action == "deadline" and rung.stage is None]
+        _add_rungs(turn, gate, config.reminders, None, None)
+    else:
+        _add_rungs(turn, gate, config.reminders, config.deadline_seconds, None)
+        gate.deadline_at = gate.next_deadline.at if gate.next_deadline else None
+    turn.run.open_gates += 1
+    turn.announce("gate_opened", gate, prompt=gate.prompt, **({"subject": gate.subject} if gate.subject else {}))
+    _begin_stage(turn, gate, gate.stages[0])
+
+
+def count_stage(gate: Gate, policy: Policy, directory: Directory, index: int) -> bool:
+    """Moves to a stage and fixes how many approvals it needs. Returns whether it has too few people, and fallbacks."""
+    gate.stage, gate.escalated = index, False
+    stage, panel = policy.stages[index], gate.panel
+    # A role may be large, so its members are counted only where their number matters.
+    present = 0 if stage.mode == "any" and not panel.fallbacks else len(eligibility.free_seats(gate, policy, directory))
+    by_mode = {"any": 1, "majority": present // 2 + 1, "all": present}[stage.mode]
+    panel.needed = max(panel.needed, stage.min_approvals or by_mode)
+    gate.escalated = gate.overdue_stage == index
+    return present < panel.needed and bool(panel.fallbacks)
+
+
+def _begin_stage(turn: Turn, gate: Gate, index: int) -> None:
+    policy = turn.graph.policies[gate.node_id]
+    short_handed = count_stage(gate, policy, turn.people, index)
+    gate.rungs = [rung for rung in gate.rungs if rung.stage is None]
+    _add_rungs(turn, gate, policy.stages[index].reminders, policy.stages[index].deadline_seconds, index)
+    if short_handed:
+        escalate(turn, gate, POLICY)
+    live_steps.keep_gate(turn, gate)
+
+
+def _add_rungs(turn: Turn, gate: Gate, reminders: list[Reminder], deadline: float | None, stage: int | None) -> None:
+    calendar = turn.graph.workflow.calendar
+
+    def after(seconds: float) -> float:
+        return calendar.add(turn.now, seconds) if calendar else turn.now + seconds
+
+    gate.rungs += [Rung(after(reminder.after_seconds), reminder.action, stage) for reminder in reminders]
+    if deadline is not None:
+        gate.rungs.append(Rung(after(deadline), "deadline", stage))
+    gate.rungs.sort(key=lambda rung: (rung.at, rung.action == "deadline"))
+
+
+def next_stage(turn: Turn, gate: Gate) -> bool:
+    """Begins the stage after the current one, if there is one."""
+    later = [index for index in gate.stages if index > gate.stage]
+    if later:
+        if gate.number < turn.first_new_step:  # Otherwise the alert of its opening tells of this stage.
+            turn.notices.append(Notice("stage_opened", None, gate))
+        _begin_stage(turn, gate, later[0])
+    return bool(later)
+
+
+def escalate(turn: Turn, gate: Gate, by: Actor) -> None:
+    gate.escalated = True
+    turn.announce("gate_escalated", gate, by, stage=gate.stage)
+
+
+def approve(turn: Turn, gate: Gate, outcome: str, by: Actor) -> None:
+    _close(turn, gate, outcome, gate.held, by, approved=True)
+
+
+def reject(turn: Turn, gate: Gate, outcome: str, input: JsonObject, by: Actor) -> None:
+    _close(turn, gate, outcome, input, by, approved=False)
+
+
+def updates(policy: Policy, gate: Gate, outcome: str, input: JsonObject, *, approved: bool) -> JsonObject:
+    """What closing the gate writes to the state."""
+    record = {"approved": approved, "input": input}
+    if policy.declares_outcomes:
+        record["outcome"] = outcome
+    if gate.subject:
+        record["subject"] = gate.subject
+    return input | {record_key(gate.node_id): record}
+
+
+def _close(turn: Turn, gate: Gate, outcome: str, input: JsonObject, by: Actor, *, approved: bool) -> None:
+    node_id = gate.node_id
+    policy = turn.graph.policies[node_id]
+    written = updates(policy, gate, outcome, input, approved=approved)
+    step = live_steps.end_gate(turn, gate, "success" if approved else "failed")
+    step.outcome, step.output = outcome, written[record_key(node_id)]
+    turn.announce("gate_resolved", gate, by, approved=approved, outcome=outcome)
+    if not approved:
+        step.error = f"{'Timed out' if by is TIMEOUT else 'Rejected'} at {policy.kind} gate '{node_id}'"
+        if not turn.graph.has_edge(node_id, outcome):
+            _fail_at(turn, step, edges.DeadEnd("timed_out" if by is TIMEOUT else "rejected", step.error))
+            return
+    try:
+        route = edges.choose(turn, node_id, outcome, unmarked_too=approved)
+    except edges.DeadEnd as dead_end:
+        _fail_at(turn, step, dead_end)
+        return
+    turn.write_state(written)
+    exit = edges.follow(turn, gate, route, deciding=True)
+    if exit:
+        exit.bound = {key: step.output.get(key) for key in turn.graph.bound_outputs.get(node_id, ())}
+        exit.signed = sorted(gate.values) if approved else []
+
+
+def _fail_at(turn: Turn, step: Step, dead_end: edges.DeadEnd) -> None:
+    step.status, step.error = "failed", str(dead_end)
+    turn.run.interrupted_gates.add(step.node_id)
+    live_steps.fail_run(turn, step.node_id, dead_end.code, str(dead_end))

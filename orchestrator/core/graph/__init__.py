@@ -1,0 +1,1 @@
+"""The rules of edges, joins, loops and work nodes."""

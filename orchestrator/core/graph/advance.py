@@ -1,0 +1,94 @@
+"""Advancing the graph: whatever a command made ready is started, and then the run's status is settled."""
+
+from orchestrator.core import live_steps
+from orchestrator.core.gates import edits, transitions
+from orchestrator.core.graph import edges, work
+from orchestrator.core.run import POLICY, Activation, Join, Step, Work
+from orchestrator.core.turn import Turn
+from orchestrator.definition.model.gates import GateConfig
+from orchestrator.definition.model.nodes import ConditionConfig, DelayConfig, WorkConfig
+from orchestrator_client import limits, values
+from orchestrator_client.errors import EvaluationError
+from orchestrator_client.language import expressions
+
+
+def advance(turn: Turn) -> None:
+    """Ends every command."""
+    drain(turn)
+    run = turn.run
+    run.updated_at = turn.now
+    if run.ended:
+        return
+    if run.replaced_by and run.open_gates:
+        live_steps.cancel_run(turn, POLICY, replaced_by=run.replaced_by)
+    elif run.live_work:
+        run.status = "running" if turn.under_way or run.status == "running" else "pending"
+    elif run.open_gates:
+        if run.status != "paused" or any(event.kind == "gate_opened" for event in turn.events):
+            turn.emit("run_paused")
+        run.status = "paused"
+    else:
+        run.status, run.finished_at = "success", turn.now
+        turn.announce("run_succeeded")
+
+
+def drain(turn: Turn) -> None:
+    """Once the run has ended nothing new starts; a resume works out again what is ready."""
+    while (turn.ready or turn.changed_keys) and not turn.run.ended:
+        if turn.changed_keys:
+            edits.follow_state(turn)
+        else:
+            _visit(turn, *turn.ready.popleft())
+
+
+def _visit(turn: Turn, node_id: str, join: Join) -> None:
+    activation = turn.activate(node_id, join.trail)
+    if not edges.may_run(turn.graph, node_id, join):
+        turn.steps.append(Step(activation.number, node_id, "skipped", finished_at=turn.now))
+        edges.skip(turn, activation)
+        return
+    if turn.looped_nodes:
+        turn.state.load(keys := turn.graph.reads(node_id))
+        read = [turn.state.get(key) for key in keys]
+        turn.looped_nodes += values.size(read) // limits.LOOPED_BYTES_PER_NODE
+    try:
+        match turn.graph.nodes[node_id].config:
+            case WorkConfig():
+                work.enqueue(turn, activation)
+            case GateConfig():
+                transitions.reach(turn, activation)
+            case DelayConfig(seconds=seconds):
+                delay = Work(activation.number, node_id, join.trail, "delay", started_at=turn.now)
+                delay.due_at = turn.now + seconds
+                live_steps.add_work(turn, delay)
+                turn.under_way = True
+            case ConditionConfig(expression=expression):
+                outcome = _branch(turn, node_id, expression)
+                _pass_through(turn, activation, edges.choose(turn, node_id, outcome), outcome)
+            case _:
+                _pass_through(turn, activation, [None], None)
+    except EvaluationError as error:
+        live_steps.fail_control(turn, activation, "step_failed", str(error))
+    except edges.DeadEnd as dead_end:
+        live_steps.fail_control(turn, activation, dead_end.code, str(dead_end))
+
+
+def _pass_through(turn: Turn, activation: Activation, route: edges.Route, outcome: str | None) -> None:
+    step = Step(activation.number, activation.node_id, "success", started_at=turn.now, finished_at=turn.now)
+    step.outcome = outcome
+    turn.steps.append(step)
+    turn.emit("step_succeeded", activation, **({} if outcome is None else {"outcome": outcome}))
+    edges.follow(turn, activation, route)
+
+
+def _branch(turn: Turn, node_id: str, expression: str) -> str:
+    turn.state.load(turn.graph.reads(node_id))
+    value = expressions.parse(expression).evaluate(turn.state)
+    outcomes = turn.graph.branches[node_id]
+    if outcomes <= {"true", "false"}:
+        return "true" if value else "false"
+    text = values.as_text(int(value) if isinstance(value, float) and value.is_integer() else value)
+    for outcome in (text, "default"):
+        if outcome in outcomes:
+            return outcome
+    raise EvaluationError(f"No edge has the outcome {text[:80]!r}, and none is marked `default`")

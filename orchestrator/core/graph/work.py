@@ -1,0 +1,167 @@
+"""Work nodes: enqueued, claimed, finished, retried and recovered."""
+
+import zlib
+
+from orchestrator.core import live_steps
+from orchestrator.core.graph import edges
+from orchestrator.core.run import Activation, Step, Work
+from orchestrator.core.turn import Turn
+from orchestrator.definition.model.nodes import CeleryTaskConfig
+from orchestrator_client.errors import EvaluationError
+from orchestrator_client.language import templates
+from orchestrator_client.values import Json, JsonObject
+
+FAILED = "failed"
+# More doublings than this overflow a float, and are past any backoff that can be configured.
+_MOST_DOUBLINGS = 64
+
+
+def enqueue(turn: Turn, activation: Activation) -> None:
+    node_id = activation.node_id
+    template = turn.graph.work_config(node_id).template
+    turn.state.load(turn.graph.reads(node_id))
+    try:
+        inserts = templates.resolve(template, turn.state) | turn.builtins(node_id)
+        templates.fill(template, inserts)  # Finds out now whether it is too large.
+    except EvaluationError as error:
+        turn.steps.append(Step(activation.number, node_id, "failed", error=str(error), finished_at=turn.now))
+        _go_on_after_failure(turn, activation, str(error))
+    else:
+        live_steps.add_work(
+            turn, Work(activation.number, node_id, activation.trail, inserts=inserts, queued_at=turn.now)
+        )
+
+
+def claim(turn: Turn, number: int, holder: str) -> Work | None:
+    """Begins an attempt. None means that the message is stale or a copy, and there is nothing to do."""
+    work = turn.records.work.get(number)
+    if work is None or work.phase != "ready":
+        return None
+    config = turn.graph.work_config(work.node_id)
+    work.phase = "sent" if isinstance(config, CeleryTaskConfig) else "leased"
+    work.attempts += 1
+    work.holder = holder
+    work.started_at = work.started_at or turn.now
+    work.due_at = turn.now + config.timeout_seconds if config.timeout_seconds else None
+    turn.records.work[number] = work
+    turn.under_way = True
+    return work
+
+
+def current(turn: Turn, number: int, attempt: int) -> Work | None:
+    """The fence: only the attempt that is executing may speak for its step."""
+    work = turn.records.work.get(number)
+    return work if work and work.executing and work.attempts == attempt else None
+
+
+def succeed(turn: Turn, work: Work, output: Json) -> str | None:
+    """Records an attempt's output. If the state cannot take it, the step fails instead, with the error returned."""
+    try:
+        updates = state_updates(turn, work.node_id, output)
+    except EvaluationError as error:
+        fail(turn, work, str(error), permanent=True)
+        return str(error)
+    live_steps.end_work(turn, work, "success", output)
+    turn.emit("step_succeeded", work, attempts=work.attempts)
+    go_on_after_success(turn, work, output, updates)
+    return None
+
+
+def fail(turn: Turn, work: Work, error: str, *, permanent: bool = False) -> None:
+    retry = turn.graph.work_config(work.node_id).retry
+    work.failures += 1
+    if permanent or work.failures >= retry.max_attempts:
+        live_steps.end_work(turn, work, "failed", error=error)
+        _go_on_after_failure(turn, work, error)
+        return
+    if turn.run.ended:
+        _leave_unfinished(turn, work, error)
+        return
+    backoff = retry.backoff_seconds * 2 ** min(work.failures - 1, _MOST_DOUBLINGS)
+    work.phase, work.holder, work.error = "backoff", None, error
+    work.due_at = turn.now + min(backoff, retry.max_backoff_seconds) * _jitter(turn, work)
+    turn.records.work[work.number] = work
+    turn.emit("step_retried", work, attempts=work.attempts, error=error, cause="failure")
+
+
+def recover(turn: Turn, work: Work) -> None:
+    """The attempt came to nothing, which spends no retry, since the tool did not fail."""
+    # A `celery_task` holds no lease, and is given up only when it is certain not to have been sent.
+    cause = "The broker was not available to take its task" if work.phase == "sent" else "Its worker was lost"
+    limit = turn.graph.work_config(work.node_id).max_recoveries
+    if work.recoveries >= limit:
+        fail(turn, work, f"{cause}, after {work.recoveries} of {limit} recoveries", permanent=True)
+        return
+    if turn.run.ended:
+        _leave_unfinished(turn, work, cause)
+        return
+    work.recoveries += 1
+    _queue_again(turn, work)
+    turn.emit("step_retried", work, attempts=work.attempts, error=cause, cause="recovery")
+
+
+def fire(turn: Turn, work: Work) -> None:
+    """Applies the timer of a delay, a backoff or an attempt."""
+    if work.phase == "delay":
+        live_steps.end_work(turn, work, "success")
+        turn.emit("step_succeeded", work)
+        edges.follow(turn, work, [None])
+    elif work.phase == "backoff":
+        _queue_again(turn, work)
+    else:
+        fail(turn, work, f"Timed out after {turn.graph.work_config(work.node_id).timeout_seconds:g} seconds")
+
+
+def state_updates(turn: Turn, node_id: str, output: Json) -> JsonObject:
+    """Where in the state an output goes. Raises EvaluationError if it may not."""
+    key = turn.graph.work_config(node_id).output_key
+    updates: JsonObject
+    if key is not None:
+        updates = {key: output}
+    elif isinstance(output, dict):
+        updates = output
+    else:
+        updates = {} if output is None else {node_id: output}
+    if forged := turn.graph.record_keys.intersection(updates):
+        raise EvaluationError(f"The output has the key '{min(forged)}', which only that gate may write")
+    turn.check_room(updates)
+    return updates
+
+
+def go_on_after_success(turn: Turn, activation: Activation, output: Json, updates: JsonObject) -> None:
+    turn.write_state(updates)
+    exit = edges.follow(turn, activation, [None])
+    if exit and isinstance(output, dict):
+        exit.bound = {key: output.get(key) for key in turn.graph.bound_outputs.get(activation.node_id, ())}
+
+
+def _go_on_after_failure(turn: Turn, activation: Activation, error: str) -> None:
+    node_id = activation.node_id
+    turn.emit("step_failed", activation, error=error)
+    if not turn.graph.has_edge(node_id, FAILED):
+        live_steps.fail_run(turn, node_id, "step_failed", f"Step '{node_id}' failed: {error}")
+        return
+    try:
+        route = edges.choose(turn, node_id, FAILED)
+    except edges.DeadEnd as dead_end:
+        live_steps.fail_run(turn, node_id, dead_end.code, f"{dead_end}. Its last error: {error}")
+        return
+    turn.write_state({"error": {"node_id": node_id, "message": error}})
+    edges.follow(turn, activation, route, deciding=True)
+
+
+def _leave_unfinished(turn: Turn, work: Work, error: str) -> None:
+    """A failed run tries nothing again. The step has attempts left, so it takes no edge, and a resume starts it."""
+    live_steps.end_work(turn, work, "failed", error=error)
+    turn.emit("step_failed", work, error=error)
+    turn.run.failed_nodes.add(work.node_id)
+
+
+def _queue_again(turn: Turn, work: Work) -> None:
+    work.phase, work.holder, work.due_at, work.queued_at = "ready", None, None, turn.now
+    turn.records.work[work.number] = work
+
+
+def _jitter(turn: Turn, work: Work) -> float:
+    """From 0.75 to 1. A hash spreads retries as well as chance does, and keeps the core pure."""
+    return 1 - zlib.crc32(f"{turn.activation_id(work)}/{work.attempts}".encode()) / 2**34

@@ -1,0 +1,129 @@
+"""Live activations: keeping count of them, showing them as steps, and ending them from outside."""
+
+from collections.abc import Container
+from dataclasses import replace
+from typing import Literal
+
+from orchestrator.core.gates.records import Gate
+from orchestrator.core.run import Activation, Actor, ErrorCode, Step, StepStatus, Work
+from orchestrator.core.turn import Turn
+from orchestrator.definition.model.graph import Graph
+from orchestrator.definition.model.nodes import DelayConfig
+from orchestrator_client.language import templates
+from orchestrator_client.values import Json
+
+_STATUS_BY_PHASE: dict[str, StepStatus] = {
+    "ready": "queued",
+    "backoff": "queued",
+    "leased": "running",
+    "sent": "running",
+    "delay": "waiting",
+}
+
+
+def work_step(graph: Graph, work: Work) -> Step:
+    config = graph.nodes[work.node_id].config
+    if isinstance(config, DelayConfig):
+        shown = {"seconds": config.seconds}
+    else:
+        shown = templates.fill(graph.work_config(work.node_id).template, work.inserts)
+    status = _STATUS_BY_PHASE[work.phase]
+    return Step(work.number, work.node_id, status, shown, None, work.error, work.attempts, work.started_at)
+
+
+def gate_step(gate: Gate) -> Step:
+    step = Step(gate.number, gate.node_id, "waiting", {"prompt": gate.prompt}, started_at=gate.opened_at)
+    step.subject, step.unresolved = gate.subject, gate.unresolved
+    return step
+
+
+def add_work(turn: Turn, work: Work) -> None:
+    turn.run.live_work += 1
+    turn.records.work[work.number] = work
+
+
+def end_work(turn: Turn, work: Work, status: StepStatus, output: Json = None, error: str | None = None) -> None:
+    turn.run.live_work -= 1
+    turn.records.work.discard(work.number)
+    step = work_step(turn.graph, work)
+    step.status, step.output, step.error, step.finished_at = status, output, error, turn.now
+    turn.steps.append(step)
+
+
+def keep_gate(turn: Turn, gate: Gate) -> None:
+    """Stores an open gate's changes."""
+    turn.records.gates[gate.number] = gate
+    if gate.due_at is not None:
+        turn.run.gates_due_at = min(gate.due_at, turn.run.gates_due_at or gate.due_at)
+
+
+def end_gate(turn: Turn, gate: Gate, status: StepStatus) -> Step:
+    turn.run.open_gates -= 1
+    turn.records.gates.discard(gate.number)
+    if not turn.run.open_gates:
+        turn.run.gates_due_at = None
+    turn.steps.append(replace(gate_step(gate), status=status, finished_at=turn.now))
+    return turn.steps[-1]
+
+
+def open_gates(turn: Turn) -> list[Gate]:
+    return turn.records.gates.where() if turn.run.open_gates else []
+
+
+def all_work(turn: Turn) -> list[Work]:
+    return turn.records.work.where() if turn.run.live_work else []
+
+
+def withdraw(turn: Turn, gate: Gate, status: Literal["superseded", "cancelled"], why: str) -> None:
+    """Closes a gate that nobody has decided. Its votes lapse."""
+    end_gate(turn, gate, status)
+    lapse_votes(turn, gate)
+    turn.announce("gate_withdrawn", gate, why=why)
+
+
+def lapse_votes(turn: Turn, gate: Gate) -> None:
+    for vote in gate.votes:
+        turn.records.decisions[vote.receipt] = replace(turn.records.decisions[vote.receipt], lapsed=True)
+
+
+def supersede(turn: Turn, node_ids: Container[str]) -> None:
+    for work in all_work(turn):
+        if work.node_id in node_ids:
+            end_work(turn, work, "superseded")
+    for gate in open_gates(turn):
+        if gate.node_id in node_ids:
+            withdraw(turn, gate, "superseded", "a loop went back past it")
+
+
+def fail_run(turn: Turn, node_id: str, code: ErrorCode, error: str) -> None:
+    """Steps that are executing stay, to record their results. A later failure leaves the first error standing."""
+    run = turn.run
+    run.failed_nodes.add(node_id)
+    if run.ended:
+        return
+    for work in all_work(turn):
+        if not work.executing:
+            end_work(turn, work, "cancelled", error=work.error)
+    for gate in open_gates(turn):
+        run.interrupted_gates.add(gate.node_id)
+        withdraw(turn, gate, "cancelled", "the run failed")
+    run.status, run.finished_at, run.error, run.error_code = "failed", turn.now, error, code
+    turn.announce("run_failed", error=error, error_code=code)
+
+
+def cancel_run(turn: Turn, by: Actor, **data: Json) -> None:
+    for work in all_work(turn):
+        end_work(turn, work, "cancelled")
+    for gate in open_gates(turn):
+        withdraw(turn, gate, "cancelled", "the run was cancelled")
+    turn.run.status, turn.run.finished_at = "cancelled", turn.now
+    turn.announce("run_cancelled", None, by, **data)
+
+
+def fail_control(turn: Turn, activation: Activation, code: ErrorCode, error: str) -> None:
+    """Fails a control node that could not be settled, and with it the run."""
+    node_id = activation.node_id
+    turn.steps.append(Step(activation.number, node_id, "failed", error=error, finished_at=turn.now))
+    if node_id not in turn.graph.policies:
+        turn.emit("step_failed", activation, error=error)
+    fail_run(turn, node_id, code, f"Step '{node_id}' failed: {error}")

@@ -1,0 +1,79 @@
+"""Users as the rules see them, and what their roles let them do."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+Kind = Literal["human", "agent", "service"]
+Capability = Literal["view", "run", "approve_gates", "audit", "manage", "relay", "report"]
+
+ROLES: dict[str, frozenset[Capability]] = {
+    "viewer": frozenset({"view"}),
+    "approver": frozenset({"view", "approve_gates"}),
+    "operator": frozenset({"view", "run"}),
+    "auditor": frozenset({"view", "audit"}),
+    "admin": frozenset({"view", "run", "approve_gates", "audit", "manage"}),
+    "bridge": frozenset({"view", "relay"}),
+    "adapter": frozenset({"view", "report"}),
+}
+# What somebody has for a run whose gate has asked them.
+ASKED: frozenset[Capability] = frozenset({"view", "approve_gates"})
+
+
+def user_tag(identity: str) -> str:
+    """A tag is how a gate names people: by role, or by a name, email or alias in any letter case."""
+    return f"user:{identity.strip().casefold()}"
+
+
+def role_tag(role: str) -> str:
+    return f"role:{role}"
+
+
+# Whom a gate that names nobody asks.
+ANY_APPROVER = [role_tag(role) for role, capabilities in ROLES.items() if "approve_gates" in capabilities]
+
+
+@dataclass(frozen=True)
+class User:
+    name: str
+    roles: tuple[str, ...] = ()
+    kind: Kind = "human"
+    email: str | None = None
+    aliases: tuple[str, ...] = ()
+    disabled: bool = False
+    # False for a name that a bridge relayed and that is no user's.
+    known: bool = True
+
+    @property
+    def identities(self) -> list[str]:
+        return [self.name, *([self.email] if self.email else []), *self.aliases]
+
+    @property
+    def tags(self) -> frozenset[str]:
+        return frozenset([*map(user_tag, self.identities), *map(role_tag, self.roles)])
+
+    @property
+    def capabilities(self) -> frozenset[Capability]:
+        return frozenset(capability for role in self.roles for capability in ROLES.get(role, ()))
+
+    @property
+    def decides(self) -> bool:
+        """Whether a gate can ask and count this person at all."""
+        return not self.disabled and set(self.roles) != {"viewer"}
+
+
+class Directory(Protocol):
+    """The users, as they are at the moment of a command."""
+
+    def members(self, tags: Collection[str]) -> list[User]:
+        """Everybody who has one of the tags, by name."""
+
+    def delegators(self, delegate: User) -> list[User]:
+        """Those for whom this person stands in now."""
+
+    def delegates(self, delegators: Iterable[User]) -> list[User]:
+        """Those who stand in for one of these people now."""
+
+
+def find(directory: Directory, identity: str) -> User | None:
+    return next(iter(directory.members([user_tag(identity)])), None)

@@ -1,0 +1,1 @@
+"""The faults and warnings that saving a workflow reports."""

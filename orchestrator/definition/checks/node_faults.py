@@ -1,0 +1,73 @@
+"""Faults in the workflow's own fields and in each node's config."""
+
+import time
+from collections.abc import Iterator
+
+from orchestrator.definition.checks import gate_faults, text_faults
+from orchestrator.definition.checks.faults import Fault, quoted
+from orchestrator.definition.checks.partial_document import Outline
+from orchestrator.definition.model.gates import GateConfig
+from orchestrator.definition.model.graph import record_key
+from orchestrator.definition.model.nodes import (
+    DEFAULT_QUEUE,
+    AgentConfig,
+    CeleryTaskConfig,
+    ConditionConfig,
+    Node,
+    ToolConfig,
+    WorkConfig,
+)
+
+_RESERVED_QUEUES = ("orchestrator.triggers", "orchestrator.beat")
+# Each schema has an allowance of its own, but a document can hold thousands of them.
+PROCESSOR_SECONDS = 30
+
+
+def faults(outline: Outline) -> Iterator[Fault]:
+    head = outline.head
+    records = {record_key(node.id) for node in outline.nodes.values() if isinstance(node.config, GateConfig)}
+    for key in head.defaults:
+        if key in records:
+            yield Fault(("defaults", key), f"{_gates_own(key)}; remove it")
+    yield from text_faults.of_schema(("input_schema",), head.input_schema)
+    yield from text_faults.of_template(
+        ("replace_waiting",), head.replace_waiting, no_secrets="its value is stored", built_in=()
+    )
+    deadline = time.thread_time() + PROCESSOR_SECONDS
+    for index, node in outline.nodes.items():
+        if time.thread_time() > deadline:
+            cause = f"checking them takes longer than the limit of {PROCESSOR_SECONDS} seconds"
+            yield Fault(("nodes",), f"{cause}; use fewer or smaller schemas")
+            return
+        if isinstance(node.config, WorkConfig):
+            if node.config.output_key in records:
+                yield Fault(
+                    ("nodes", index, "config", "output_key"), f"{_gates_own(node.config.output_key)}; rename it"
+                )
+            elif node.config.output_key is None and node.id in records:
+                yield Fault(("nodes", index, "id"), f"{_gates_own(node.id)}; rename the node, or give an output_key")
+        for location, message in _config(node, outline):
+            yield Fault(("nodes", index, "config", *location), message)
+
+
+def _gates_own(key: str) -> str:
+    return f"the state key {quoted(key)} is written by its gate alone"
+
+
+def _config(node: Node, outline: Outline) -> Iterator[Fault]:
+    match config := node.config:
+        case GateConfig():
+            yield from gate_faults.faults(config, outline.head.calendar)
+        case ConditionConfig():
+            yield from text_faults.of_expression(("expression",), config.expression)
+        case ToolConfig():
+            yield from text_faults.of_template(("params",), config.params, no_secrets=None)
+        case AgentConfig():
+            yield from text_faults.of_template((), config.template, no_secrets=None)
+            yield from text_faults.of_schema(("output_schema",), config.output_schema)
+        case CeleryTaskConfig():
+            yield from text_faults.of_template((), config.template, no_secrets="it would travel on the broker")
+            if config.queue == DEFAULT_QUEUE:
+                yield Fault(("queue",), f"{quoted(config.queue)} is ours; name a queue that your own workers consume")
+    if isinstance(config, WorkConfig) and config.queue in _RESERVED_QUEUES:
+        yield Fault(("queue",), f"{quoted(config.queue)} is reserved, and runs no nodes; choose another")

@@ -1,0 +1,93 @@
+"""What is legal but risky, and so comes back from saving as warnings."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+
+from orchestrator.definition.checks import bypassed_gates
+from orchestrator.definition.checks.faults import Fault, Location, quoted
+from orchestrator.definition.checks.gate_faults import levels
+from orchestrator.definition.model.graph import Graph
+from orchestrator.definition.model.node_order import Order, union
+from orchestrator.definition.model.policy import Policy
+from orchestrator.definition.schemas import user_schemas
+from orchestrator_client import durations
+
+
+def warnings(graph: Graph) -> Iterator[Fault]:
+    if not graph.policies:
+        return
+    order = Order(graph.outputs)
+    for gate_id, node_id in bypassed_gates.bypassed(graph, order):
+        yield Fault(
+            ("nodes", graph.position[gate_id]),
+            f"a condition can skip the gate {quoted(gate_id)}, and {quoted(node_id)} would then still run through a "
+            "parallel branch; if it must not, join the branches in a merge with `require: all`",
+        )
+    yield from _inputs(graph, order)
+    for gate_id, policy in graph.policies.items():
+        for location, message in _ladder(policy):
+            yield Fault(("nodes", graph.position[gate_id], "config", *location), message)
+
+
+class _Readers:
+    """Which gates read each state key for one purpose."""
+
+    def __init__(self, graph: Graph, order: Order, keys_of: Callable[[Policy], frozenset[str]]) -> None:
+        keys = {gate_id: keys_of(policy) - graph.record_keys for gate_id, policy in graph.policies.items()}
+        self._gates = [(gate_id, read) for gate_id, read in keys.items() if read]
+        self._behind = order.behind({gate_id: 1 << place for place, (gate_id, _) in enumerate(self._gates)})
+        places = defaultdict(list)
+        for place, (_, read) in enumerate(self._gates):
+            for key in read:
+                places[key].append(place)
+        self._reading = lru_cache(1024)(lambda key: union(1 << place for place in places.get(key, ())))
+
+    def later(self, gate_id: str, keys: frozenset[str] | None) -> tuple[str, str] | None:
+        """A gate behind this one that reads one of the keys, or any if None, and the key that it reads."""
+        found = self._behind[gate_id]
+        if found and keys is not None:
+            found &= union(map(self._reading, keys))
+        if not found:
+            return None
+        reader, read = self._gates[(found & -found).bit_length() - 1]
+        return quoted(reader), quoted(min(read if keys is None else read & keys))
+
+
+def _inputs(graph: Graph, order: Order) -> Iterator[Fault]:
+    """Where one gate's reviewers have a say in a later gate's policy."""
+    directory = _Readers(graph, order, lambda policy: policy.people_keys)
+    stages = _Readers(graph, order, lambda policy: policy.when_keys)
+    for gate_id, policy in graph.policies.items():
+        where: Location = ("nodes", graph.position[gate_id], "config")
+        reviewers = f"reviewers at {quoted(gate_id)} can set"
+        if not policy.external and policy.config.form is None and (found := stages.later(gate_id, None)):
+            cause = f"{reviewers} any key, such as {found[1]}, which a `when` of the later gate {found[0]} reads"
+            yield Fault(where, f"{cause}; give it a `form` that declares what they may set")
+        for field in ("form", "rejection_form"):
+            if (form := getattr(policy.config, field)) is None:
+                continue
+            keys = user_schemas.declared_keys(form)
+            if found := directory.later(gate_id, keys):
+                yield Fault(
+                    (*where, field), f"{reviewers} {found[1]}, which says who may sign the later gate {found[0]}"
+                )
+            if found := stages.later(gate_id, keys):
+                yield Fault(
+                    (*where, field), f"{reviewers} {found[1]}, which a `when` of the later gate {found[0]} reads"
+                )
+
+
+def _ladder(policy: Policy) -> Iterator[Fault]:
+    config = policy.config
+    inherited = any(stage.deadline_seconds is not None and not stage.on_timeout for stage in config.stages or ())
+    for location, level in () if policy.external else levels(config):
+        deadline = level.deadline_seconds
+        if deadline is None:
+            if level.on_timeout in ("auto_approve", "auto_reject") and (location or not inherited):
+                yield Fault((*location, "on_timeout"), "has no effect without deadline_seconds beside it")
+        elif (level.on_timeout or config.on_timeout) == "auto_reject":
+            for index, reminder in enumerate(level.reminders):
+                if reminder.after_seconds > deadline:
+                    cause = f"never fires, since the deadline rejects after {durations.in_words(deadline)}"
+                    yield Fault((*location, "reminders", index), cause)

@@ -1,0 +1,1 @@
+"""A workflow in plain words or as a diagram."""

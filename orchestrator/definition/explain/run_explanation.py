@@ -1,0 +1,156 @@
+"""Says in plain words who would have to sign a run, in which order, and what happens when nobody answers."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from orchestrator.definition.explain.forecast import CERTAIN, Forecast, Foreseen, Turn, Undecided
+from orchestrator.definition.explain.gate_wording import describe_gate, listed, stage_name
+from orchestrator.definition.model.gates import Approver, Stage
+from orchestrator.definition.model.graph import Graph
+from orchestrator.definition.model.policy import Policy
+from orchestrator.definition.schemas import user_schemas
+from orchestrator_client import values
+from orchestrator_client.errors import EvaluationError, InvalidRequest
+from orchestrator_client.language import expressions
+from orchestrator_client.values import JsonObject
+
+_MOST_NAMED = 8
+
+
+def explain(graph: Graph, input: JsonObject) -> str:
+    """Raises InvalidRequest for input that could not start a run."""
+    _check_input(graph, input)
+    forecast = Forecast(graph, input)
+    gates: list[str] = []
+    unreached: list[str] = []
+    latest: dict[str, list[str]] = {}
+    for node_id in forecast.walk():
+        taken = [edge.source for edge in graph.inputs[node_id] if forecast.routes_along(edge)]
+        before = list(dict.fromkeys(gate_id for source in taken for gate_id in latest[source]))[: _MOST_NAMED + 1]
+        latest[node_id] = [node_id] if node_id in graph.policies else before
+        if node_id in graph.policies and forecast.routes[node_id]:
+            lines = [*_arrival(forecast, node_id, before), *_Gate(forecast.state).lines(graph, node_id)]
+            gates.append(_paragraph(f"{len(gates) + 1}. {_title(graph, node_id)}", lines))
+        elif node_id in graph.policies:
+            unreached.append(_title(graph, node_id))
+
+    paragraphs = [graph.workflow.name]
+    if remarks := [f"{_title(graph, node_id)}: {remark}" for node_id, remark in forecast.remarks.items()]:
+        paragraphs.append(_paragraph("Conditions", remarks))
+    paragraphs += gates or ["Nobody has to sign: with this input the run meets no gate."]
+    if unreached:
+        paragraphs.append(f"Not reached with this input: {listed(unreached)}.")
+    if gates and (calendar := graph.workflow.calendar):
+        hours = f"{listed(calendar.hours)} on {', '.join(calendar.days)} ({calendar.time_zone})"
+        paragraphs.append(
+            f"Times count only business hours: {hours}{', except holidays' if calendar.holidays else ''}."
+        )
+    if forecast.state.open_writers and graph.policies:
+        paragraphs.append("This supposes that no step or reviewer replaces a value of the input or the defaults.")
+    return "\n\n".join(paragraphs)
+
+
+def _check_input(graph: Graph, run_input: JsonObject) -> None:
+    if not isinstance(run_input, dict):
+        raise InvalidRequest('The input must be a JSON object, such as {"amount": 50}')
+    if reserved := graph.record_keys.intersection(run_input):
+        raise InvalidRequest(f"The input cannot set '{min(reserved)}', which its gate alone writes")
+    schema = graph.workflow.input_schema
+    if schema is not None and (violations := user_schemas.violations(schema, run_input)):
+        raise InvalidRequest(f"The input does not fit the workflow's input_schema: {'; '.join(violations)}")
+
+
+def _paragraph(heading: str, lines: list[str]) -> str:
+    return "\n   ".join([heading, *lines])
+
+
+def _title(graph: Graph, node_id: str) -> str:
+    return f"{graph.label(node_id)} ('{node_id}')" if graph.nodes[node_id].label else f"'{node_id}'"
+
+
+def _arrival(forecast: Forecast, gate_id: str, before: list[str]) -> Iterator[str]:
+    if (routes := forecast.routes[gate_id]) != CERTAIN:
+        ways = sorted(" and ".join(map(_turn, route)) for route in routes)
+        yield f"Asked only if {', or if '.join(ways)}."
+    if before:
+        names = [f"'{each}'" for each in before[:_MOST_NAMED]] + (["others"] if before[_MOST_NAMED:] else [])
+        yield f"It comes after {listed(names)}."
+    else:
+        yield "It waits for no other gate."
+
+
+def _turn(turn: Turn) -> str:
+    if turn.outcome is None:
+        return f"the outcomes of earlier steps lead to '{turn.node_id}'"
+    return f"'{turn.node_id}' gives '{turn.outcome}'"
+
+
+def _destination(graph: Graph, gate_id: str, outcome: str) -> str | None:
+    if loop := graph.loops.get((gate_id, outcome)):
+        times = "once" if loop.max_loops == 1 else f"{loop.max_loops} times"
+        return f"goes back to '{loop.target}', {times} at most"
+    targets = [f"'{edge.target}'" for edge in graph.outputs[gate_id] if edge.outcome == outcome]
+    return f"goes on to {listed(targets)}" if targets else None
+
+
+def _refusals(graph: Graph, gate_id: str, policy: Policy) -> Iterator[str]:
+    for outcome in policy.rejecting_outcomes:
+        destination = _destination(graph, gate_id, outcome)
+        if destination or not policy.external or outcome == "failed":
+            yield f"On '{outcome}', the run {destination or 'fails'}."
+    if "auto_reject" in policy.timeouts:
+        destination = _destination(graph, gate_id, "timed_out") or _destination(graph, gate_id, "rejected")
+        yield f"When a deadline rejects it, the run {destination or 'fails'}."
+
+
+class _Gate:
+    """One gate's policy, with what the state settles filled in, and notes on what it does not."""
+
+    def __init__(self, state: Foreseen) -> None:
+        self._state = state
+        self._notes: list[str] = []
+
+    def lines(self, graph: Graph, gate_id: str) -> list[str]:
+        policy = graph.policies[gate_id]
+        config = policy.config
+        try:
+            stages = [settled for each in enumerate(config.stages or ()) if (settled := self._stage(*each))]
+            if config.stages and not stages:
+                return [*self._notes, "No stage applies, so the gate approves itself."]
+            settled_fields = {
+                "stages": stages or None,
+                "approvers": config.approvers and self._approvers(config.approvers),
+                "fallback_approvers": self._approvers(config.fallback_approvers),
+                "exclude": [name for template in config.exclude for name in self._names(template)],
+            }
+        except EvaluationError as error:
+            return [f"The run would fail here. {error}."]
+        policy = replace(policy, config=config.model_copy(update=settled_fields))
+        return [*dict.fromkeys(self._notes), *describe_gate(policy), *_refusals(graph, gate_id, policy)]
+
+    def _stage(self, place: int, stage: Stage) -> Stage | None:
+        name, when = stage_name(stage, place), None
+        try:
+            if stage.when and not expressions.parse(stage.when).evaluate(self._state):
+                self._notes.append(f"'{name}' is skipped, since `{expressions.excerpt(stage.when)}` is false.")
+                return None
+        except Undecided as cause:
+            self._notes.append(f"Whether '{name}' applies is not known yet, since {cause}.")
+            when = stage.when
+        directory = {field: self._approvers(getattr(stage, field)) for field in ("approvers", "fallback_approvers")}
+        return stage.model_copy(update={"name": name, "when": when, **directory})
+
+    def _approvers(self, approvers: list[Approver]) -> list[Approver]:
+        named = [(each, name) for each in approvers for name in self._names(each.value)]
+        if approvers and not named:
+            # With no approvers at all, the policy would read as open to anyone.
+            return [Approver(type="user", value="nobody (the list is empty)")]
+        return [approver.model_copy(update={"value": name}) for approver, name in named]
+
+    def _names(self, template: str) -> list[str]:
+        try:
+            filled = self._state.fill(template)
+        except Undecided as cause:
+            self._notes.append(f"{template} is not known yet, since {cause}.")
+            return [template]
+        return [values.as_text(name) for name in (filled if isinstance(filled, list) else [filled])]

@@ -1,0 +1,1 @@
+"""The models of a workflow document, and the graph compiled from them."""

@@ -1,0 +1,96 @@
+"""The config of gates."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, StrictBool
+
+from orchestrator.definition.model.base import Count, Id, Model, Name, Outcome
+from orchestrator_client.durations import Seconds
+from orchestrator_client.values import JsonObject
+
+Mode = Literal["any", "all", "majority"]
+OnTimeout = Literal["auto_approve", "auto_reject", "escalate"]
+Outcomes = Annotated[list[Outcome], Field(min_length=1)]
+
+
+class Approver(Model):
+    type: Literal["role", "user"]
+    value: Name
+    """A role, or a user's name, email or alias. May be a template that gives text or a list."""
+
+
+class Reminder(Model):
+    after_seconds: Seconds
+    action: Literal["remind", "escalate"]
+
+
+class Stage(Model):
+    name: Name | None = None
+    approvers: list[Approver]
+    mode: Mode = "any"
+    min_approvals: Count | None = None
+    when: str | None = None
+    """An expression. The stage is skipped if it is false when the gate opens."""
+    fallback_approvers: list[Approver] = []
+    reminders: list[Reminder] = []
+    deadline_seconds: Seconds | None = None
+    on_timeout: OnTimeout | None = None
+
+
+class NodeOutput(Model):
+    node_id: Id
+    output_id: Name
+
+
+class FromNodeOutput(Model):
+    from_node_output: NodeOutput
+
+
+class FromState(Model):
+    from_state: Name
+
+
+class GateConfig(Model):
+    """What both kinds of gate take."""
+
+    prompt: str
+    """What is asked. A template."""
+    gate_id: Name | None = None
+    """Its name in the control protocol. Default: the node's id."""
+    subject_type: Name | None = None
+    subject_binding: dict[str, str | FromNodeOutput | FromState] | None = None
+    allow_waive: StrictBool | None = None
+    deadline_seconds: Seconds | None = None
+
+    @property
+    def subject_kind(self) -> str | None:
+        """The `type` of the gate's subject, if it has one."""
+        bound = (self.subject_binding or {}).get("type")
+        return self.subject_type or (bound if isinstance(bound, str) else None)
+
+
+class ExternalGateConfig(GateConfig):
+    pass
+
+
+class HumanGateConfig(GateConfig):
+    show: list[Name] = []
+    """State keys put in front of the reviewer."""
+    form: JsonObject | None = None
+    """JSON Schema for the input of each approval."""
+    rejection_form: JsonObject | None = None
+    approvers: list[Approver] | None = None
+    mode: Mode | None = None
+    min_approvals: Count | None = None
+    stages: list[Stage] | None = None
+    fallback_approvers: list[Approver] = []
+    reminders: list[Reminder] = []
+    on_timeout: OnTimeout = "escalate"
+    allow_self_approval: StrictBool = True
+    allow_delegation: StrictBool = True
+    exclude: list[str] = []
+    """People who cannot approve: templates that each give a name, email or alias, or a list of them."""
+    distinct_approvers: StrictBool = False
+    human_only: StrictBool | None = None
+    allowed_outcomes: Outcomes | None = None
+    rejection_outcomes: Outcomes | None = None

@@ -1,0 +1,119 @@
+"""A workflow compiled for running: its edges by node, and what each node reads."""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property, lru_cache
+
+from orchestrator.definition.model.gates import FromNodeOutput, GateConfig
+from orchestrator.definition.model.nodes import ConditionConfig, MergeConfig, WorkConfig
+from orchestrator.definition.model.policy import Policy
+from orchestrator.definition.model.workflow import Edge, Workflow
+from orchestrator_client.language import expressions, templates
+
+# Each answer can be as large as the graph, so only so many are kept.
+_REMEMBERED_ANSWERS = 128
+
+
+def record_key(gate_id: str) -> str:
+    """The state key that this gate alone writes."""
+    return f"approval_{gate_id}"
+
+
+class Graph:
+    """`inputs` and `outputs` hold forward edges; `loops` holds the others, by source and outcome."""
+
+    def __init__(self, workflow: Workflow) -> None:
+        self.workflow = workflow
+        self.nodes = {node.id: node for node in workflow.nodes}
+        self.inputs: dict[str, list[Edge]] = {node_id: [] for node_id in self.nodes}
+        self.outputs: dict[str, list[Edge]] = {node_id: [] for node_id in self.nodes}
+        self.loops: dict[tuple[str, str | None], Edge] = {}
+        for edge in workflow.edges:
+            if edge.max_loops is None:
+                self.outputs[edge.source].append(edge)
+                self.inputs[edge.target].append(edge)
+            else:
+                self.loops[edge.source, edge.outcome] = edge
+        self.roots = [node_id for node_id, edges in self.inputs.items() if not edges]
+        self.policies = {n.id: Policy.of(n.config) for n in workflow.nodes if isinstance(n.config, GateConfig)}
+        self.record_keys = frozenset(map(record_key, self.policies))
+        self.reads: Callable[[str], frozenset[str]] = lru_cache(None)(self._reads)
+        self.onward: Callable[[str], frozenset[str]] = lru_cache(_REMEMBERED_ANSWERS)(self._onward)
+        self.material_keys: Callable[[str], frozenset[str]] = lru_cache(_REMEMBERED_ANSWERS)(self._material_keys)
+
+    def label(self, node_id: str) -> str:
+        return self.nodes[node_id].label or node_id
+
+    def work_config(self, node_id: str) -> WorkConfig:
+        config = self.nodes[node_id].config
+        assert isinstance(config, WorkConfig)
+        return config
+
+    def needs_all(self, node_id: str) -> bool:
+        config = self.nodes[node_id].config
+        return isinstance(config, MergeConfig) and config.require == "all"
+
+    def has_edge(self, node_id: str, outcome: str) -> bool:
+        return (node_id, outcome) in self.loops or any(edge.outcome == outcome for edge in self.outputs[node_id])
+
+    def is_approving(self, edge: Edge) -> bool:
+        """Whether the edge is a gate's yes, or a work node's success."""
+        if policy := self.policies.get(edge.source):
+            return edge.outcome is None or edge.outcome in policy.approving_outcomes
+        return edge.outcome is None
+
+    def reachable(self, starts: Iterable[str]) -> frozenset[str]:
+        """Those nodes and all that lie behind them."""
+        found = set(starts)
+        unvisited = list(found)
+        while unvisited:
+            for edge in self.outputs[unvisited.pop()]:
+                if edge.target not in found:
+                    found.add(edge.target)
+                    unvisited.append(edge.target)
+        return frozenset(found)
+
+    @cached_property
+    def position(self) -> dict[str, int]:
+        """Each node's place in the document, which breaks ties wherever order shows."""
+        return {node_id: index for index, node_id in enumerate(self.nodes)}
+
+    @cached_property
+    def branches(self) -> dict[str, set[str]]:
+        """The outcomes among which each condition's value chooses."""
+        found: dict[str, set[str]] = {n.id: set() for n in self.workflow.nodes if isinstance(n.config, ConditionConfig)}
+        looping = {source for source, _ in self.loops}
+        for edge in self.workflow.edges:
+            if edge.source in found and edge.outcome and not (edge.outcome == "exhausted" and edge.source in looping):
+                found[edge.source].add(edge.outcome)
+        return found
+
+    @cached_property
+    def keys_read(self) -> frozenset[str]:
+        """Every state key that some node reads."""
+        return frozenset(key for node_id in self.nodes for key in self.reads(node_id))
+
+    @cached_property
+    def bound_outputs(self) -> dict[str, set[str]]:
+        """The keys of each node's output that a subject is bound to."""
+        bound: dict[str, set[str]] = {}
+        for policy in self.policies.values():
+            for source in (policy.config.subject_binding or {}).values():
+                if isinstance(source, FromNodeOutput):
+                    bound.setdefault(source.from_node_output.node_id, set()).add(source.from_node_output.output_id)
+        return bound
+
+    def _reads(self, node_id: str) -> frozenset[str]:
+        config = self.nodes[node_id].config
+        if isinstance(config, WorkConfig):
+            return templates.state_keys(config.template)
+        if isinstance(config, ConditionConfig):
+            return expressions.parse(config.expression).names
+        return self.policies[node_id].state_keys if node_id in self.policies else frozenset()
+
+    def _onward(self, node_id: str) -> frozenset[str]:
+        return self.reachable([node_id])
+
+    def _material_keys(self, gate_id: str) -> frozenset[str]:
+        """The keys that a gate reads, or a node behind its approving edges does."""
+        released = self.reachable(edge.target for edge in self.outputs[gate_id] if self.is_approving(edge))
+        return self.reads(gate_id).union(*map(self.reads, released)) - {record_key(gate_id)}

@@ -1,0 +1,1 @@
+"""Reading JSON and YAML files, with the line of each value."""

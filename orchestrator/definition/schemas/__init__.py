@@ -1,0 +1,1 @@
+"""JSON Schemas that users write for forms and inputs."""

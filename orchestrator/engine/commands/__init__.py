@@ -1,0 +1,1 @@
+"""Commands that change runs and workflows."""

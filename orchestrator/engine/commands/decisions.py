@@ -1,0 +1,136 @@
+"""Commands at gates: decide, report, comment and reassign."""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import TypeVar
+
+from orchestrator.core.gates import decisions, idempotency, ladder, reassignment
+from orchestrator.core.gates.decisions import Decided, Voter
+from orchestrator.core.gates.records import Decision
+from orchestrator.core.run import Actor, Run, activation_id
+from orchestrator.core.turn import Turn
+from orchestrator.core.users import User, find, user_tag
+from orchestrator.engine.commands.runs import named_actor
+from orchestrator.engine.engine import Command, Engine
+from orchestrator.engine.identity import access
+from orchestrator.engine.identity.access import Caller
+from orchestrator.store import listings
+from orchestrator.store.users import StoredDirectory
+from orchestrator_client.errors import Forbidden, GateClosed, InvalidRequest, NotEligible, NotFound
+
+Result = TypeVar("Result")
+
+
+def decide(
+    engine: Engine, caller: Caller, run_id: str, decision: Decision, actor: str | None = None
+) -> tuple[Decided, Run]:
+    """`actor` is the person in whose name the decision is recorded, if the surface takes one."""
+    access.check_storable(actor, *vars(decision).values())
+    voter = _voter(engine, caller, run_id, decision, actor)
+    seen: list[int] = []
+
+    def command(turn: Turn) -> Decided:
+        return decisions.decide(turn, voter, decision, seen[0])
+
+    return _after_timers(engine, run_id, command, seen)
+
+
+def report(engine: Engine, caller: Caller, decision: Decision) -> list[str]:
+    """Applies a machine's verdict wherever an external gate with that id has pinned that subject. Returns the runs."""
+    caller.require("report")
+    access.check_storable(*vars(decision).values())
+    with engine.database.connect() as connection:
+        waiting = listings.gates_awaiting_report(connection, decision.gate_id or "", decision.subject or {})
+    reached: dict[str, None] = {}
+    for run_id, number in waiting:
+        with suppress(GateClosed, NotFound):  # It closed meanwhile, or is hidden from the caller.
+            decide(engine, caller, run_id, replace(decision, activation_id=activation_id(run_id, number)))
+            reached[run_id] = None
+    return list(reached)
+
+
+def comment(
+    engine: Engine, caller: Caller, run_id: str, text: str, *, activation: str | None = None, node_id: str | None = None
+) -> None:
+    """Reviewers ask, and whoever runs workflows may answer."""
+    access.check_storable(text, activation, node_id)
+    access.require_on_run(engine, caller, run_id, "approve_gates", "run")
+    if not text.strip():
+        raise InvalidRequest("A comment needs text")
+
+    def command(turn: Turn) -> None:
+        reassignment.comment(turn, idempotency.open_gate(turn, activation, node_id), text, caller.actor)
+
+    _after_timers(engine, run_id, command, [])
+
+
+def reassign(
+    engine: Engine,
+    caller: Caller,
+    run_id: str,
+    *,
+    leaver: str,
+    heir: str,
+    reason: str,
+    activation: str | None = None,
+    node_id: str | None = None,
+) -> None:
+    access.check_storable(leaver, heir, reason, activation, node_id)
+    access.require_on_run(engine, caller, run_id, "manage")
+    if not reason.strip():
+        raise InvalidRequest("Reassigning needs a reason")
+
+    def command(turn: Turn) -> None:
+        reassignment.reassign(
+            turn, idempotency.open_gate(turn, activation, node_id), leaver, heir, reason, caller.actor
+        )
+
+    _after_timers(engine, run_id, command, [])
+
+
+def _after_timers(engine: Engine, run_id: str, command: Command[Result], seen: list[int]) -> tuple[Result, Run]:
+    """Timers that are due commit first and by themselves, so that they stand even if the command is refused.
+
+    `seen` collects the run's last step number from before they fired.
+    """
+
+    def timers_or_command(turn: Turn) -> list[Result]:
+        seen.append(turn.run.last_step)
+        return [] if ladder.fire_due(turn) else [command(turn)]
+
+    while True:
+        results, stored = engine.change(run_id, timers_or_command)
+        if results:
+            return results[0], stored.records.run
+
+
+def _voter(engine: Engine, caller: Caller, run_id: str, decision: Decision, actor: str | None) -> Voter:
+    if decision.operation == "report":
+        access.require_on_run(engine, caller, run_id, "report")
+        by = named_actor(caller, decision.source or "") if caller.trusted else caller.actor
+        return Voter(caller.person, by)
+    own_name = actor is None or user_tag(actor) in caller.person.tags
+    if decision.operation == "waive":
+        access.require_on_run(engine, caller, run_id, "manage")
+        if not (own_name or caller.trusted):
+            raise Forbidden(f"A gate is waived in one's own name only; give '{caller.person.name}' as the actor")
+    elif actor is None:
+        access.require_on_run(engine, caller, run_id, "approve_gates")
+    elif own_name:
+        access.require_on_run(engine, caller, run_id, "approve_gates", "relay")
+    else:
+        access.require_on_run(engine, caller, run_id, "relay")
+    if actor is None:
+        return Voter(caller.person, caller.actor)
+    by = named_actor(caller, actor)
+    return Voter(caller.person, by) if own_name else _relayed(engine, caller, run_id, by)
+
+
+def _relayed(engine: Engine, caller: Caller, run_id: str, by: Actor) -> Voter:
+    now = engine.now()
+    with engine.database.connect() as connection:
+        user = find(StoredDirectory(connection, now), by.name)
+        blind = user and "view" not in access.capabilities_on(connection, now, user, run_id)
+        if blind and listings.revisions(connection, [run_id]):
+            raise NotEligible(f"'{by.name}' may not see this run, and so cannot decide it")
+    return Voter(user or User(by.name, known=False), by, None if caller.trusted else caller.person)

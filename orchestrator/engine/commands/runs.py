@@ -1,0 +1,110 @@
+"""Commands on runs: start, cancel, resume and repair."""
+
+from dataclasses import dataclass
+
+from sqlalchemy.exc import IntegrityError
+
+from orchestrator.core import lifecycle
+from orchestrator.core.lifecycle import Repair
+from orchestrator.core.run import Actor, Run
+from orchestrator.engine.commands import workflows
+from orchestrator.engine.engine import Engine
+from orchestrator.engine.identity import access
+from orchestrator.engine.identity.access import Caller
+from orchestrator.store import starts
+from orchestrator.store.runs import StoredRun
+from orchestrator_client import limits, values
+from orchestrator_client.errors import Conflict, InvalidRequest, NotFound
+from orchestrator_client.values import JsonObject
+
+# An email address is at most this long.
+_LONGEST_REQUESTER = 254
+
+
+@dataclass(frozen=True)
+class Started:
+    run_id: str
+    # False if the idempotency key had started the run before.
+    created: bool
+
+
+def start(
+    engine: Engine,
+    caller: Caller,
+    workflow_id: str,
+    input: JsonObject,
+    *,
+    requested_by: str | None = None,
+    idempotency_key: str | None = None,
+    reply_to: str | None = None,
+) -> Started:
+    access.check_storable(input, requested_by, idempotency_key, reply_to)
+    for name, text in [("requested_by", requested_by), ("The idempotency key", idempotency_key)]:
+        if text and len(text) > _LONGEST_REQUESTER:
+            raise InvalidRequest(f"{name} is longer than the limit of {_LONGEST_REQUESTER} characters")
+    now = engine.now()
+    with engine.database.connect() as connection:
+        workflow = workflows.visible(connection, caller, workflow_id)
+        caller.require("run")
+        graph = engine.graph(connection, workflow.id, workflow.version)
+    if earlier := _started_before(engine, workflow_id, idempotency_key, input):
+        return earlier
+    run = Run(engine.new_id(now), workflow.id, workflow.version, now)
+    run.started_by = None if caller.trusted else caller.person.name
+    run.requested_by = (requested_by or "").strip() or None
+    run.idempotency_key, run.reply_to = idempotency_key, reply_to
+    try:
+        _store(engine, run, input, caller.actor, lifecycle.replacement_key(graph, input))
+    except IntegrityError:
+        if winner := _started_before(engine, workflow_id, idempotency_key, input):
+            return winner
+        raise
+    return Started(run.id, created=True)
+
+
+def cancel(engine: Engine, caller: Caller, run_id: str, reason: str | None = None, actor: str | None = None) -> Run:
+    """`actor` is somebody in whose name the caller says that it acts."""
+    access.check_storable(reason, actor)
+    access.require_on_run(engine, caller, run_id, "run")
+    by = caller.actor if actor is None else named_actor(caller, actor)
+    return engine.change(run_id, lambda turn: lifecycle.cancel(turn, by, reason))[1].records.run
+
+
+def resume(engine: Engine, caller: Caller, run_id: str) -> None:
+    access.require_on_run(engine, caller, run_id, "run")
+    engine.change(run_id, lambda turn: lifecycle.resume(turn, caller.actor))
+
+
+def repair(engine: Engine, caller: Caller, run_id: str, fix: Repair) -> None:
+    access.check_storable(fix.reason, fix.state, fix.node_id, fix.output)
+    access.require_on_run(engine, caller, run_id, "manage")
+    if not fix.reason.strip():
+        raise InvalidRequest("A repair needs a reason")
+    engine.change(run_id, lambda turn: lifecycle.repair(turn, fix, caller.actor))
+
+
+def named_actor(caller: Caller, name: str) -> Actor:
+    if not name.strip() or len(name) > limits.NAME_CHARACTERS or name.strip().casefold().startswith("system:"):
+        raise InvalidRequest(f"The actor must be a name of 1 to {limits.NAME_CHARACTERS} characters, and not `system:`")
+    return Actor(name, caller.credential)
+
+
+def _started_before(engine: Engine, workflow_id: str, key: str | None, input: JsonObject) -> Started | None:
+    if not key:
+        return None
+    with engine.database.connect() as connection:
+        found = starts.find(connection, workflow_id, key)
+    if found and not values.same(found[1], input):
+        raise Conflict(f"This idempotency key started run {found[0]} with other input; use a new key for a new run")
+    return Started(found[0], created=False) if found else None
+
+
+def _store(engine: Engine, run: Run, input: JsonObject, by: Actor, replacement_key: str | None) -> None:
+    with engine.unit(run.created_at, locked=replacement_key is not None) as unit:
+        unit.apply(StoredRun(run), lambda turn: lifecycle.start(turn, input, by), starts.row(run, input))
+        if replacement_key and (earlier := starts.succeed(unit.connection, run.workflow_id, replacement_key, run.id)):
+            try:
+                replaced = unit.load(earlier)
+            except NotFound:
+                return  # Retention has just removed it.
+            unit.apply(replaced, lambda turn: lifecycle.replace(turn, run.id))

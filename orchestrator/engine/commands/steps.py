@@ -1,0 +1,141 @@
+"""A worker's commands: claim a step, and say how its attempt ended."""
+
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass
+
+from orchestrator.core.gates import ladder
+from orchestrator.core.graph import work as rules
+from orchestrator.core.graph.advance import drain
+from orchestrator.core.run import Work, activation_id, split_activation_id
+from orchestrator.core.turn import Turn
+from orchestrator.definition.model.nodes import CeleryTaskConfig, WorkConfig
+from orchestrator.engine.engine import Engine
+from orchestrator.store import gauges
+from orchestrator.store.runs import StoredRun
+from orchestrator_client.errors import NotFound
+from orchestrator_client.values import Json, JsonObject
+
+
+@dataclass
+class Attempt:
+    """One execution of a step. Its number is the fence that its outcome must pass."""
+
+    run_id: str
+    number: int
+    attempt: int
+    # The run as the claim left it, which usually spares the outcome a read.
+    known: StoredRun | None
+
+    @property
+    def activation_id(self) -> str:
+        return activation_id(self.run_id, self.number)
+
+
+@dataclass
+class Claim(Attempt):
+    workflow_id: str
+    node_id: str
+    config: WorkConfig
+    inserts: JsonObject
+
+
+@dataclass(frozen=True)
+class Outcome:
+    output: Json = None
+    error: str | None = None
+    permanent: bool = False
+
+
+@dataclass(frozen=True)
+class Handoff:
+    """A worker's offer to run a successor itself, if it is on one of its queues and needs no longer."""
+
+    holder: str
+    queues: Collection[str]
+    timeout_seconds: float | None
+
+    def suits(self, config: object) -> bool:
+        if not isinstance(config, WorkConfig) or isinstance(config, CeleryTaskConfig):
+            return False
+        return config.queue in self.queues and config.timeout_seconds == self.timeout_seconds
+
+
+@dataclass(frozen=True)
+class Finished:
+    # False if the attempt had been timed out, recovered, superseded or cancelled, so that nobody wanted its outcome.
+    recorded: bool
+    error: str | None = None
+    successor: Claim | None = None
+
+
+def claim(engine: Engine, activation: str, holder: str) -> Claim | None:
+    run_id, number = split_activation_id(activation)
+    try:
+        claimed, stored = engine.change(run_id, lambda turn: _claim(turn, number, holder), number=number)
+    except NotFound:
+        return None
+    if claimed:
+        claimed.known = stored
+    return claimed
+
+
+def finish(engine: Engine, attempt: Attempt, outcome: Outcome, handoff: Handoff | None = None) -> Finished:
+    """Safe to repeat."""
+
+    def command(turn: Turn) -> Finished:
+        ladder.fire_due(turn)  # This output may open a gate anew, which must not spare it a deadline that has passed.
+        work = rules.current(turn, attempt.number, attempt.attempt)
+        if work is None:
+            return Finished(recorded=False)
+        if outcome.error is not None:
+            rules.fail(turn, work, outcome.error, permanent=outcome.permanent)
+            return Finished(recorded=True, error=outcome.error)
+        error = rules.succeed(turn, work, outcome.output)
+        return Finished(True, error, _claim_successor(turn, handoff) if handoff and not error else None)
+
+    known, attempt.known = attempt.known, None  # A try that fails leaves it half changed.
+    try:
+        finished, stored = engine.change(attempt.run_id, command, number=attempt.number, known=known)
+    except NotFound:
+        return Finished(recorded=False)
+    if finished.successor:
+        finished.successor.known = stored
+    return finished
+
+
+def recover(engine: Engine, run_id: str, lost: Work) -> bool:
+    """Gives up on an attempt whose worker is gone. Returns whether it was still the current one."""
+
+    def command(turn: Turn) -> bool:
+        work = rules.current(turn, lost.number, lost.attempts)
+        if work:
+            rules.recover(turn, work)
+        return work is not None
+
+    with suppress(NotFound):
+        if engine.change(run_id, command, number=lost.number)[0]:
+            if lost.phase != "sent":  # A task that the broker did not take has lost no worker.
+                with engine.database.connect() as connection:
+                    gauges.increase(connection, gauges.RECOVERIES)
+            return True
+    return False
+
+
+def _claim(turn: Turn, number: int, holder: str) -> Claim | None:
+    work = rules.claim(turn, number, holder)
+    if work is None:
+        return None
+    config = turn.graph.work_config(work.node_id)
+    return Claim(turn.run.id, number, work.attempts, None, turn.run.workflow_id, work.node_id, config, work.inserts)
+
+
+def _claim_successor(turn: Turn, handoff: Handoff) -> Claim | None:
+    drain(turn)
+    if turn.run.replaced_by:
+        return None  # It may be about to be cancelled.
+    for number in range(turn.first_new_step, turn.run.last_step + 1):
+        work = turn.records.work.peek(number)
+        if work and handoff.suits(turn.graph.nodes[work.node_id].config):
+            return _claim(turn, number, handoff.holder)
+    return None

@@ -1,0 +1,97 @@
+"""Saving and reading workflows."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from sqlalchemy import Connection
+
+from orchestrator.core.users import ANY_APPROVER, Directory, role_tag, user_tag
+from orchestrator.definition import document as documents
+from orchestrator.definition.model.graph import Graph
+from orchestrator.engine.engine import Engine
+from orchestrator.engine.identity import access
+from orchestrator.engine.identity.access import Caller
+from orchestrator.engine.queries import paging
+from orchestrator.store import workflows
+from orchestrator.store.users import StoredDirectory
+from orchestrator_client import limits, models
+from orchestrator_client.errors import NotFound
+from orchestrator_client.language import templates
+from orchestrator_client.values import Json
+
+_MOST_STAFFING_WARNINGS = 20
+
+
+def save(engine: Engine, caller: Caller, document: Json) -> models.SavedWorkflow:
+    caller.require("manage")
+    checked = documents.check(document)
+    workflow, now = checked.workflow, engine.now()
+    assert workflow.id is not None
+    with engine.database.transaction() as connection:
+        version, created = workflows.save(connection, workflow, document, caller.person.name, now)
+        if created:
+            engine.audit(connection, now, "workflow_saved", caller.actor, workflow_id=workflow.id, version=version)
+    with engine.database.connect() as connection:
+        warnings = checked.warnings + staffing_warnings(checked.graph, StoredDirectory(connection, now))
+    named = {"name": workflow.name, "description": workflow.description}
+    return models.SavedWorkflow(id=workflow.id, version=version, warnings=warnings, created=created, **named)
+
+
+def get(engine: Engine, caller: Caller, workflow_id: str, version: int | None = None) -> models.Workflow:
+    with engine.database.connect() as connection:
+        newest = visible(connection, caller, workflow_id)
+        caller.require("view")
+        version = newest.version if version is None else version
+        document = workflows.document(connection, workflow_id, version) if 0 < version <= newest.version else None
+    if document is None:
+        raise NotFound(f"Workflow '{workflow_id}' has no version {version}; its newest is {newest.version}")
+    named = {"name": document["name"], "description": document.get("description")}
+    return models.Workflow(id=workflow_id, version=version, definition=document, **named)
+
+
+def listed(
+    engine: Engine, caller: Caller, limit: int = limits.DEFAULT_PAGE_SIZE, cursor: str | None = None
+) -> models.Page[models.WorkflowSummary]:
+    caller.require("view")
+    after = paging.start(limit, cursor, str)
+    with engine.database.connect() as connection:
+        found = workflows.page(connection, access.hidden_workflows(connection, caller), after or "", limit + 1)
+    return paging.page(
+        found,
+        limit,
+        lambda each: each.id,
+        lambda each: models.WorkflowSummary.model_validate(each, from_attributes=True),
+    )
+
+
+def visible(connection: Connection, caller: Caller, workflow_id: str) -> workflows.Newest:
+    access.check_storable(workflow_id)
+    newest = workflows.newest(connection, workflow_id)
+    if newest is None or not (caller.trusted or access.admitted(caller.person, newest.visible_to)):
+        raise NotFound(
+            f"There is no workflow '{workflow_id[:80]}'. `orchestrator workflow list` shows those there are."
+        )
+    return newest
+
+
+def staffing_warnings(graph: Graph, directory: Directory) -> list[str]:
+    """Stages that today's users cannot satisfy."""
+    return list(islice(_understaffed(graph, directory), _MOST_STAFFING_WARNINGS))
+
+
+def _understaffed(graph: Graph, directory: Directory) -> Iterator[str]:
+    for node_id, policy in graph.policies.items():
+        for index, stage in enumerate(policy.stages):
+            where = f"Gate '{node_id}'" + (f", stage {stage.name or index}" if policy.config.stages else "")
+            fixed = [each for each in stage.approvers if not any(templates.paths(each.value))]
+            groups = {(role_tag if each.type == "role" else user_tag)(each.value): each for each in fixed}
+            able: set[str] = set()
+            for tag in groups if stage.approvers else ANY_APPROVER:
+                members = [
+                    p for p in directory.members([tag]) if p.decides and (p.kind == "human" or not policy.human_only)
+                ]
+                able.update(user.name for user in members)
+                if not members and tag in groups:
+                    yield f"{where}: the {groups[tag].type} '{groups[tag].value}' is nobody who can sign today"
+            if len(fixed) == len(stage.approvers) and len(able) < (stage.min_approvals or 0):
+                yield f"{where}: it needs {stage.min_approvals} approvals, but only {len(able)} can sign today"

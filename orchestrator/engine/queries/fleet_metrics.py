@@ -1,0 +1,13 @@
+"""The numbers behind `/metrics` and `doctor`. They name no workflow, since one may be hidden from the caller."""
+
+from orchestrator.engine.engine import Engine
+from orchestrator.engine.identity.access import Caller
+from orchestrator.store import metrics
+from orchestrator.store.metrics import Vitals
+
+
+def read(engine: Engine, caller: Caller) -> Vitals:
+    caller.require("view")
+    now = engine.now()
+    with engine.database.snapshot() as connection:
+        return metrics.read(connection, now)

@@ -1,0 +1,98 @@
+"""One run, or one workflow, with all that its page shows, from a single snapshot."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import islice
+
+from orchestrator.core.run import Run
+from orchestrator.definition.checks import risks
+from orchestrator.definition.checks.faults import MOST_WARNINGS
+from orchestrator.definition.model.graph import Graph
+from orchestrator.definition.model.nodes import WorkConfig
+from orchestrator.engine import views
+from orchestrator.engine.commands import workflows
+from orchestrator.engine.engine import Engine
+from orchestrator.engine.identity import access
+from orchestrator.engine.identity.access import Caller
+from orchestrator.engine.queries import reviews, run_queries
+from orchestrator.store import audit_trail
+from orchestrator.store import workflows as stored_workflows
+from orchestrator.store.users import StoredDirectory
+from orchestrator_client import models
+
+_MOST_EVENTS = 60
+_MOST_GATES = 10
+
+
+@dataclass(frozen=True)
+class RunPortrait:
+    run: models.Run
+    revision: int
+    graph: Graph
+    # The edges that it has taken, by source and outcome.
+    taken: set[tuple[str, str | None]]
+    # The first few of its open gates.
+    reviews: list[reviews.Review]
+    # Its last events, oldest first.
+    events: list[models.Event]
+    failed_work: list[str]
+    # The vote that failed the run, if one did.
+    rejection: models.Event | None
+
+
+@dataclass(frozen=True)
+class WorkflowPortrait:
+    workflow: models.Workflow
+    graph: Graph
+    # Each version, when it was saved and by whom, newest first.
+    versions: list[tuple[int, datetime, str]]
+    warnings: list[str]
+
+    @property
+    def is_newest(self) -> bool:
+        return self.workflow.version == self.versions[0][0]
+
+
+def of_run(
+    engine: Engine, caller: Caller, run_id: str, *, first_gate: str | None = None, before_event: int | None = None
+) -> RunPortrait:
+    access.require_on_run(engine, caller, run_id, "view")
+    now = engine.now()
+    with run_queries.reading(engine, run_id) as read:
+        graph, contents, run = read.graph, read.contents, read.contents.run
+        gates = sorted(contents.gates.values(), key=lambda gate: gate.node_id != first_gate)[:_MOST_GATES]
+        last = run.last_event if before_event is None else max(0, min(before_event - 1, run.last_event))
+        count = min(last, _MOST_EVENTS)
+        events = [views.event(run_id, e) for e in audit_trail.events_of(read.connection, run_id, last - count, count)]
+        return RunPortrait(
+            run=read.view(),
+            revision=run.revision,
+            graph=graph,
+            taken={(node_id, outcome) for node_id, exit in contents.exits.items() for outcome in exit.took or ()},
+            reviews=reviews.of_gates(read.connection, now, caller, [(graph, run, gate) for gate in gates]),
+            events=events,
+            failed_work=sorted(each for each in run.failed_nodes if isinstance(graph.nodes[each].config, WorkConfig)),
+            rejection=_rejection(run, events) if last == run.last_event else None,
+        )
+
+
+def _rejection(run: Run, events: list[models.Event]) -> models.Event | None:
+    if run.status != "failed" or run.error_code != "rejected":
+        return None
+    # An earlier round's vote is not why the run failed.
+    latest = next((e for e in reversed(events) if e.node_id in run.failed_nodes and e.kind != "gate_resolved"), None)
+    return latest if latest and latest.kind == "gate_voted" else None
+
+
+def of_workflow(engine: Engine, caller: Caller, workflow_id: str, version: int | None = None) -> WorkflowPortrait:
+    workflow, now = workflows.get(engine, caller, workflow_id, version), engine.now()
+    with engine.database.connect() as connection:
+        graph = engine.graph(connection, workflow.id, workflow.version)
+        versions = stored_workflows.versions(connection, workflow.id)
+        understaffed = workflows.staffing_warnings(graph, StoredDirectory(connection, now))
+    return WorkflowPortrait(
+        workflow,
+        graph,
+        [(each.version, views.moment(each.created_at), each.created_by) for each in versions],
+        [*map(str, islice(risks.warnings(graph), MOST_WARNINGS)), *understaffed],
+    )

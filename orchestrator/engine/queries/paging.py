@@ -1,0 +1,48 @@
+"""Pages and their cursors. A cursor is the place of the last item shown, so a list that changes skips nothing."""
+
+import base64
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Annotated, Any, TypeVar
+
+from pydantic import Field, TypeAdapter
+
+from orchestrator_client import limits, values
+from orchestrator_client.errors import InvalidRequest
+from orchestrator_client.models import Page
+
+Found = TypeVar("Found")
+Shown = TypeVar("Shown")
+
+# What an integer column holds.
+Number = Annotated[int, Field(ge=0, lt=2**31)]
+Place = tuple[float, str, Number]
+
+
+def start(limit: int, cursor: str | None, kind: Any) -> Any:
+    """Checks the request, and returns the place that the cursor stands for, if there is one."""
+    if not 1 <= limit <= limits.PAGE_SIZE:
+        raise InvalidRequest(f"limit must be from 1 to {limits.PAGE_SIZE:,}")
+    if not cursor:
+        return None
+    try:
+        return _adapter(kind).validate_python(values.parse(base64.urlsafe_b64decode(cursor + "==")))
+    except ValueError:
+        raise InvalidRequest("That cursor is not from this list; pass a page's next_cursor unchanged") from None
+
+
+def cursor_at(place: object) -> str:
+    return base64.urlsafe_b64encode(values.dumps(place).encode()).decode().rstrip("=")
+
+
+def page(
+    found: Sequence[Found], limit: int, place: Callable[[Found], object], show: Callable[[Found], Shown]
+) -> Page[Shown]:
+    """`found` has one item more than `limit` if there is a next page."""
+    next_cursor = cursor_at(place(found[limit - 1])) if len(found) > limit else None
+    return Page(items=[show(each) for each in found[:limit]], next_cursor=next_cursor)
+
+
+@cache
+def _adapter(kind: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)

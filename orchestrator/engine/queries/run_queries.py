@@ -1,0 +1,137 @@
+"""Reading runs, their events and the audit trail."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import accumulate
+
+from sqlalchemy import Connection
+
+from orchestrator.definition.model.graph import Graph
+from orchestrator.engine import views
+from orchestrator.engine.engine import Engine, no_such_run
+from orchestrator.engine.identity import access
+from orchestrator.engine.identity.access import Caller
+from orchestrator.engine.queries import paging
+from orchestrator.store import audit_trail, listings
+from orchestrator.store.listings import Contents
+from orchestrator.store.users import StoredDirectory
+from orchestrator_client import limits, models
+
+# A page of runs ends early once their states come to this much.
+_PAGE_BYTES = 32 * limits.MIB
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A run in full, and the snapshot that it was read from."""
+
+    graph: Graph
+    contents: Contents
+    people: StoredDirectory
+    connection: Connection
+
+    def view(self) -> models.Run:
+        return views.run(self.graph, self.contents, self.people)
+
+
+@contextmanager
+def reading(engine: Engine, run_id: str) -> Iterator[Reading]:
+    """Checks nobody's access."""
+    now = engine.now()
+    with engine.database.snapshot() as connection:
+        run = listings.runs_by_id(connection, [run_id]).get(run_id)
+        if run is None:
+            raise no_such_run(run_id)
+        (contents,) = listings.contents(connection, [run], with_steps=True)
+        graph = engine.graph(connection, run.workflow_id, run.version)
+        yield Reading(graph, contents, StoredDirectory(connection, now), connection)
+
+
+def run(engine: Engine, caller: Caller, run_id: str) -> models.Run:
+    access.require_on_run(engine, caller, run_id, "view")
+    return run_after_command(engine, run_id)
+
+
+def run_after_command(engine: Engine, run_id: str) -> models.Run:
+    """For the answer to a command, which has checked the caller already."""
+    with reading(engine, run_id) as read:
+        return read.view()
+
+
+def runs(
+    engine: Engine,
+    caller: Caller,
+    *,
+    status: str | None = None,
+    workflow_id: str | None = None,
+    limit: int = limits.DEFAULT_PAGE_SIZE,
+    cursor: str | None = None,
+) -> models.Page[models.RunSummary]:
+    access.check_storable(status, workflow_id)
+    before, now = paging.start(limit, cursor, str), engine.now()
+    with engine.database.snapshot() as connection:
+        scope = access.scope(connection, now, caller)
+        found = listings.page_of_runs(
+            connection, scope, status=status, workflow_id=workflow_id, before=before, limit=limit + 1
+        )
+        sizes = accumulate(each.state_bytes for each in found[:limit])
+        limit = max(1, sum(size <= _PAGE_BYTES for size in sizes))
+        contents = {each.run.id: each for each in listings.contents(connection, found[:limit], with_steps=False)}
+        directory = StoredDirectory(connection, now)
+        return paging.page(
+            found,
+            limit,
+            lambda each: each.id,
+            lambda each: views.run_summary(
+                engine.graph(connection, each.workflow_id, each.version), contents[each.id], directory
+            ),
+        )
+
+
+def events(
+    engine: Engine,
+    caller: Caller,
+    run_id: str,
+    *,
+    after: int = 0,
+    limit: int = limits.DEFAULT_PAGE_SIZE,
+    cursor: str | None = None,
+) -> models.Page[models.Event]:
+    """`after` is a sequence number, for those who follow a run."""
+    access.require_on_run(engine, caller, run_id, "view")
+    after = min(max(after, paging.start(limit, cursor, paging.Number) or 0), 2**31 - 1)
+    with engine.database.connect() as connection:
+        found = audit_trail.events_of(connection, run_id, after, limit + 1)
+        if not found and not listings.revisions(connection, [run_id]):
+            raise no_such_run(run_id)
+    return paging.page(found, limit, lambda each: each.seq, lambda each: views.event(run_id, each))
+
+
+def audit(
+    engine: Engine,
+    caller: Caller,
+    *,
+    since: float | None = None,
+    until: float | None = None,
+    limit: int = limits.DEFAULT_PAGE_SIZE,
+    cursor: str | None = None,
+) -> models.Page[models.AuditEntry]:
+    caller.require("audit")
+    after = paging.start(limit, cursor, paging.Place)
+    with engine.database.connect() as connection:
+        found = audit_trail.audit(connection, since, until, after, limit + 1)
+
+    def show(entry: audit_trail.Entry) -> models.AuditEntry:
+        event = dict(views.event(entry.run_id or "", entry.event)) | {"seq": entry.event.seq or None}
+        return models.AuditEntry(**event, run_id=entry.run_id, workflow_id=entry.workflow_id)
+
+    return paging.page(found, limit, lambda entry: entry.place, show)
+
+
+def last_event_if_ended(engine: Engine, run_id: str) -> int | None:
+    """The `seq` of a run's last event, once no more can come unless somebody resumes it."""
+    access.check_storable(run_id)
+    with engine.database.connect() as connection:
+        run = listings.runs_by_id(connection, [run_id]).get(run_id)
+    return run.last_event if run and run.ended and not run.live_work else None

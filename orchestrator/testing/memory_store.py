@@ -1,0 +1,134 @@
+"""Users and runs kept in memory, for `orchestrator.testing`. The rules are the core's; this only holds the records."""
+
+from collections.abc import Collection, Iterable
+from copy import deepcopy
+from dataclasses import dataclass, field
+from functools import partial
+
+from orchestrator.core.gates import ladder
+from orchestrator.core.graph import work
+from orchestrator.core.graph.advance import advance
+from orchestrator.core.run import Event, Run, Step, Work
+from orchestrator.core.turn import Records, Turn
+from orchestrator.core.users import ASKED, Capability, User, find
+from orchestrator.definition.model.graph import Graph
+from orchestrator.engine import views
+from orchestrator.engine.engine import Command, Result
+from orchestrator.engine.identity import access
+from orchestrator.store import rows
+from orchestrator.store.listings import Contents
+from orchestrator.testing.stubs import Stubs
+from orchestrator.tools.registry import Context
+from orchestrator.tools.step import StepError
+from orchestrator_client import models
+from orchestrator_client.errors import Conflict, NotFound
+from orchestrator_client.language import templates
+from orchestrator_client.values import JsonObject
+
+
+@dataclass
+class World:
+    """What a workflow's runs share. It is the core's `Directory`."""
+
+    graph: Graph
+    stubs: Stubs
+    now: float
+    users: dict[str, User] = field(default_factory=dict)
+    # The delegator's name, the delegate's, and when it ends.
+    delegations: list[tuple[str, str, float]] = field(default_factory=list)
+
+    def put(self, user: User) -> None:
+        for identity in user.identities:
+            if (other := find(self, identity)) and other.name != user.name:
+                raise Conflict(f"'{identity}' is already another user's name, email or alias, in some letter case")
+        self.users[user.name] = user
+
+    def user(self, identity: str) -> User:
+        if user := find(self, identity):
+            return user
+        # No refusal of the product's, or a misspelt name would pass a test that expects one.
+        raise ValueError(f"The sandbox has no user '{identity}'; call add_user() first")
+
+    def members(self, tags: Collection[str]) -> list[User]:
+        return [user for _, user in sorted(self.users.items()) if not user.tags.isdisjoint(tags)]
+
+    def delegators(self, delegate: User) -> list[User]:
+        names = {absent for absent, by, end in self.delegations if by == delegate.name and end > self.now}
+        return [self.users[name] for name in sorted(names)]
+
+    def delegates(self, delegators: Iterable[User]) -> list[User]:
+        wanted = {user.name for user in delegators}
+        names = {by for absent, by, end in self.delegations if absent in wanted and end > self.now}
+        return [self.users[name] for name in sorted(names)]
+
+
+class MemoryRun:
+    def __init__(self, world: World, run: Run, input: JsonObject) -> None:
+        self.world, self.records, self.input = world, Records(run), input
+        self.steps: dict[int, Step] = {}
+        self.events: list[Event] = []
+        self._asked: set[str] = set()
+
+    def change(self, command: Command[Result]) -> Result:
+        """A command that is refused leaves nothing behind."""
+        before = deepcopy(self.records)
+        try:
+            return self._apply(command)
+        except Exception:
+            self.records = before
+            raise
+
+    def settle(self) -> None:
+        """Does what workers and beat would do until the run has to wait."""
+        while True:
+            live = self.records.work.where()
+            if ready := next((each for each in live if each.phase == "ready"), None):
+                self._attempt(ready)
+            elif not self._apply(partial(ladder.fire_due, work_numbers=[each.number for each in live])):
+                return
+
+    def timers(self) -> list[float]:
+        live = [each.due_at for each in self.records.work.values()] + [g.due_at for g in self.records.gates.values()]
+        return [due_at for due_at in live if due_at is not None]
+
+    def require(self, user: User, *any_of: Capability) -> None:
+        """As `access.require_on_run`, which asks the database."""
+        standing_in = (tag for each in self.world.delegators(user) if each.decides for tag in each.tags)
+        granted = user.capabilities if access.admitted(user, self.world.graph.workflow.visible_to) else frozenset()
+        if user.decides and not self._asked.isdisjoint([*user.tags, *map(rows.delegated, standing_in)]):
+            granted = user.capabilities | ASKED
+        if "view" not in granted:
+            raise NotFound(f"'{user.name}' may not see this run: no role lets them, and no gate has asked them")
+        if granted.isdisjoint(any_of):
+            raise access.Caller(user).lacks(any_of[0])
+
+    def view(self) -> models.Run:
+        held = self.records
+        contents = Contents(held.run, self.input, dict(held.state), exits=dict(held.exits), steps=self.steps)
+        contents.joins = {} if held.run.ended else dict(held.joins)
+        contents.work, contents.gates = dict(sorted(held.work.items())), dict(sorted(held.gates.items()))
+        return views.run(self.world.graph, contents, self.world).model_copy(deep=True)
+
+    def _apply(self, command: Command[Result]) -> Result:
+        world = self.world
+        turn = Turn(world.graph, self.records, world, world.now)
+        result = command(turn)
+        advance(turn)
+        self.steps |= {step.number: step for step in turn.steps}
+        self.events += turn.events
+        for gate in self.records.gates.take_changes()[0].values():
+            self._asked.update(
+                row["tag"] for row in rows.asked_rows(turn.run, world.graph.policies[gate.node_id], gate)
+            )
+        return result
+
+    def _attempt(self, step: Work) -> None:
+        stub, config = self.world.stubs.of(step.node_id), self.world.graph.work_config(step.node_id)
+        self._apply(partial(work.claim, number=step.number, holder="sandbox"))
+        context = Context(self.records.run.id, step.node_id, step.attempts, step.inserts[templates.IDEMPOTENCY_KEY])
+        try:
+            output = stub.attempt(config, step.inserts, context)
+        except StepError as error:
+            self._apply(partial(work.fail, work=step, error=error.message, permanent=error.permanent))
+        else:
+            self._apply(partial(work.succeed, work=step, output=output))

@@ -1,0 +1,272 @@
+"""`orchestrator bridge`, a tick at a time with a clock that the tests move, and then as a process."""
+
+import hashlib
+import json
+
+import pytest
+
+from orchestrator.bridge.answers import STILL_SECONDS
+from orchestrator.bridge.control_client import ControlClient
+from orchestrator.bridge.questions import Bridge
+from orchestrator.errors import NotFound, SetupError, Unauthenticated
+from support.control import BINDING, commit
+from support.flows import edge, gate, put, sequence, users
+from support.processes import PROGRAM, Process
+from support.services import HttpService, Reply
+from support.waiting import wait_until
+
+YES = {"decision": "satisfy", "actor": "ann", "reason": "Très bien"}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def people(dev):
+    for name in ("ann", "bob", "cat"):
+        dev.add_user(name, "approver")
+
+
+@pytest.fixture
+def webhook():
+    with HttpService() as service:
+        yield service
+
+
+class Transport:
+    """The other side of a bridge for one run: it gets the questions and writes the answers."""
+
+    def __init__(self, dev, webhook, directory, run):
+        self.dev, self.webhook, self.directory, self.run, self.now = dev, webhook, directory, run, 0
+        self.restart()
+
+    def restart(self):
+        control = ControlClient(self.dev.socket_path)
+        self.bridge = Bridge(control, self.webhook.url, self.directory, self.run["id"], lambda: self.now)
+
+    def tick(self, seconds=1):
+        """Returns once the webhook has taken what was posted."""
+        self.now += seconds
+        self.bridge.tick()
+        wait_until(lambda: all(post.sending.done() for post in self.bridge._posts.values()))
+
+    @property
+    def questions(self):
+        return [each.json() for each in self.webhook.requests]
+
+    def path(self, question=-1, suffix=".json"):
+        return (self.directory / self.questions[question]["decision_file"]).with_suffix(suffix)
+
+    def answer(self, question=-1, **fields):
+        self.path(question).write_text(json.dumps(YES | fields))
+        self.tick()
+
+    def filed(self, folder):
+        return [json.loads(path.read_bytes()) for path in sorted(self.directory.glob(f"{folder}/*.json"))]
+
+
+@pytest.fixture
+def serve(dev, webhook, tmp_path):
+    def serve(document, input=None):
+        transport = Transport(dev, webhook, tmp_path / "answers", dev.run(document, input))
+        transport.tick()
+        return transport
+
+    return serve
+
+
+@pytest.fixture
+def rows(control):
+    return lambda transport: control.call("workflow.inspect", transport.run)["gates"]
+
+
+def test_it_asks_once_and_submits_the_pinned_subject(serve, rows):
+    review = gate(prompt="Ship {revision}?", gate_id="../ship", subject_binding=BINDING)
+    transport = serve(sequence(put("push", revision="abc"), review))
+    transport.tick()
+    transport.restart()
+    transport.tick()
+    (question,) = transport.questions
+    assert (question["gate_name"], question["gate_id"]) == ("Ship abc?", "../ship")
+    assert (question["subject"], question["outputs"]) == (commit("abc"), {"revision": "abc"})
+    more = {"subject": commit("other"), "evidence": "https://chat.example/1"}
+    transport.answer(**more)
+    digest = hashlib.sha256(json.dumps(YES | more, sort_keys=True).encode()).hexdigest()[:32]
+    (row,) = rows(transport)
+    assert (row["subject"], row["response_hash"], row["evidence_ids"]) == (
+        commit("abc"),
+        digest,
+        [f"ev_bridge_{digest}"],
+    )
+    assert row["reason"] == "Très bien\nevidence: https://chat.example/1"
+    assert transport.filed("recorded") == [YES | more]
+    transport.tick()
+    assert (transport.bridge.ending, len(transport.questions)) == ("completed", 1)
+
+
+def test_a_subject_that_is_not_pinned_is_each_answers_own(serve, rows):
+    transport = serve(sequence(gate(subject_type="commit", min_approvals=2)))
+    transport.answer(subject=commit("abc"))
+    transport.answer(0, actor="bob", subject=commit("other"))
+    assert "subject mismatch" in transport.questions[-1]["previous_decision_error"]
+    transport.answer(actor="bob", subject=commit("abc"))
+    assert [row["status"] for row in rows(transport)] == ["pending", "passed"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "cause"),
+    [
+        (YES | {"decision": "waive", "actor": "local"}, '"satisfy" or "reject"'),
+        ([YES], "An answer is an object"),
+        (YES | {"actor": "bob"}, "not an approver"),
+        (YES | {"reason": "", "evidence": "a link"}, "needs reason"),
+        (YES | {"outcome": "maybe"}, "not an outcome"),
+    ],
+)
+def test_a_refused_answer_is_kept_and_asked_again(serve, rows, answer, cause):
+    transport = serve(sequence(gate(approvers=users("ann"), allow_waive=True)))
+    for _ in range(2):
+        transport.path().write_text(json.dumps(answer))
+        transport.tick()
+    assert [cause in each.get("previous_decision_error", "") for each in transport.questions] == [False, True, True]
+    assert (transport.filed("refused"), rows(transport)) == ([answer] * 2, [])
+    assert cause in next(transport.directory.glob("refused/*.txt")).read_text()
+    transport.answer(input={"note": "Fine"})
+    assert transport.dev.wait(transport.run["id"], "success")["output"]["note"] == "Fine"
+
+
+def test_a_half_written_file_is_waited_out_however_long_it_takes(serve, rows):
+    transport = serve(sequence(gate()))
+    text = json.dumps(YES, ensure_ascii=False).encode()
+    cut = text.index("è".encode()) + 1
+    with transport.path().open("wb", buffering=0) as file:
+        for part in (b"", text[:9], text[9:cut]):
+            file.write(part)
+            transport.tick(STILL_SECONDS)
+            transport.tick()
+        assert len(transport.questions) == 1
+        for _ in range(2):
+            transport.tick(STILL_SECONDS)
+        assert ["cannot be read" in each["previous_decision_error"] for each in transport.questions[1:]] == [True]
+        file.write(text[cut:])
+    transport.tick()
+    assert rows(transport)[0]["reason"] == YES["reason"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_is_read_as_windows_saves_it(serve, encoding):
+    transport = serve(sequence(gate()))
+    transport.path().write_text(json.dumps(YES, indent=2, ensure_ascii=False), encoding, newline="\r\n")
+    transport.tick()
+    assert transport.filed("recorded") == [YES]
+
+
+def test_it_asks_until_a_stage_has_its_votes_and_takes_several_at_once(serve, rows):
+    transport = serve(sequence(gate(approvers=users("ann", "bob", "cat"), mode="all")))
+    transport.answer()
+    asked = [(each["approvals"], each["eligible"]) for each in transport.questions]
+    assert asked == [(0, ["ann", "bob", "cat"]), (1, ["bob", "cat"])]
+    for name in ("bob", "cat"):
+        transport.path(suffix=f".{name}.json").write_text(json.dumps(YES | {"actor": name}))
+    transport.tick()
+    assert ([row["status"] for row in rows(transport)], len(transport.questions)) == (["pending"] * 2 + ["passed"], 2)
+
+
+def test_an_answer_counts_only_for_the_stage_that_was_shown(serve, rows):
+    transport = serve(sequence(gate(stages=[{"approvers": users("ann", "bob")}] * 2)))
+    transport.answer()
+    transport.answer(0, actor="bob")
+    assert (len(rows(transport)), [each["stage"] for each in transport.questions]) == (1, [0, 1])
+    transport.answer(1)
+    assert rows(transport)[-1]["status"] == "passed"
+
+
+def test_a_late_answer_never_decides_the_next_round(dev, serve, rows):
+    transport = serve(sequence(gate(), edges=[edge("review", "review", "rejected", 1)]))
+    dev.call("POST", f"/api/runs/{transport.run['id']}/approve", {"approved": False})
+    transport.restart()
+    transport.answer(0)
+    assert ([row["status"] for row in rows(transport)], transport.filed("refused")) == (["rejected"], [YES])
+    assert transport.questions[1]["activation_id"] != transport.questions[0]["activation_id"]
+
+
+def test_an_answer_that_was_recorded_just_before_a_crash_counts_once(serve, rows):
+    transport = serve(sequence(gate(stages=[{"approvers": users("ann")}] * 2)))
+    transport.answer()
+    (recorded,) = transport.directory.glob("recorded/*")
+    recorded.rename(transport.directory / "submitting" / recorded.name)
+    transport.restart()
+    transport.tick()
+    assert (len(rows(transport)), transport.filed("recorded")) == (1, [YES])
+
+
+def test_a_gate_that_nobody_can_decide_is_not_asked(serve):
+    assert serve(sequence(gate(subject_binding=BINDING))).questions == []
+
+
+def test_a_webhook_that_fails_is_tried_again_when_it_says(serve, webhook):
+    webhook.replies = [Reply(429, headers={"Retry-After": "60"})]
+    transport = serve(sequence(gate()))
+    transport.tick()
+    transport.tick(59)
+    assert len(transport.questions) == 1
+    for _ in range(3):
+        transport.tick(60)
+    assert len(transport.questions) == 2
+
+
+def test_a_webhook_that_hangs_holds_up_no_answer(dev, webhook, tmp_path):
+    transport = Transport(dev, webhook, tmp_path, dev.run(sequence(gate())))
+    with webhook.hanging():
+        transport.bridge.tick()
+        webhook.wait(transport.run["id"])
+        transport.path().write_text(json.dumps(YES))
+        transport.bridge.tick()
+        assert transport.filed("recorded") == [YES]
+
+
+def test_what_cannot_work_is_said_at_once(dev, webhook, tmp_path, monkeypatch):
+    control = ControlClient(url=dev.url)
+    with pytest.raises(SetupError, match="--webhook-url"):
+        Bridge(control, "chat.example/ask", tmp_path)
+    with pytest.raises(NotFound):
+        Bridge(control, webhook.url, tmp_path, "no-such-run").run()
+    with pytest.raises(SetupError, match="not answer as Orchestrator"):
+        Bridge(ControlClient(url=webhook.url), webhook.url, tmp_path).run()
+    monkeypatch.setenv("ORCHESTRATOR_API_KEY", "wrong")
+    with pytest.raises(Unauthenticated):
+        Bridge(ControlClient(url=dev.url), webhook.url, tmp_path).run()
+    tmp_path.chmod(0o777)
+    with pytest.raises(SetupError, match="chmod o-w"):
+        Bridge(control, webhook.url, tmp_path)
+
+
+def test_no_answer_is_lost_when_either_side_is_killed(dev, webhook, tmp_path):
+    def bridge(name, *options):
+        argv = [PROGRAM, "bridge", *options, "--webhook-url", webhook.url, "--decision-dir", tmp_path / name]
+        return Process(argv, tmp_path / f"{name}.log", {"ORCHESTRATOR_API_KEY": token})
+
+    def answer(name, node_id):
+        (tmp_path / name / webhook.wait(runs[name], f'"{node_id}"').json()["decision_file"]).write_text(json.dumps(YES))
+
+    token, document = dev.add_user("chat", "bridge", "chat", kind="service"), sequence(gate("first"), gate("second"))
+    hidden = document | {"id": "for-chat", "visible_to": ["chat", "approver"]}
+    runs = {"socket": dev.run(document)["id"], "http": dev.run(hidden)["id"]}
+    with (
+        bridge("socket", "--socket", dev.socket_path) as of_all,
+        bridge("http", "--url", dev.url, "--workflow-id", runs["http"]) as of_one,
+    ):
+        for run_id in runs.values():
+            webhook.wait(run_id)
+        dev.kill()
+        for name in runs:
+            answer(name, "first")
+        wait_until(lambda: all("keeps trying" in each.output() for each in (of_all, of_one)))
+        dev.start()
+        webhook.wait(runs["socket"], '"second"')
+        of_all.kill()
+        for name in runs:
+            answer(name, "second")
+        of_all.start()
+        for run_id in runs.values():
+            dev.wait(run_id, "success")
+        wait_until(lambda: not of_one.alive, "the bridge of one run to end with it")
+        assert (of_one.popen.returncode, of_all.alive) == (0, True)
+        assert "Traceback" not in of_one.output() + of_all.output()

@@ -1,0 +1,72 @@
+"""A schema's fields, drawn as a form and read back."""
+
+import httpx2
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from orchestrator.console import rendering
+from orchestrator.console.forms import fields
+from orchestrator.errors import InvalidRequest
+from orchestrator_client import values
+from support.pages import Page
+
+FORM = rendering._templates.from_string(
+    '{% import "parts.html" as parts %}<form action="/">'
+    '{% for each in fields %}{{ parts.field(each, {}, "f") }}{% endfor %}<button>Send</button></form>'
+)
+
+
+def sent(schema, current, typed=None):
+    made = fields.of(schema, current, "f")
+    form = Page(httpx2.Response(200, text=FORM.render(fields=made))).form("Send").filled("Send", typed or {})
+    return fields.read(made, {name: text.replace("\r\n", "\n") for name, text in form.items()})
+
+
+texts = st.text(st.sampled_from("a1 \t\r\n<&\"'é\u2028"), max_size=6)
+scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | texts
+anything = scalars | st.lists(scalars, max_size=2) | st.dictionaries(texts, scalars, max_size=2)
+KINDS = [{"type": each} for each in ("string", "number", "integer", "boolean", "array", ["string", "null"])]
+KINDS += [{}, True, {"enum": [1, "1", True, None, "a\r\nb"]}, {"type": "string", "format": "date"}, {"const": True}]
+
+
+@settings(max_examples=400)
+@given(st.sampled_from(KINDS), anything, st.booleans())
+def test_an_untouched_field_never_changes_its_value(kind, value, required):
+    read = sent({"properties": {"k": kind}, "required": ["k"] if required else []}, {"k": value})
+    assert values.dumps(read) in [values.dumps({"k": value}), *([] if required else ["{}"])]
+
+
+@pytest.mark.parametrize(
+    ("kind", "current", "text", "expected"),
+    [
+        ({"type": "number"}, 50.0, " 50.00 ", 50.0),
+        ({"type": "number"}, 50, "12.5", 12.5),
+        ({"type": "integer"}, 1, "9007199254740993", 9007199254740993),
+        ({"type": "integer"}, 1, "2.0", 2),
+        ({"type": "string"}, "1", "007", "007"),
+        ({"type": "string"}, "a\r\nb", "a\nc", "a\nc"),
+        ({"type": "string"}, "a", "", ""),
+        ({"type": "boolean"}, True, None, False),
+        ({"enum": [1, "1"]}, 1, '"1"', "1"),
+        ({"type": "array"}, [], "[1, 2]", [1, 2]),
+        ({"anyOf": [{"type": "number"}, {"type": "null"}]}, 5, "", None),
+        ({"$ref": "#/$defs/money"}, 5, "6", 6),
+        ({}, 5, "6", 6),
+    ],
+)
+def test_what_is_typed_gets_the_type_that_the_schema_asks_for(kind, current, text, expected):
+    schema = {"properties": {"k": kind}, "$defs": {"money": {"type": "number"}}}
+    assert values.dumps(sent(schema, {"k": current}, {"K": text})) == values.dumps({"k": expected})
+
+
+@pytest.mark.parametrize("text", ["1,000", "5 EUR", "nan", "1_000", ""])
+def test_a_doubtful_number_is_refused_by_its_label(text):
+    with pytest.raises(InvalidRequest, match=r"^Amount (must be a number|cannot be emptied)"):
+        sent({"properties": {"amount": {"type": "number"}}}, {"amount": 5}, {"Amount": text})
+
+
+def test_blanks_send_nothing_but_defaults_and_required_checkboxes_do():
+    properties = {kind: {"type": kind} for kind in ("string", "number", "boolean", "object")}
+    more = {"properties": {"size": {"enum": ["S", "M"], "default": "M"}, "sure": {"type": "boolean"}}}
+    assert sent({"properties": properties, "allOf": [more], "required": ["sure"]}, {}) == {"size": "M", "sure": False}

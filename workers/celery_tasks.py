@@ -1,0 +1,169 @@
+"""`celery_task` nodes: tasks of the user's own Celery app, whose callbacks advance the run.
+
+Its workers have none of our code and hold no lease, so an attempt is sent once and never again on a guess.
+"""
+
+import logging
+import uuid
+from typing import Any
+
+from celery import Celery
+
+from orchestrator.broker.celery_broker import CeleryBroker
+from orchestrator.core.run import Trail, Work
+from orchestrator.definition.model.nodes import DEFAULT_QUEUE, CeleryTaskConfig
+from orchestrator.engine import wiring
+from orchestrator.engine.commands import steps
+from orchestrator.engine.commands.steps import Attempt, Claim, Outcome
+from orchestrator.engine.engine import Engine
+from orchestrator_client import limits, values
+from orchestrator_client.errors import EvaluationError
+from orchestrator_client.language import templates
+from orchestrator_client.values import Json, JsonObject
+
+from .database_retry import patiently
+
+log = logging.getLogger("orchestrator.workers")
+
+SUCCEEDED_TASK = "orchestrator.task_succeeded"
+FAILED_TASK = "orchestrator.task_failed"
+
+_CONFIRM_SECONDS = 10
+# The user's app sends the callbacks, so these must outrank whatever it has set.
+_CALLBACK_OPTIONS = {
+    # Straight to our queue, which that app may not know, and might declare with arguments of its own.
+    "exchange": "",
+    "routing_key": DEFAULT_QUEUE,
+    "declare": [],
+    # For any other type, Celery would put its own default queue in the place of the above.
+    "exchange_type": "topic",
+    "serializer": "json",
+    "ignore_result": True,
+}
+
+
+class TaskFailed(Exception):
+    """Raised once the failure is recorded, so that Flower shows the step as failed too."""
+
+
+def register(app: Celery, engine: Engine) -> None:
+    # A callback is the only word of its outcome, so it is acknowledged once that is recorded.
+    options: dict[str, Any] = {"shared": False, "acks_late": True, "throws": (TaskFailed,)}
+
+    @app.task(name=SUCCEEDED_TASK, **options)
+    def succeeded(result: Json, step: JsonObject) -> str:
+        return _finish(engine, step, _outcome(result))
+
+    @app.task(name=FAILED_TASK, **options)
+    def failed(task_id: str, step: JsonObject) -> str:
+        error = f"The Celery task {task_id} failed. Its worker's log says why."
+        return _finish(engine, step, Outcome(error=values.storable(error)))
+
+
+def send(engine: Engine, claim: Claim) -> Outcome | None:
+    """Returns an outcome only if the attempt is over already."""
+    broker, config = wiring.celery_broker(engine), claim.config
+    assert isinstance(config, CeleryTaskConfig)
+    if broker.embedded:
+        return Outcome(
+            error="A celery_task needs a fleet: `orchestrator dev` has no broker that your own workers can reach",
+            permanent=True,
+        )
+    try:
+        call = templates.fill(config.template, claim.inserts)
+    except EvaluationError as error:
+        return Outcome(error=str(error), permanent=True)
+    if _has_tag(call):
+        cause = "An argument holds an object with just the keys __type__ and __value__, which Celery would not pass on"
+        return Outcome(error=f"{cause} as it is. Rename one of them.", permanent=True)
+    task_id, sending = str(uuid.uuid4()), False
+    for last_try in (False, True):  # A connection from the pool may have died while it was idle.
+        try:
+            with broker.producer() as producer:
+                _try_out(broker, producer, config.queue)
+                sending = True
+                _publish(broker.app, producer, claim, config, task_id, call)
+            break
+        except Exception as error:
+            if sending:
+                cause = f"The broker did not confirm the Celery task {task_id} ({type(error).__name__})"
+                return Outcome(error=f"{cause}, so it may or may not run")
+            if last_try:
+                return _not_sent(engine, claim, error)
+    log.info("Attempt %d was sent as the Celery task %s", claim.attempt, task_id, extra=_ids(claim))
+    return None
+
+
+def _has_tag(value: Json) -> bool:
+    """kombu reads such an object as a date or the like, or drops the whole message and calls nobody back."""
+    if isinstance(value, dict):
+        return value.keys() == {"__type__", "__value__"} or any(map(_has_tag, value.values()))
+    return isinstance(value, list) and any(map(_has_tag, value))
+
+
+def _try_out(broker: CeleryBroker, producer: Any, queue: str) -> None:
+    """A failure here still means for certain that nothing was sent."""
+    if producer.connection.transport.driver_type == "redis":
+        producer.channel.client.ping()
+    else:
+        broker.ensure_queue(producer, queue)
+
+
+def _not_sent(engine: Engine, claim: Claim, error: Exception) -> Outcome | None:
+    if getattr(error, "reply_code", None) in (403, 406):
+        return Outcome(error=values.storable(f"The broker refuses the queue '{claim.config.queue}': {error}"))
+    # As with a lost worker, the step is queued again and spends no retry.
+    log.warning("The broker is not available (%s). The step is queued again.", type(error).__name__, extra=_ids(claim))
+    unsent = Work(claim.number, claim.node_id, Trail(), "sent", attempts=claim.attempt)
+    patiently(lambda: steps.recover(engine, claim.run_id, unsent))
+    return None
+
+
+def _publish(app: Any, producer: Any, claim: Claim, config: CeleryTaskConfig, task_id: str, call: JsonObject) -> None:
+    step = {"run_id": claim.run_id, "number": claim.number, "attempt": claim.attempt, "node_id": claim.node_id}
+    # Flower shows these in the place of the users' data.
+    shown = {"argsrepr": repr([claim.activation_id]), "kwargsrepr": "{}"}
+    options = _CALLBACK_OPTIONS | shown | {"shadow": f"{claim.workflow_id}/{claim.node_id}"}
+    succeeded, failed = (
+        [{"task": task, "args": [], "kwargs": {"step": step}, "options": options}]
+        for task in (SUCCEEDED_TASK, FAILED_TASK)
+    )
+    message = app.amqp.as_task_v2(
+        task_id, config.task, call["args"], call["kwargs"], callbacks=succeeded, errbacks=failed, **shown
+    )
+    del message.headers["ignore_result"]  # That is for the task's own settings to say.
+    producer.publish(
+        message.body,
+        routing_key=config.queue,
+        headers=message.headers,
+        serializer="json",
+        delivery_mode=2,
+        confirm_timeout=_CONFIRM_SECONDS,
+        **message.properties,
+    )
+
+
+def _outcome(result: object) -> Outcome:
+    try:
+        values.check(result)
+    except values.NotJson as fault:
+        return Outcome(error=values.storable(f"The task's result is not JSON: {fault}"), permanent=True)
+    if values.size(result) > limits.STATE_BYTES:
+        error = f"The task's result is larger than the state's limit of {limits.STATE_BYTES // limits.MIB} MiB"
+        return Outcome(error=f"{error}. Store it elsewhere, and return where it is.", permanent=True)
+    return Outcome(result)
+
+
+def _finish(engine: Engine, step: JsonObject, outcome: Outcome) -> str:
+    attempt = Attempt(step["run_id"], step["number"], step["attempt"], None)
+    finished = patiently(lambda: steps.finish(engine, attempt, outcome))
+    error = finished.error if finished.recorded else "The outcome came too late: the attempt was over already"
+    ids = {"run_id": attempt.run_id, "node_id": step["node_id"]}
+    log.info("Attempt %d %s", attempt.attempt, f"failed: {error}" if error else "succeeded", extra=ids)
+    if error:
+        raise TaskFailed(error)
+    return "success"
+
+
+def _ids(claim: Claim) -> JsonObject:
+    return {"run_id": claim.run_id, "node_id": claim.node_id}
