@@ -1,0 +1,42 @@
+"""The schema. Times are seconds since the epoch, and a `body` is the JSON of the core's record.
+
+JSON is stored as text, so that both databases give back exactly what they were given. The other columns repeat
+what queries filter on. There are no foreign keys: a run's rows are written and removed together, under its revision.
+"""
+
+from orchestrator.store.tables.accounts import delegations, identities, keys, user_tags, users
+from orchestrator.store.tables.columns import metadata
+from orchestrator.store.tables.definitions import workflow_versions, workflows
+from orchestrator.store.tables.history import changes, decision_log, events, steps
+from orchestrator.store.tables.open_gates import asked, gates, inbox
+from orchestrator.store.tables.run_state import exits, joins, queue, replacements, runs, starts, state
+from orchestrator.store.tables.upkeep import dead_letters, gauges, outbox, slack_messages
+
+__all__ = [
+    "asked",
+    "changes",
+    "dead_letters",
+    "decision_log",
+    "delegations",
+    "events",
+    "exits",
+    "gates",
+    "gauges",
+    "identities",
+    "inbox",
+    "joins",
+    "keys",
+    "metadata",
+    "outbox",
+    "queue",
+    "replacements",
+    "runs",
+    "slack_messages",
+    "starts",
+    "state",
+    "steps",
+    "user_tags",
+    "users",
+    "workflow_versions",
+    "workflows",
+]
