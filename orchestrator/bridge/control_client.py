@@ -6,8 +6,9 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from orchestrator_client.client import Client
 from orchestrator_client.errors import InvalidRequest, OrchestratorError, SetupError, Unavailable
-from orchestrator_client.transport import ERRORS_BY_CODE, Transport
+from orchestrator_client.transport import ERRORS_BY_CODE
 from orchestrator_client.values import Json, JsonObject
 
 _TIMEOUT_SECONDS = 60
@@ -21,7 +22,7 @@ class ControlClient:
         if socket_path:
             self._exchange = partial(_over_socket, socket_path)
         else:
-            self._exchange = partial(Transport(url, timeout=_TIMEOUT_SECONDS).request, "POST", "/api/rpc")
+            self._exchange = partial(Client(url, timeout=_TIMEOUT_SECONDS).request, "POST", "/api/rpc")
 
     def call(self, method: str, /, **params: Json) -> JsonObject:
         match self._exchange({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}):

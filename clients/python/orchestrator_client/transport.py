@@ -1,45 +1,34 @@
-"""How the client talks to a server: the key, retries that are safe, paging, and refusals as our errors."""
+"""How the client talks to a server: retries that are safe, paging, and refusals as our errors."""
 
-import os
-import time
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, suppress
 from datetime import date
-from typing import Any, Self
+from typing import Any, TypeVar
 from urllib.parse import quote
 
 import httpx2
+from pydantic import BaseModel
 
 from orchestrator_client import values
+from orchestrator_client.blocking import call, iterator
+from orchestrator_client.connections import Connection
 from orchestrator_client.errors import InvalidRequest, NotFound, OrchestratorError, SetupError, Unavailable
-from orchestrator_client.loopback import LOOPBACK
 
-_DEV_URL = "http://127.0.0.1:8000"
+Model = TypeVar("Model", bound=BaseModel)
+
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 5
-_CONNECT_SECONDS = 5
 _PAGE_SIZE = 200
 ERRORS_BY_CODE = {error.code: error for error in OrchestratorError.__subclasses__()}
 
 
 class Transport:
-    def __init__(
-        self, url: str | None = None, api_key: str | None = None, *, timeout: float = 60, retries: int = 3
-    ) -> None:
-        """The defaults are ORCHESTRATOR_URL, or else `dev`'s address, and ORCHESTRATOR_API_KEY."""
-        base = _address(url or os.environ.get("ORCHESTRATOR_URL") or _DEV_URL)
-        token = (os.environ.get("ORCHESTRATOR_API_KEY", "") if api_key is None else api_key).strip()
-        if not (token.isascii() and token.isprintable()):
-            raise SetupError("The API key has characters that no key has. Check ORCHESTRATOR_API_KEY.")
-        self.url = str(base).rstrip("/")
+    def __init__(self, connection: Connection, retries: int) -> None:
+        self.url = str(connection.http.base_url).rstrip("/")
+        self._connection = connection
         self._retries = retries
-        self._http = httpx2.Client(
-            base_url=base,
-            headers={"Authorization": f"Bearer {token}"} if token else {},
-            timeout=httpx2.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS)),
-            trust_env=base.host not in LOOPBACK,  # A proxy's loopback is not ours.
-        )
 
-    def request(
+    @call
+    async def request(
         self,
         method: str,
         route: str,
@@ -52,40 +41,56 @@ class Transport:
 
         A request that may have arrived is sent again only if it is a GET or has an idempotency key.
         """
-        response = self._send(self._build(method, route, json, params, idempotency_key), stream=False)
+        response = await self._send(self._build(method, route, json, params, idempotency_key), stream=False)
         try:
             return response.json() if response.content else None
         except ValueError:
             raise self._stranger(response) from None
 
-    def items(self, route: str, params: Mapping[str, Any] | None = None, *, limit: int | None = None) -> Iterator[Any]:
+    @iterator
+    async def items(
+        self, route: str, params: Mapping[str, Any] | None = None, *, limit: int | None = None
+    ) -> AsyncIterator[Any]:
         """The JSON items of a list, up to `limit` of them. Pages are fetched as they are needed."""
         cursor = None
         while limit is None or limit > 0:
             paging = {"limit": min(limit or _PAGE_SIZE, _PAGE_SIZE), "cursor": cursor}
-            page = self.request("GET", route, params={**(params or {}), **paging})
-            yield from page["items"]
+            page = await self.request("GET", route, params={**(params or {}), **paging})
+            for item in page["items"]:
+                yield item
             limit = None if limit is None else limit - len(page["items"])
             if (cursor := page["next_cursor"]) is None:
                 return
 
-    @contextmanager
-    def stream(self, route: str, params: Mapping[str, Any] | None = None) -> Iterator[httpx2.Response]:
-        """A GET whose body is read bit by bit."""
-        with closing(self._send(self._build("GET", route, None, params, None), stream=True)) as response:
-            try:
+    async def _list(
+        self, model: type[Model], route: str, params: Mapping[str, Any] | None = None, *, limit: int | None = None
+    ) -> AsyncIterator[Model]:
+        async for item in self.items(route, params, limit=limit):
+            yield model.model_validate(item)
+
+    @asynccontextmanager
+    async def _stream(self, route: str, params: Mapping[str, Any] | None = None) -> AsyncIterator[httpx2.Response]:
+        response = await self._open(route, params)
+        try:
+            with self._breaks_reported():
                 yield response
-            except httpx2.TransportError as error:
-                raise Unavailable(f"The answer from {self.url} broke off ({_cause(error)}). Try again.") from None
+        finally:
+            await self._connection.release(response)
 
-    def close(self) -> None:
-        self._http.close()
+    async def _open(self, route: str, params: Mapping[str, Any] | None) -> httpx2.Response:
+        return await self._send(self._build("GET", route, None, params, None), stream=True)
 
-    def __enter__(self) -> Self:
-        return self
+    @contextmanager
+    def _breaks_reported(self) -> Iterator[None]:
+        try:
+            yield
+        except httpx2.TransportError as error:
+            raise Unavailable(f"The answer from {self.url} broke off ({_cause(error)}). Try again.") from None
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    async def _download(self, route: str, params: Mapping[str, Any] | None = None) -> AsyncIterator[bytes]:
+        async with self._stream(route, params) as response:
+            async for chunk in self._connection.chunks(response):
+                yield chunk
 
     def _build(
         self, method: str, route: str, json: Any, params: Mapping[str, Any] | None, key: str | None
@@ -101,19 +106,18 @@ class Transport:
             raise InvalidRequest("An idempotency key must be printable ASCII, with no space at either end")
         headers = {"Idempotency-Key": key} if key else {}
         try:
-            return self._http.build_request(method, route, json=json, params=query or None, headers=headers)
+            return self._connection.http.build_request(method, route, json=json, params=query or None, headers=headers)
         except httpx2.InvalidURL as error:
             raise InvalidRequest(f"The request cannot be sent: {error}") from None
 
-    def _send(self, request: httpx2.Request, *, stream: bool) -> httpx2.Response:
+    async def _send(self, request: httpx2.Request, *, stream: bool) -> httpx2.Response:
         repeatable = request.method == "GET" or "Idempotency-Key" in request.headers
         attempt = 0
         while True:
             try:
-                response = self._http.send(request, stream=stream)
+                response = await self._connection.send(request, stream=stream)
                 if response.is_success:
                     return response
-                response.read()
                 failure = self._refusal(response)
                 may_repeat = repeatable and isinstance(failure, Unavailable)
             except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
@@ -124,7 +128,7 @@ class Transport:
                 failure, may_repeat = Unavailable(f"{self.url} gave no answer ({_cause(error)}). {remedy}"), repeatable
             if not may_repeat or attempt >= self._retries:
                 raise failure
-            time.sleep(min(_FIRST_PAUSE_SECONDS * 3**attempt, _LONGEST_PAUSE_SECONDS))
+            await self._connection.sleep(min(_FIRST_PAUSE_SECONDS * 3**attempt, _LONGEST_PAUSE_SECONDS))
             attempt += 1
 
     def _refusal(self, response: httpx2.Response) -> OrchestratorError:
@@ -145,14 +149,6 @@ def segment(identifier: str) -> str:
     if "/" in identifier or identifier in ("", ".", ".."):
         raise NotFound(f"Nothing has the id or name {identifier[:80]!r}")
     return quote(values.storable(identifier), safe="")
-
-
-def _address(url: str) -> httpx2.URL:
-    with suppress(httpx2.InvalidURL, ValueError):
-        parsed = httpx2.URL(url.strip())
-        if parsed.scheme in ("http", "https") and parsed.host and not parsed.userinfo and (parsed.port or 0) < 2**16:
-            return parsed
-    raise SetupError(f"The server's address (ORCHESTRATOR_URL) must be like {_DEV_URL}, with no password in it")
 
 
 def _cause(error: Exception) -> str:

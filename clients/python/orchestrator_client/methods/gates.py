@@ -1,0 +1,85 @@
+"""The client's methods for finding and deciding gates."""
+
+import uuid
+from collections.abc import AsyncIterator
+from typing import Any, TypedDict, Unpack
+
+from orchestrator_client import models
+from orchestrator_client.blocking import call, iterator
+from orchestrator_client.methods.runs import RunMethods, run_route
+
+
+class GateChoice(TypedDict, total=False):
+    """Which open gate is meant. With neither, the run's only one."""
+
+    activation_id: str | None
+    node_id: str | None
+
+
+class DecisionFields(GateChoice, total=False):
+    stage: int | None
+    reason: str | None
+    outcome: str | None
+    subject: dict[str, Any] | None
+    evidence_ids: list[str] | None
+    on_behalf_of: str | None
+
+
+class GateMethods(RunMethods):
+    @iterator
+    def approvals(self, *, mine: bool = False, limit: int | None = None) -> AsyncIterator[models.Approval]:
+        """Open human gates, oldest first. With `mine`, those that the caller can sign now."""
+        return self._list(models.Approval, "/api/approvals", {"mine": mine}, limit=limit)
+
+    @call
+    async def approve(
+        self,
+        run_id: str,
+        input: dict[str, Any] | None = None,
+        *,
+        approved: bool = True,
+        idempotency_key: str | None = None,
+        **fields: Unpack[DecisionFields],
+    ) -> models.DecidedRun:
+        """Pass the `activation_id` and `stage` that the person saw, so that the decision can land on nothing else."""
+        body = {"approved": approved, "input": input, **fields}
+        key = idempotency_key or uuid.uuid4().hex  # Or a retry could pass the run's next gate too.
+        answer = await self.request("POST", f"{run_route(run_id)}/approve", body, idempotency_key=key)
+        return models.DecidedRun.model_validate(answer)
+
+    @call
+    async def reject(
+        self,
+        run_id: str,
+        input: dict[str, Any] | None = None,
+        *,
+        idempotency_key: str | None = None,
+        **fields: Unpack[DecisionFields],
+    ) -> models.DecidedRun:
+        return await self.approve(run_id, input, approved=False, idempotency_key=idempotency_key, **fields)
+
+    @call
+    async def comment(self, run_id: str, text: str, **gate: Unpack[GateChoice]) -> models.Run:
+        return await self._act(run_id, "comments", {"text": text, **gate})
+
+    @call
+    async def reassign(
+        self, run_id: str, from_user: str, to_user: str, reason: str, **gate: Unpack[GateChoice]
+    ) -> models.Run:
+        return await self._act(run_id, "reassign", {"from": from_user, "to": to_user, "reason": reason, **gate})
+
+    @call
+    async def report(
+        self,
+        gate_id: str,
+        subject: dict[str, Any],
+        result: str,
+        *,
+        source: str,
+        poll_id: str | None = None,
+        evidence_ids: list[str] | None = None,
+    ) -> list[str]:
+        """Gives a machine's verdict to every open external gate with that id and subject. Returns their runs' ids."""
+        said = {"gate_id": gate_id, "subject": subject, "result": result, "source": source}
+        body = said | {"poll_id": poll_id or uuid.uuid4().hex, "evidence_ids": evidence_ids}
+        return list((await self.request("POST", "/api/results", body))["runs"])
