@@ -13,7 +13,7 @@ from typing import ClassVar
 import pytest
 from typer.testing import CliRunner
 
-from orchestrator.alerts.delivery.personal_messages import Ask
+from orchestrator.alerts.delivery.personal_messages import GateStage
 from orchestrator.alerts.delivery.slack_messages import Button
 from orchestrator.cli.main import app
 from orchestrator.cli.processes import data_directory
@@ -260,7 +260,7 @@ def card_form(dev, run_id, gate, attempt):
     form |= {"node_id": gate["node_id"], "activation_id": gate["activation_id"], "stage": str(stage)}
     form |= {"verdict": f"{'approve' if said['approved'] else 'reject'}:{said.get('outcome', '')}"}
     form |= {"reason": said["reason"], "shown": review.fingerprint if review else ""}
-    return Ask(*split_activation_id(gate["activation_id"]), stage), form
+    return GateStage(*split_activation_id(gate["activation_id"]), stage), form
 
 
 def shown_code(page):

@@ -6,15 +6,15 @@ from orchestrator.alerts.settings import AlertSettings
 from orchestrator_client.values import JsonObject
 
 _FIELDS = ("to", "reply_to", "subject", "text", "html")
-# These come with the same statuses as a fault in the message.
-_OF_THE_SETUP = ("API key is invalid", "invalid_from_address", "Invalid `from` field")
+# Resend reports these with the same statuses as a bad message, so only the text tells them apart.
+_SETUP_ERRORS = ("API key is invalid", "invalid_from_address", "Invalid `from` field")
 
 
 def send(settings: AlertSettings, message_id: str, message: JsonObject) -> None:
     try:
         _post(settings, message_id, message)
     except MessageRefused as error:
-        if any(cause in str(error) for cause in _OF_THE_SETUP):
+        if any(cause in str(error) for cause in _SETUP_ERRORS):
             raise SetupRefused(str(error)) from None
         raise
 
@@ -31,7 +31,7 @@ def _post(settings: AlertSettings, message_id: str, message: JsonObject) -> None
         },
         json={"from": _sender(settings, message), **{key: message[key] for key in _FIELDS if key in message}},
         refusals=(400, 413, 422),
-        # An earlier request with this key is still under way.
+        # 409 means that an earlier request with this key is still in progress.
         busy=(409,),
     )
 

@@ -13,13 +13,13 @@ from orchestrator_client import limits, values
 from orchestrator_client.values import Json, JsonObject
 
 _ALIAS = re.compile(r"([UW][A-Z0-9]+)@slack", re.IGNORECASE | re.ASCII)
-# Any error that is not named here may pass, or be mended by an operator, so the message is tried again.
-_GONE = ("message_not_found", "cant_update_message", "edit_window_closed", "is_inactive")
-_OF_THE_MESSAGE = (
+# An error that is not listed here may be temporary, or be fixed by an operator, so the message is tried again.
+_GONE_ERRORS = ("message_not_found", "cant_update_message", "edit_window_closed", "is_inactive")
+_MESSAGE_ERRORS = (
     *("channel_not_found", "user_not_found", "user_disabled", "cannot_dm_bot", "is_archived"),
     *("invalid_blocks", "invalid_blocks_format", "invalid_arguments", "msg_too_long", "msg_blocks_too_long"),
 )
-_OF_THE_SETUP = ("not_authed", "invalid_auth", "token_revoked", "token_expired", "account_inactive", "missing_scope")
+_SETUP_ERRORS = ("not_authed", "invalid_auth", "token_revoked", "token_expired", "account_inactive", "missing_scope")
 
 
 class MessageGone(MessageRefused):
@@ -44,8 +44,7 @@ def send(settings: AlertSettings, message_id: str, message: JsonObject) -> None:
 
 def post(settings: AlertSettings, message: JsonObject) -> tuple[str, str]:
     """Returns the conversation and the timestamp, by which the message is updated."""
-    plain = {"mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
-    answer = asyncio.run(call(settings, "chat.postMessage", **message, **plain))
+    answer = asyncio.run(call(settings, "chat.postMessage", **message, mrkdwn=False, **slack_webhook.NO_PREVIEWS))
     return answer["channel"], answer["ts"]
 
 
@@ -53,11 +52,11 @@ def update(settings: AlertSettings, conversation: str, timestamp: str, message: 
     asyncio.run(call(settings, "chat.update", channel=conversation, ts=timestamp, parse="none", **message))
 
 
-async def whisper(response_url: str, text: str) -> None:
-    """Answers a press, so that only its member sees it."""
-    said = {"text": slack_webhook.cut(slack_webhook.escape(text), 300), "blocks": [slack_blocks.paragraph(text)]}
-    only_theirs = {"response_type": "ephemeral", "replace_original": False}
-    await outgoing_http.deliver("Slack", response_url, json=said | only_theirs, refusals=())
+async def reply_privately(response_url: str, text: str) -> None:
+    """Replies to a button press with a message that only the member who pressed it sees."""
+    message = {"text": slack_webhook.cut(slack_webhook.escape(text), 300), "blocks": [slack_blocks.paragraph(text)]}
+    private = {"response_type": "ephemeral", "replace_original": False}
+    await outgoing_http.deliver("Slack", response_url, json=message | private, refusals=())
 
 
 async def call(settings: AlertSettings, method: str, **arguments: Json) -> JsonObject:
@@ -81,10 +80,10 @@ async def call(settings: AlertSettings, method: str, **arguments: Json) -> JsonO
     except (ValueError, TypeError, KeyError):
         raise DeliveryError(f"The answer to {method} was not Slack's; check ORCHESTRATOR_SLACK_API_URL") from None
     cause = f"Slack refused {method}: {error}"
-    if error in _GONE:
+    if error in _GONE_ERRORS:
         raise MessageGone(cause)
-    if error in _OF_THE_MESSAGE:
+    if error in _MESSAGE_ERRORS:
         raise MessageRefused(cause + ("; check the user's @slack alias" if error.endswith("_not_found") else ""))
-    if error in _OF_THE_SETUP:
+    if error in _SETUP_ERRORS:
         raise SetupRefused(f"{cause}; check ORCHESTRATOR_SLACK_BOT_TOKEN and the app's scopes")
     raise DeliveryError(cause, answer.retry_after)

@@ -10,6 +10,8 @@ from orchestrator_client.values import JsonObject
 # Slack cuts a message's text here. It advises a tenth of that, which our own alerts keep to.
 TEXT_CHARACTERS = 40_000
 ADVISED_CHARACTERS = 4_000
+# Slack would otherwise fetch a URL from a requester's text, and show its preview as part of our message.
+NO_PREVIEWS = {"unfurl_links": False, "unfurl_media": False}
 
 
 def escape(text: str) -> str:
@@ -38,4 +40,6 @@ def compose(alert: Alert, link: str) -> JsonObject:
 
 def send(settings: AlertSettings, message_id: str, message: JsonObject) -> None:
     assert settings.slack_webhook_url
-    outgoing_http.post("Slack", settings.slack_webhook_url.get_secret_value(), json=message, refusals=(400, 413))
+    outgoing_http.post(
+        "Slack", settings.slack_webhook_url.get_secret_value(), json=message | NO_PREVIEWS, refusals=(400, 413)
+    )

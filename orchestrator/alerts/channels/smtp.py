@@ -3,6 +3,7 @@
 import email.policy
 import email.utils
 import hashlib
+import re
 import smtplib
 import ssl
 from contextlib import closing, suppress
@@ -16,9 +17,14 @@ from orchestrator_client.loopback import LOOPBACK
 from orchestrator_client.values import JsonObject
 
 REPLY_SECONDS = 15.0
-# It may be the answer to any command, a recipient's included.
+# "Authentication required", which a server may answer to any command.
 _SIGN_IN_FIRST = 530
-# Not every server takes eight bits.
+# Enhanced status codes (RFC 3463) for a recipient's address that is unknown, malformed or has moved.
+_BAD_RECIPIENT = re.compile(r"5\.1\.(?:[1-46]|10)\b")
+# Servers often refuse the sender or the relaying only once they are given a recipient or the content. The codes mean
+# security or policy, a bad sender's address, and congestion. The words are for servers that send no such code.
+_BAD_SETUP = re.compile(r"5\.7\.\d|5\.1\.[78]\b|5\.4\.5\b|relay|sender|sendas|not verified|authenticat", re.IGNORECASE)
+# Not every server accepts 8-bit content.
 _POLICY = email.policy.SMTP.clone(cte_type="7bit")
 
 
@@ -36,8 +42,8 @@ def send(settings: AlertSettings, message_id: str, message: JsonObject) -> None:
     except smtplib.SMTPRecipientsRefused as error:
         refused = error.recipients
     except smtplib.SMTPResponseException as error:
-        lasting = MessageRefused if isinstance(error, smtplib.SMTPDataError) else SetupRefused
-        raise _refusal(error.smtp_code, error.smtp_error, lasting) from None
+        if_permanent = MessageRefused if isinstance(error, smtplib.SMTPDataError) else SetupRefused
+        raise _refusal(error.smtp_code, error.smtp_error, if_permanent) from None
     except OSError as error:
         raise DeliveryError(f"The SMTP server could not be used: {type(error).__name__}: {error}") from None
     if refused:
@@ -91,13 +97,18 @@ def _send(server: smtplib.SMTP, mail: EmailMessage) -> dict[str, tuple[int, byte
         refused = server.send_message(mail)
     except smtplib.SMTPNotSupportedError:
         raise MessageRefused("The SMTP server takes only ASCII addresses") from None
-    # The mail is accepted, so a failed goodbye must not send it again.
+    # The mail is accepted, so a failed QUIT must not cause it to be sent again.
     with suppress(OSError):
         server.quit()
     return refused
 
 
-def _refusal(code: int, text: bytes | str, lasting: type[DeliveryError], whom: str = "") -> DeliveryError:
+def _refusal(code: int, text: bytes | str, if_permanent: type[DeliveryError], whom: str = "") -> DeliveryError:
     words = text.decode(errors="replace") if isinstance(text, bytes) else text
-    kind = SetupRefused if code == _SIGN_IN_FIRST else lasting if code >= 500 else DeliveryError
+    kind = DeliveryError if code < 500 else SetupRefused if _blames_setup(code, words) else if_permanent
     return kind(f"The SMTP server answered {code}{whom}: {words[:300]}")
+
+
+def _blames_setup(code: int, reply: str) -> bool:
+    without_addresses = " ".join(word for word in reply.split() if "@" not in word)
+    return code == _SIGN_IN_FIRST or bool(_BAD_SETUP.search(without_addresses) and not _BAD_RECIPIENT.match(reply))

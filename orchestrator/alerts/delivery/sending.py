@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 from orchestrator.alerts.channels.channel_table import CHANNELS, SLACK_APP
 from orchestrator.alerts.delivery import audience, slack_messages
 from orchestrator.alerts.delivery.audience import Audience
-from orchestrator.alerts.delivery.personal_messages import Ask
+from orchestrator.alerts.delivery.personal_messages import GateStage
 from orchestrator.alerts.failures import DeliveryError
 from orchestrator.alerts.settings import AlertSettings
 from orchestrator.alerts.wording import Links
@@ -58,7 +58,9 @@ def send(engine: Engine, settings: AlertSettings, entry: Entry) -> bool:
     if not channel.is_set(settings):
         raise DeliveryError(f"The {entry.channel} channel is no longer set")
     if "message" not in entry.payload:
-        return (slack_messages.update if updating else slack_messages.post)(engine, settings, entry)
+        if updating:
+            return slack_messages.update(engine, settings, entry)
+        return slack_messages.post(engine, settings, entry, entry.payload["address"])
     channel.send(settings, entry.id, entry.payload["message"])
     return True
 
@@ -118,5 +120,5 @@ def _decision_link(
         return None
     if settings.require_sign_in or engine.settings.signing_key is None or settings.is_shared(user.email or ""):
         return None
-    ask = Ask(run_id, told.gate.number, told.gate.stage)
-    return email_links.to_decide(engine, ask, user, now, settings.email_link_seconds)
+    gate_stage = GateStage(run_id, told.gate.number, told.gate.stage)
+    return email_links.to_decide(engine, gate_stage, user, now, settings.email_link_seconds)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from orchestrator.alerts.delivery import personal_messages
-from orchestrator.alerts.delivery.personal_messages import Ask, Over
+from orchestrator.alerts.delivery.personal_messages import GateStage, NotAnswerable
 from orchestrator.console.forms import cards
 from orchestrator.console.forms.cards import Sent
 from orchestrator.engine.engine import Engine
@@ -12,19 +12,19 @@ from orchestrator.engine.identity.access import Caller
 from orchestrator_client.errors import Forbidden, GateClosed
 
 
-def send(engine: Engine, caller: Caller, ask: Ask, form: Mapping[str, str]) -> Sent:
+def send(engine: Engine, caller: Caller, gate_stage: GateStage, form: Mapping[str, str]) -> Sent:
     """A card comes back only while this very request waits for the caller."""
     verdict = form.get("verdict", "").partition(":")[0]
     if verdict not in ("approve", "reject"):
         return Sent(error=Forbidden("From a message one can only approve or reject. Sign in to do anything else."))
     sent = Sent()
-    if node_id := personal_messages.open_node(engine, ask):
-        about = {"node_id": node_id, "activation_id": ask.activation_id, "stage": str(ask.stage)}
-        sent = cards.send(engine, caller, ask.run_id, {**form, **about})
+    if node_id := personal_messages.open_node(engine, gate_stage):
+        about = {"node_id": node_id, "activation_id": gate_stage.activation_id, "stage": str(gate_stage.stage)}
+        sent = cards.send(engine, caller, gate_stage.run_id, {**form, **about})
     if sent.done:
         return sent
-    found = personal_messages.standing(engine, caller, ask)
-    if isinstance(found, Over):
+    found = personal_messages.current_status(engine, caller, gate_stage)
+    if isinstance(found, NotAnswerable):
         if found.answer == verdict:  # A second click.
             return Sent(f"You had answered already, so this changed nothing. {found.why}")
         closed = sent.error is None or isinstance(sent.error, GateClosed)

@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import FastAPI, Response
 
 from orchestrator.alerts.delivery import personal_messages
-from orchestrator.alerts.delivery.personal_messages import Over
+from orchestrator.alerts.delivery.personal_messages import NotAnswerable
 from orchestrator.alerts.settings import AlertSettings
 from orchestrator.console import rendering, routing
 from orchestrator.console.forms import message_answers
@@ -42,13 +42,13 @@ def _respond(visit: Visit, link: Link) -> Response:
     if visit.request.app.state.require_sign_in:
         if posting:
             raise Unauthenticated("Links no longer decide here. Sign in, and decide on the run’s page.")
-        return visit.redirect(f"{rendering.ROOT}/runs/{link.ask.run_id}")
+        return visit.redirect(f"{rendering.ROOT}/runs/{link.gate_stage.run_id}")
     caller = email_links.holder(visit.engine, link)
     if posting:
-        sent = message_answers.send(visit.engine, caller, link.ask, visit.form)
+        sent = message_answers.send(visit.engine, caller, link.gate_stage, visit.form)
         return _page(visit, link, sent.error, card=sent.card, done=sent.done)
-    found = personal_messages.standing(visit.engine, caller, link.ask)
-    if isinstance(found, Over):
+    found = personal_messages.current_status(visit.engine, caller, link.gate_stage)
+    if isinstance(found, NotAnswerable):
         return _page(visit, link, over=found.why)
     return _page(visit, link, card=Card(found.review))
 

@@ -1,10 +1,10 @@
-"""What a member's press or dialog does. All of it reads the database, so it belongs on a thread."""
+"""Handles Slack's button presses and dialogs. Every function reads the database, so call it on a thread."""
 
 from contextlib import suppress
 
 from orchestrator.alerts.channels import slack_app
 from orchestrator.alerts.delivery import personal_messages, slack_messages
-from orchestrator.alerts.delivery.personal_messages import Over
+from orchestrator.alerts.delivery.personal_messages import NotAnswerable
 from orchestrator.alerts.delivery.slack_messages import Button
 from orchestrator.console.forms import message_answers
 from orchestrator.console.forms.cards import Card, Sent
@@ -29,7 +29,7 @@ def dialog(engine: Engine, member: str, button: Button) -> JsonObject:
     try:
         return _dialog(engine, _caller(engine, member), button, None)
     except OrchestratorError as error:
-        return slack_dialogs.saying(error.message)
+        return slack_dialogs.text_dialog(error.message)
 
 
 def submit(engine: Engine, member: str, button: Button, view: JsonObject, typed: dict[str, str]) -> JsonObject:
@@ -43,7 +43,7 @@ def submit(engine: Engine, member: str, button: Button, view: JsonObject, typed:
         sent = Sent(error=error)
     if sent.error:
         return slack_dialogs.with_refusal(view, sent.error)
-    return slack_dialogs.saying(sent.done or "")
+    return slack_dialogs.text_dialog(sent.done or "")
 
 
 def _caller(engine: Engine, member: str) -> Caller:
@@ -57,15 +57,15 @@ def _caller(engine: Engine, member: str) -> Caller:
 def _send(engine: Engine, caller: Caller, button: Button, typed: dict[str, str]) -> Sent:
     verdict = f"{'approve' if button.approving else 'reject'}:{typed.get('outcome', '')}"
     form = typed | {"verdict": verdict, "shown": button.shown, "confirmed": button.confirmed}
-    sent = message_answers.send(engine, caller, button.ask, form)
-    with suppress(Unavailable):  # The decision stands even so.
-        slack_messages.queue_updates(engine, button.ask)
+    sent = message_answers.send(engine, caller, button.gate_stage, form)
+    with suppress(Unavailable):  # The decision is already stored, and only the messages stay out of date.
+        slack_messages.queue_updates(engine, button.gate_stage)
     return sent
 
 
 def _dialog(engine: Engine, caller: Caller, button: Button, card: Card | None) -> JsonObject:
-    found = personal_messages.standing(engine, caller, button.ask)
-    if isinstance(found, Over):
-        return slack_dialogs.saying(found.why)
+    found = personal_messages.current_status(engine, caller, button.gate_stage)
+    if isinstance(found, NotAnswerable):
+        return slack_dialogs.text_dialog(found.why)
     description = slack_messages.describe(engine, found, [])["blocks"]
     return slack_dialogs.of_card(card or Card(found.review), button, description)

@@ -25,7 +25,7 @@ _NOTICE = "notice:"
 _CHANGES_SHOWN = 10
 
 
-def saying(text: str) -> JsonObject:
+def text_dialog(text: str) -> JsonObject:
     """A dialog with nothing to submit."""
     return _modal("Orchestrator", [paragraph(text)], close="Close")
 
@@ -35,7 +35,7 @@ def of_card(card: Card, button: Button, description: list[JsonObject]) -> JsonOb
     fields = card.approval_fields if button.approving else card.rejection_fields
     outcomes = review.approving_outcomes if button.approving else gate.rejection_outcomes
     choices = [(outcome, template_filters.words(outcome)) for outcome in outcomes]
-    if len(fields) > _MOST_FIELDS or not _fit(choices):
+    if len(fields) > _MOST_FIELDS or not _options_fit(choices):
         too_large = paragraph("This form is too large for Slack. Open the run to decide it.", bold=True)
         return _modal("Orchestrator", [*description, too_large], close="Close")
     blocks = [*description, *(_field(field, typed) for field in fields)]
@@ -43,11 +43,11 @@ def of_card(card: Card, button: Button, description: list[JsonObject]) -> JsonOb
         blocks.append(_input("outcome", "Outcome", _select(choices, typed.get("outcome", outcomes[0]))))
     if gate.subject_type and not gate.subject:
         start = typed.get("subject", template_filters.pretty({"type": gate.subject_type}))
-        blocks.append(_input("subject", f"The exact {gate.subject_type} that you decide, as JSON", _box(start)))
-    blocks.append(_input("reason", "Reason", _box(typed.get("reason", "")), optional=not gate.subject_type))
+        blocks.append(_input("subject", f"The exact {gate.subject_type} that you decide, as JSON", _text_input(start)))
+    blocks.append(_input("reason", "Reason", _text_input(typed.get("reason", "")), optional=not gate.subject_type))
     word = "Approve" if button.approving else "Reject"
-    carried = replace(button, shown=review.fingerprint, confirmed=card.confirmation)
-    view = _modal(word, blocks, submit="Approve with changes" if card.edit else word, carried=carried.dump())
+    metadata = replace(button, shown=review.fingerprint, confirmed=card.confirmation)
+    view = _modal(word, blocks, submit="Approve with changes" if card.edit else word, metadata=metadata.dump())
     if card.edit:
         return _with_blocks(view, _preview(card.edit))
     return with_refusal(view, card.error) if card.error else view
@@ -71,16 +71,16 @@ def with_notice(view: JsonObject, text: str, code: str) -> JsonObject:
 def read(view: JsonObject) -> dict[str, str]:
     form = {}
     for block_id, actions in view["state"]["values"].items():
-        name, _, seal = block_id.partition(":")
+        name, _, original_digest = block_id.partition(":")
         entry = actions["entry"]
         chosen = entry.get("selected_option")
         form[name] = chosen["value"].removeprefix(_OPTION_PREFIX) if chosen else entry.get("value") or ""
-        form |= {f"{name}-was": seal} if seal else {}
+        form |= {f"{name}-was": original_digest} if original_digest else {}
     return form
 
 
 def _with_blocks(view: JsonObject, blocks: list[JsonObject]) -> JsonObject:
-    """At the end, beside the button that was just pressed. A view that Slack sent has fields that it will not take."""
+    """Appends blocks next to the submit button. Drops the fields of a view that Slack refuses in an update."""
     kept = {name: view[name] for name in ("type", "title", "submit", "close", "private_metadata")}
     return kept | {
         "blocks": [block for block in view["blocks"] if not block.get("block_id", "").startswith(_NOTICE)] + blocks
@@ -88,21 +88,21 @@ def _with_blocks(view: JsonObject, blocks: list[JsonObject]) -> JsonObject:
 
 
 def _modal(
-    title: str, blocks: list[JsonObject], *, close: str = "Back", submit: str | None = None, carried: str = ""
+    title: str, blocks: list[JsonObject], *, close: str = "Back", submit: str | None = None, metadata: str = ""
 ) -> JsonObject:
     view = {"type": "modal", "title": label(title, 24), "close": label(close, 24), "blocks": blocks}
-    return view | ({"submit": label(submit, 24), "private_metadata": carried} if submit else {})
+    return view | ({"submit": label(submit, 24), "private_metadata": metadata} if submit else {})
 
 
 def _field(field: Field, typed: Mapping[str, str]) -> JsonObject:
     text = field.shown(typed)
     options = [("true", "Yes"), ("", "No")] if field.control == "checkbox" else field.options
-    if len(text) > _INPUT_CHARACTERS or not _fit(options):
+    if len(text) > _INPUT_CHARACTERS or not _options_fit(options):
         return paragraph(f"{cut(field.label, 200)} is too large for Slack, and stays as it is. Open the run to see it.")
-    element = _select(options, text) if options else _box(text, multiline=field.control in ("text", "json"))
+    element = _select(options, text) if options else _text_input(text, multiline=field.control in ("text", "json"))
     formats = {"json": "As JSON.", "date": "As a date, such as 2030-12-31."}
     hint = " ".join(filter(None, [field.schema.get("description"), formats.get(field.control)]))
-    # With the seal in its id, a field is filled anew when its value changes under the dialog.
+    # The id includes a digest of the value, so Slack refills the field if that value changes while the dialog is open.
     block = _input(f"{field.name}:{field.seal}", field.label, element, optional=not field.required)
     return block | ({"hint": label(hint, _LABEL_CHARACTERS)} if hint else {})
 
@@ -112,12 +112,12 @@ def _input(block_id: str, title: str, element: JsonObject, *, optional: bool = F
     return named | {"element": element | {"action_id": "entry"}, "optional": optional}
 
 
-def _box(text: str, *, multiline: bool = True) -> JsonObject:
+def _text_input(text: str, *, multiline: bool = True) -> JsonObject:
     start = {"initial_value": text[:_INPUT_CHARACTERS]} if text else {}
     return {"type": "plain_text_input", "multiline": multiline, **start}
 
 
-def _fit(options: list[tuple[str, str]]) -> bool:
+def _options_fit(options: list[tuple[str, str]]) -> bool:
     return len(options) <= _MOST_OPTIONS and all(
         len(_OPTION_PREFIX + sent) <= _OPTION_CHARACTERS for sent, _ in options
     )

@@ -24,9 +24,9 @@ from orchestrator_client.values import JsonObject
 log = logging.getLogger(__name__)
 
 ROUTE = "/slack/interactions"
-# The rest of the three seconds is for the network.
+# How long a response waits for the database. The rest of Slack's three seconds is left for the network.
 PATIENCE_SECONDS = 1.5
-# Our answer changes the dialog too, and must reach Slack before the result that follows it.
+# The pause before a late result is shown, so that our own "still working" response cannot overwrite it.
 ANSWER_SECONDS = 1.0
 
 _SLOW = "This is taking longer than usual. The result will appear here."
@@ -70,27 +70,29 @@ class _App:
     async def _press(self, member: str, button: Button, response_url: str) -> Response:
         deciding = asyncio.create_task(run_in_threadpool(slack_answers.press, self.engine, member, button))
 
-        async def tell() -> None:
-            await slack_app.whisper(response_url, await deciding)
+        async def send_result() -> None:
+            await slack_app.reply_privately(response_url, await deciding)
 
-        # Unless the database is slow, what Slack hears acknowledged has been committed.
+        # Wait briefly, so that the decision is normally committed before the press is acknowledged.
         await asyncio.wait([deciding], timeout=PATIENCE_SECONDS)
-        return Response(background=_afterwards(tell))
+        return Response(background=_after_response(send_result))
 
     async def _open(self, member: str, button: Button, trigger: str, response_url: str) -> Response:
         async def show() -> None:
             try:
-                # The trigger lasts three seconds, so the dialog opens before the database is asked what goes in it.
+                # Slack's trigger expires in three seconds, so open an empty dialog first and fill it afterwards.
                 opened = await slack_app.call(
-                    self.settings, "views.open", trigger_id=trigger, view=slack_dialogs.saying("Loading…")
+                    self.settings, "views.open", trigger_id=trigger, view=slack_dialogs.text_dialog("Loading…")
                 )
                 view = await run_in_threadpool(slack_answers.dialog, self.engine, member, button)
                 await slack_app.call(self.settings, "views.update", view_id=opened["view"]["id"], view=view)
             except DeliveryError:
-                await slack_app.whisper(response_url, "The dialog could not be shown. Press again, or open the run.")
+                await slack_app.reply_privately(
+                    response_url, "The dialog could not be shown. Press again, or open the run."
+                )
                 raise
 
-        return Response(background=_afterwards(show))
+        return Response(background=_after_response(show))
 
     async def _submit(self, member: str, button: Button, view: JsonObject, typed: dict[str, str]) -> Response:
         deciding = asyncio.create_task(
@@ -105,10 +107,10 @@ class _App:
         if deciding.done():
             return JSONResponse({"response_action": "update", "view": deciding.result()})
         waiting = slack_dialogs.with_notice(view, _SLOW, "slow")
-        return JSONResponse({"response_action": "update", "view": waiting}, background=_afterwards(show))
+        return JSONResponse({"response_action": "update", "view": waiting}, background=_after_response(show))
 
 
-def _afterwards(work: Callable[[], Awaitable[None]]) -> BackgroundTask:
+def _after_response(work: Callable[[], Awaitable[None]]) -> BackgroundTask:
     async def logged() -> None:
         try:
             await work()

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from itsdangerous import BadData, URLSafeSerializer
 
-from orchestrator.alerts.delivery.personal_messages import Ask
+from orchestrator.alerts.delivery.personal_messages import GateStage
 from orchestrator.core.users import ASKED, User, find, user_tag
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity.access import Caller
@@ -19,7 +19,7 @@ PATH = "/dashboard/decide"
 
 @dataclass(frozen=True)
 class Link:
-    ask: Ask
+    gate_stage: GateStage
     name: str
     # A digest of the address that it was sent to.
     mailbox: str
@@ -31,8 +31,8 @@ def to_run(engine: Engine, run_id: str) -> str:
     return f"{engine.settings.public_url.rstrip('/')}/dashboard/runs/{run_id}"
 
 
-def to_decide(engine: Engine, ask: Ask, user: User, now: float, seconds: float) -> str:
-    said = [ask.run_id, ask.number, ask.stage, user.name, _mailbox(user), now, int(now + seconds)]
+def to_decide(engine: Engine, gate_stage: GateStage, user: User, now: float, seconds: float) -> str:
+    said = [gate_stage.run_id, gate_stage.number, gate_stage.stage, user.name, _mailbox(user), now, int(now + seconds)]
     # The last part keeps a mail program from taking a final `-` or `_` for punctuation.
     return f"{engine.settings.public_url.rstrip('/')}{PATH}/{_signer(engine).dumps(said)}/review"
 
@@ -43,7 +43,7 @@ def read(engine: Engine, token: str) -> Link:
         run_id, number, stage, *rest = _signer(engine).loads(values.storable(token))
     except BadData:
         raise Unauthenticated("This link is not valid. Part of it may have been lost in copying.") from None
-    return Link(Ask(run_id, number, stage), *rest)
+    return Link(GateStage(run_id, number, stage), *rest)
 
 
 def holder(engine: Engine, link: Link) -> Caller:
