@@ -14,7 +14,7 @@ from orchestrator.settings import Settings
 from orchestrator.store import schema
 from orchestrator.store.database import Database
 from orchestrator_client import limits, models
-from orchestrator_client.client import UserFields
+from orchestrator_client.methods.users import UserFields
 from orchestrator_client.errors import SetupError
 
 Item = TypeVar("Item")
