@@ -22,6 +22,7 @@ def start(turn: Turn, input: JsonObject, by: Actor) -> None:
     if workflow.input_schema is not None and (faults := user_schemas.violations(workflow.input_schema, input)):
         raise InvalidRequest(f"The input does not fit the workflow's input_schema: {'; '.join(faults)}")
     _write(turn, workflow.defaults | input)
+    turn.run.detoured = False
     requested_by = {"requested_by": turn.run.requested_by} if turn.run.requested_by else {}
     turn.emit("run_started", None, by, workflow_id=turn.run.workflow_id, version=turn.run.version, **requested_by)
     turn.ready.extend((node_id, Join()) for node_id in turn.graph.roots)
@@ -55,7 +56,7 @@ def resume(turn: Turn, by: Actor) -> None:
     _check_failed(turn)
     run = turn.run
     run.status, run.error, run.error_code, run.finished_at = "pending", None, None, None
-    run.failed_nodes = set()
+    run.outcome, run.failed_nodes = None, set()
     turn.emit("run_resumed", None, by)
     executing = {each.node_id for each in live_steps.all_work(turn)}
     turn.under_way = bool(executing)

@@ -4,6 +4,7 @@ from collections.abc import Container
 from dataclasses import replace
 from typing import Literal
 
+from orchestrator.core import outcomes
 from orchestrator.core.gates.records import Gate
 from orchestrator.core.run import Activation, Actor, ErrorCode, Step, StepStatus, Work
 from orchestrator.core.turn import Turn
@@ -95,6 +96,12 @@ def supersede(turn: Turn, node_ids: Container[str]) -> None:
             withdraw(turn, gate, "superseded", "a loop went back past it")
 
 
+def end_run(turn: Turn, status: Literal["success", "failed", "cancelled"]) -> None:
+    run, records = turn.run, turn.records
+    run.status, run.finished_at = status, turn.now
+    run.outcome = outcomes.of(turn.graph, run, records.exits, lambda number: records.decisions.where(number=number))
+
+
 def fail_run(turn: Turn, node_id: str, code: ErrorCode, error: str) -> None:
     """Steps that are executing stay, to record their results. A later failure leaves the first error standing."""
     run = turn.run
@@ -107,7 +114,8 @@ def fail_run(turn: Turn, node_id: str, code: ErrorCode, error: str) -> None:
     for gate in open_gates(turn):
         run.interrupted_gates.add(gate.node_id)
         withdraw(turn, gate, "cancelled", "the run failed")
-    run.status, run.finished_at, run.error, run.error_code = "failed", turn.now, error, code
+    run.error, run.error_code = error, code
+    end_run(turn, "failed")
     turn.announce("run_failed", error=error, error_code=code)
 
 
@@ -116,7 +124,7 @@ def cancel_run(turn: Turn, by: Actor, **data: Json) -> None:
         end_work(turn, work, "cancelled")
     for gate in open_gates(turn):
         withdraw(turn, gate, "cancelled", "the run was cancelled")
-    turn.run.status, turn.run.finished_at = "cancelled", turn.now
+    end_run(turn, "cancelled")
     turn.announce("run_cancelled", None, by, **data)
 
 

@@ -8,6 +8,7 @@ from orchestrator_client.values import Json, JsonObject
 RunStatus = Literal["pending", "running", "paused", "success", "failed", "cancelled"]
 StepStatus = Literal["queued", "running", "waiting", "success", "failed", "skipped", "superseded", "cancelled"]
 ErrorCode = Literal["rejected", "timed_out", "loop_exhausted", "step_failed"]
+Outcome = Literal["success", "rejected", "timed_out", "failed", "cancelled"]
 ENDED = ("success", "failed", "cancelled")
 
 
@@ -25,6 +26,11 @@ class Run:
     revision: int = 0
     error: str | None = None
     error_code: ErrorCode | None = None
+    # Set when the run ends, by `outcomes.of`. A run that ended under schema 0002 has none stored.
+    outcome: Outcome | None = None
+    # False while no edge has handled a refusal or a failure, which saves reading the exits to find the outcome.
+    # The default is for runs that were stored without it; `lifecycle.start` clears it.
+    detoured: bool = True
     started_by: str | None = None
     requested_by: str | None = None
     reply_to: str | None = None
@@ -97,6 +103,11 @@ class Exit:
     bound: JsonObject = field(default_factory=dict)
     # The material keys of an approved gate.
     signed: list[str] = field(default_factory=list)
+
+    @property
+    def detoured(self) -> bool:
+        """Whether it ran, and did not take its unmarked edges as a success or an approval does."""
+        return self.took is not None and None not in self.took
 
 
 @dataclass

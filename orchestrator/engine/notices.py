@@ -43,6 +43,7 @@ def _result(turn: Turn) -> JsonObject:
         "run_id": run.id,
         "idempotency_key": run.idempotency_key,
         "status": run.status,
+        "outcome": run.outcome,
         "output": dict(turn.state) if run.status == "success" else None,
         "error": run.error,
         "error_code": run.error_code,

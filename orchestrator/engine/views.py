@@ -3,10 +3,10 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from orchestrator.core import live_steps
+from orchestrator.core import live_steps, outcomes
 from orchestrator.core.gates import eligibility, gate_draft, ladder
 from orchestrator.core.gates.records import Gate
-from orchestrator.core.run import Event, Run, Step, activation_id
+from orchestrator.core.run import Event, Outcome, Run, Step, activation_id
 from orchestrator.core.users import Directory, User
 from orchestrator.definition.model.graph import Graph
 from orchestrator.store.listings import Contents
@@ -35,6 +35,12 @@ def run(graph: Graph, contents: Contents, directory: Directory) -> models.Run:
 
 def run_summary(graph: Graph, contents: Contents, directory: Directory) -> models.RunSummary:
     return models.RunSummary(**_run_fields(graph, contents, directory))
+
+
+def outcome(graph: Graph, contents: Contents) -> Outcome | None:
+    """Worked out here for a run that ended before outcomes were stored."""
+    run, closings = contents.run, contents.closings
+    return run.outcome or outcomes.of(graph, run, contents.exits, lambda number: [closings[number]])
 
 
 def gate(graph: Graph, run: Run, gate: Gate, directory: Directory) -> models.Gate:
@@ -106,6 +112,7 @@ def _run_fields(graph: Graph, contents: Contents, directory: Directory) -> dict[
         "workflow_name": graph.workflow.name,
         "workflow_version": run.version,
         "status": run.status,
+        "outcome": outcome(graph, contents),
         "input": contents.input,
         "state": contents.state,
         "output": contents.state if run.status == "success" else None,

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, Table, exists, func, or_, select, true, tuple_
 
-from orchestrator.core.gates.records import Gate
+from orchestrator.core.gates.records import DecisionRecord, Gate
 from orchestrator.core.run import Exit, Join, Run, Step, Work
 from orchestrator.store import rows, tables
 from orchestrator.store.tables import asked, gates, inbox, runs
@@ -128,6 +128,8 @@ class Contents:
     work: dict[int, Work] = field(default_factory=dict)
     gates: dict[int, Gate] = field(default_factory=dict)
     steps: dict[int, Step] = field(default_factory=dict)
+    # The decision that closed each gate's step. Only read where the run's outcome has to be worked out from them.
+    closings: dict[int, DecisionRecord] = field(default_factory=dict)
 
 
 def contents(connection: Connection, wanted: list[Run], *, with_steps: bool) -> list[Contents]:
@@ -151,5 +153,11 @@ def contents(connection: Connection, wanted: list[Run], *, with_steps: bool) -> 
     work = by_run(tables.queue, rows.WORK.load, [run for run in wanted if run.live_work])
     opened = by_run(gates, rows.GATE.load, [run for run in wanted if run.open_gates])
     steps = by_run(tables.steps, rows.STEP.load, wanted if with_steps else [])
-    parts: list[dict[str, Any]] = [inputs, state, joins, exits, work, opened, steps]
+    unsettled = [run for run in wanted if run.status == "success" and run.outcome is None]
+    detoured = [run for run in unsettled if any(exit.detoured for exit in exits[run.id].values())]
+    closings = {
+        run_id: {record.number: record for record in records.values() if record.closed_gate}
+        for run_id, records in by_run(tables.decision_log, rows.DECISION.load, detoured).items()
+    }
+    parts: list[dict[str, Any]] = [inputs, state, joins, exits, work, opened, steps, closings]
     return [Contents(run, *(part.get(run.id, {}) for part in parts)) for run in wanted]

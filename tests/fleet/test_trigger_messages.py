@@ -177,7 +177,7 @@ def test_a_fault_of_ours_is_a_dead_letter_too(bench, accept, monkeypatch):
 def test_a_refusal_is_answered_even_if_its_input_cannot_be_stored(bench, accept):
     accept(celery(GOOD | {"input": {"text": "\0"}, "reply_to": "orchestrator.results"}))
     refused = {"status": "refused", "error": letters(bench)[0].error, "error_code": "invalid_request"}
-    body = {"run_id": None, "idempotency_key": "task-1", "output": None, **refused}
+    body = {"run_id": None, "idempotency_key": "task-1", "outcome": None, "output": None, **refused}
     assert replies(bench) == [("orchestrator.results", body)]
 
 

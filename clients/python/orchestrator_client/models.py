@@ -102,6 +102,8 @@ class RunSummary(Answer):
     workflow_name: str
     workflow_version: int
     status: Literal["pending", "running", "paused", "success", "failed", "cancelled"]
+    outcome: Literal["success", "rejected", "timed_out", "failed", "cancelled"] | None = None
+    """Null until the run ends. Act on this: a run whose rejection an edge handled has the status `success`."""
     input: dict[str, Any]
     state: dict[str, Any]
     output: dict[str, Any] | None

@@ -28,7 +28,7 @@ def advance(turn: Turn) -> None:
             turn.emit("run_paused")
         run.status = "paused"
     else:
-        run.status, run.finished_at = "success", turn.now
+        live_steps.end_run(turn, "success")
         turn.announce("run_succeeded")
 
 

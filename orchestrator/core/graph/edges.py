@@ -54,7 +54,9 @@ def follow(turn: Turn, activation: Activation, route: Route, *, deciding: bool =
     refused = deciding and any(
         graph.is_approving(edge) and edge.outcome not in route for edge in graph.outputs[activation.node_id]
     )
-    return _leave(turn, activation.node_id, Exit(activation.number, activation.trail, route, refused))
+    exit = Exit(activation.number, activation.trail, route, refused)
+    turn.run.detoured |= deciding and exit.detoured
+    return _leave(turn, activation.node_id, exit)
 
 
 def skip(turn: Turn, activation: Activation) -> None:

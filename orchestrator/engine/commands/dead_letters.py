@@ -22,6 +22,7 @@ def add(engine: Engine, body: str, refusal: OrchestratorError, reply_to: str | N
                 "run_id": None,
                 "idempotency_key": key and values.storable(key),
                 "status": "refused",
+                "outcome": None,
                 "output": None,
                 "error": error,
                 "error_code": refusal.code,

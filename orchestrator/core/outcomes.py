@@ -1,0 +1,55 @@
+"""A run's outcome. Its status only says that the graph came to an end, which it also does after a handled rejection."""
+
+from collections.abc import Callable, Iterable, Mapping
+
+from orchestrator.core.gates.records import DecisionRecord
+from orchestrator.core.run import Exit, Outcome, Run
+from orchestrator.definition.model.graph import Graph
+from orchestrator.definition.model.nodes import WorkConfig
+
+# The decision records of the step with that number.
+Decisions = Callable[[int], Iterable[DecisionRecord]]
+# Where several stand, the first of these is the run's outcome.
+_SETBACKS: tuple[Outcome, ...] = ("rejected", "timed_out", "failed")
+
+
+def of(graph: Graph, run: Run, exits: Mapping[str, Exit], decisions: Decisions) -> Outcome | None:
+    """None until the run ends. A loop removes the exits of the nodes that it clears, so only what stands is counted."""
+    if run.status == "failed":
+        return run.error_code if run.error_code in ("rejected", "timed_out") else "failed"
+    if run.status == "cancelled":
+        return "cancelled"
+    if run.status != "success":
+        return None
+    if not run.detoured:
+        return "success"
+    standing = {_setback(graph, node_id, exits, decisions) for node_id, exit in exits.items() if exit.detoured}
+    return next((each for each in _SETBACKS if each in standing), "success")
+
+
+def _setback(graph: Graph, node_id: str, exits: Mapping[str, Exit], decisions: Decisions) -> Outcome | None:
+    """What it means for the run that this node left by other edges than those of its success."""
+    if node_id in graph.policies:
+        closing = next(record for record in decisions(exits[node_id].number) if record.closed_gate)
+        # An approval leaves this way too, when its loop is exhausted.
+        if closing.status in ("passed", "waived"):
+            return None
+        return "timed_out" if closing.operation == "timeout" else "rejected"
+    if isinstance(graph.nodes[node_id].config, WorkConfig) and _left_a_gate_unopened(graph, node_id, exits):
+        return "failed"
+    return None
+
+
+def _left_a_gate_unopened(graph: Graph, node_id: str, exits: Mapping[str, Exit]) -> bool:
+    """The search stops at a node that ran anyway, such as after a fallback: what that node skipped was its choice."""
+    seen: set[str] = set()
+    unvisited = [edge.target for edge in graph.outputs[node_id] if graph.is_approving(edge)]
+    while unvisited:
+        behind = unvisited.pop()
+        if behind in seen or exits[behind].took is not None:
+            continue
+        if behind in graph.policies:
+            return True
+        seen.add(behind)
+        unvisited += [edge.target for edge in graph.outputs[behind]]
+    return False
