@@ -55,7 +55,8 @@ def draft(turn: Turn, activation: Activation, held: JsonObject, earlier: Gate | 
 
 def context(gate: Gate, policy: Policy) -> JsonObject:
     """What a reviewer is shown: the `show` keys, and whatever earlier signers supplied."""
-    return {key: gate.values[key] for key in [*policy.config.show, *gate.held] if key in gate.values}
+    keys = [*(each.key for each in policy.shown), *gate.held]
+    return {key: gate.values[key] for key in keys if key in gate.values}
 
 
 def _filled(template: str, state: Mapping[str, Json], builtins: JsonObject) -> Json:

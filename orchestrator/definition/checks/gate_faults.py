@@ -1,5 +1,6 @@
 """Faults in one gate's config. Locations are relative to it."""
 
+import re
 from collections.abc import Iterator
 
 from orchestrator.definition.checks import text_faults
@@ -8,6 +9,7 @@ from orchestrator.definition.model.calendar import LONGEST_YEARS, Calendar
 from orchestrator.definition.model.gates import GateConfig, HumanGateConfig, Stage
 from orchestrator.definition.model.policy import Policy
 from orchestrator_client import durations
+from orchestrator_client.language import templates
 
 _RESERVED_OUTCOMES = ("timed_out", "exhausted")
 _NO_SECRETS = "people read a gate, and only a worker has secrets"
@@ -22,6 +24,7 @@ def faults(config: GateConfig, calendar: Calendar | None) -> Iterator[Fault]:
     if isinstance(config, HumanGateConfig):
         yield from text_faults.of_schema(("form",), config.form)
         yield from text_faults.of_schema(("rejection_form",), config.rejection_form)
+        yield from _show(policy)
         yield from _people(config)
         yield from _stages(config)
         yield from _outcomes(policy)
@@ -34,6 +37,18 @@ def levels(config: HumanGateConfig) -> Iterator[tuple[Location, HumanGateConfig 
     yield (), config
     for index, stage in enumerate(config.stages or ()):
         yield ("stages", index), stage
+
+
+def _show(policy: Policy) -> Iterator[Fault]:
+    for index, entry in enumerate(policy.shown):
+        for field, kind in (("currency", "money"), ("before", "diff"), ("columns", "table")):
+            if getattr(entry, field) is not None and (entry.kind or "table") != kind:
+                yield Fault(("show", index, field), f"goes only with `as: {kind}`")
+        where = ("show", index, "currency")
+        if any(templates.paths(entry.currency)):
+            yield from text_faults.of_template(where, entry.currency, no_secrets=_NO_SECRETS, built_in=())
+        elif entry.kind == "money" and not re.fullmatch("[A-Za-z]{3}", entry.currency or ""):
+            yield Fault(where, "money needs a code of three letters, such as EUR, or a template that gives one")
 
 
 def _people(config: HumanGateConfig) -> Iterator[Fault]:

@@ -33,6 +33,7 @@ def faults(outline: Outline) -> Iterator[Fault]:
     yield from text_faults.of_template(
         ("replace_waiting",), head.replace_waiting, no_secrets="its value is stored", built_in=()
     )
+    yield from text_faults.of_template(("title",), head.title, no_secrets="people read it", built_in=())
     deadline = time.thread_time() + PROCESSOR_SECONDS
     for index, node in outline.nodes.items():
         if time.thread_time() > deadline:

@@ -66,6 +66,9 @@ def _faults(error: ErrorDetails) -> Iterator[Fault]:
         # Pydantic puts the node's type into the path.
         model, inner = NODE_TYPES[str(location[2])], location[3:]
         location = location[:2] + inner
+    if inner[:2] == ("config", "show") and len(inner) > 3:
+        # It also puts in whether the entry is a key or an object.
+        location, inner = location[:5] + location[6:], inner[:3] + inner[4:]
     if inner[:2] == ("config", "subject_binding") and len(inner) > 2:
         yield Fault(location[:5], _BINDING)
     elif cause == "extra_forbidden":
@@ -87,7 +90,7 @@ def _model_at(model: type[BaseModel], location: Location) -> type[BaseModel]:
 
 
 def _unknown_field(name: str, model: type[BaseModel]) -> str:
-    known = model.model_fields
+    known = [about.alias or field for field, about in model.model_fields.items()]
     if "config" in known and name in _model_at(model, ("config",)).model_fields:
         return "unknown field here; it belongs under `config`"
     others = f"; the fields here are {', '.join(known)}" if known else "; this type of node has no config"

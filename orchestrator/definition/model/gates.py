@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field, StrictBool
 
 from orchestrator.definition.model.base import Count, Id, Model, Name, Outcome
+from orchestrator.definition.model.show import ShowEntry
 from orchestrator_client.durations import Seconds
 from orchestrator_client.values import JsonObject
 
@@ -74,8 +75,8 @@ class ExternalGateConfig(GateConfig):
 
 
 class HumanGateConfig(GateConfig):
-    show: list[Name] = []
-    """State keys put in front of the reviewer."""
+    show: list[ShowEntry] = []
+    """State keys put in front of the reviewer, each alone or with how to show it."""
     form: JsonObject | None = None
     """JSON Schema for the input of each approval."""
     rejection_form: JsonObject | None = None
@@ -88,6 +89,8 @@ class HumanGateConfig(GateConfig):
     on_timeout: OnTimeout = "escalate"
     allow_self_approval: StrictBool = True
     allow_delegation: StrictBool = True
+    allow_bulk: StrictBool | None = None
+    """Whether it may be decided together with others. Default: true, unless it has a subject."""
     exclude: list[str] = []
     """People who cannot approve: templates that each give a name, email or alias, or a list of them."""
     distinct_approvers: StrictBool = False

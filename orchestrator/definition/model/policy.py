@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from orchestrator.definition.model.gates import FromState, GateConfig, HumanGateConfig, Stage
+from orchestrator.definition.model.show import Shown
 from orchestrator_client.language import expressions, templates
 
 REJECTING_VERDICTS = ["failed", "action_required", "changes_requested"]
@@ -51,6 +52,15 @@ class Policy:
         return not self.names_approvers if declared is None else declared
 
     @property
+    def allows_bulk(self) -> bool:
+        declared = self.config.allow_bulk
+        return self.config.subject_kind is None if declared is None else declared
+
+    @cached_property
+    def shown(self) -> list[Shown]:
+        return [Shown.model_validate({"key": each}) if isinstance(each, str) else each for each in self.config.show]
+
+    @property
     def declares_outcomes(self) -> bool:
         return bool(self.config.allowed_outcomes or self.config.rejection_outcomes)
 
@@ -90,4 +100,4 @@ class Policy:
     @cached_property
     def state_keys(self) -> frozenset[str]:
         """Every state key that the gate's own config reads."""
-        return self.judging_keys.union(self.config.show)
+        return self.judging_keys.union(*(each.state_keys for each in self.shown))

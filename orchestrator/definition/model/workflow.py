@@ -24,6 +24,8 @@ class Workflow(Model):
     id: Id | None = None
     """Default: a slug of the name."""
     description: str | None = None
+    title: str | None = None
+    """What a run is called in lists and alerts: a template over its input."""
     nodes: Annotated[list[Node], Field(min_length=1)]
     edges: list[Edge] = []
     defaults: JsonObject = {}
