@@ -23,6 +23,7 @@ def start(turn: Turn, input: JsonObject, by: Actor) -> None:
         raise InvalidRequest(f"The input does not fit the workflow's input_schema: {'; '.join(faults)}")
     _write(turn, workflow.defaults | input)
     turn.run.detoured = False
+    turn.records.input.update(input)
     requested_by = {"requested_by": turn.run.requested_by} if turn.run.requested_by else {}
     turn.emit("run_started", None, by, workflow_id=turn.run.workflow_id, version=turn.run.version, **requested_by)
     turn.ready.extend((node_id, Join()) for node_id in turn.graph.roots)
@@ -80,6 +81,9 @@ def repair(turn: Turn, fix: Repair, by: Actor) -> None:
     produced = {} if fix.node_id is None else _given_output(turn, fix.node_id, fix.output)
     updates = fix.state | produced
     _check_decides_nothing(turn, updates)
+    # A step's output may hold new keys, as it would had the step succeeded, but not those that it lacked itself.
+    lacked = produced.keys() & turn.graph.reads(fix.node_id) if fix.node_id else set()
+    edits.check_supplies_nothing_unsigned(turn, fix.state.keys() | lacked)
     _write(turn, updates)
     marked = {} if fix.node_id is None else {"node_id": fix.node_id, "output": fix.output}
     turn.emit("run_repaired", None, by, reason=fix.reason, state=fix.state, **marked)

@@ -20,6 +20,8 @@ class Records:
 
     run: Run
     state: Tracked[str, Json] = field(default_factory=Tracked)
+    # What the run was started with. It never changes.
+    input: Tracked[str, Json] = field(default_factory=Tracked)
     joins: Tracked[str, Join] = field(default_factory=Tracked)
     exits: Tracked[str, Exit] = field(default_factory=Tracked)
     work: Tracked[int, Work] = field(default_factory=Tracked)

@@ -15,6 +15,7 @@ from orchestrator.core.turn import Records, Turn
 from orchestrator.store import driver_sql, rows, tables
 from orchestrator.store.batch import Batch
 from orchestrator_client import values
+from orchestrator_client.values import JsonObject
 
 # Well under the number of parameters that either database takes.
 _KEYS_PER_QUERY = 5_000
@@ -49,6 +50,7 @@ class StoredRun:
         stored.connection, stored.work_as_read = connection, found["work"].get(None)
         records, run = stored.records, stored.records.run
         records.state = Tracked(_Rows(stored, tables.state, values.loads))
+        records.input = Tracked(_Input(stored))
         records.joins = Tracked(_Rows(stored, tables.joins, rows.JOIN.load))
         records.exits = Tracked(_Rows(stored, tables.exits, rows.EXIT.load))
         records.work = Tracked(_Rows(stored, tables.queue, rows.WORK.load))
@@ -59,6 +61,8 @@ class StoredRun:
         records.work.learn(work, everything=len(work) == run.live_work)
         records.gates.learn(gates, everything=len(gates) == run.open_gates)
         records.joins.learn({key: rows.JOIN.load(body) for key, body in found["join"].items()}, everything=False)
+        for text in found["input"].values():
+            records.input.learn(values.loads(text), everything=True)
         if not lock and run.state_bytes <= _SMALL_STATE_BYTES:
             records.state.learn({key: values.loads(body) for key, body in found["state"].items()}, everything=True)
         return stored
@@ -141,6 +145,23 @@ class _Rows(Generic[Key, Value]):
         return {key: self._load(body) for key, body in result}
 
 
+class _Input:
+    """A run's input as the source of a `Tracked`. It is one row, so the first question fetches all of it."""
+
+    def __init__(self, stored: StoredRun) -> None:
+        self._stored = stored
+
+    def by_key(self, keys: Collection[str]) -> JsonObject:
+        whole = self.matching()
+        self._stored.records.input.learn(whole, everything=True)
+        return whole
+
+    def matching(self, **attributes: object) -> JsonObject:
+        starts, run = tables.starts.c, self._stored.records.run
+        text = self._stored.connection.scalar(select(starts.input).where(starts.run_id == run.id))
+        return dict(values.loads(text or "{}"))
+
+
 @cache
 def _first_rows(for_work: bool, lock: bool) -> str:
     """A statement that waited for the run's lock sees other rows as they were before, unless it locks those too."""
@@ -156,6 +177,8 @@ def _first_rows(for_work: bool, lock: bool) -> str:
         if lock
         else f"SELECT 'state', key, body FROM state WHERE {of_run} AND {small}",
     ]
+    if not for_work:
+        parts.append(f"SELECT 'input', NULL, input FROM starts WHERE {of_run} AND {small}")
     run = f"SELECT id, revision, state_bytes, body FROM runs WHERE id = :id {locking}"
     return f"WITH run AS ({run}) " + " UNION ALL ".join(f"SELECT * FROM ({part}) AS part" for part in parts)
 

@@ -17,7 +17,7 @@ from orchestrator.core.users import User
 from orchestrator.definition import document
 from orchestrator.errors import OrchestratorError
 
-TABLES = ("state", "joins", "exits", "work", "gates", "decisions")
+TABLES = ("input", "state", "joins", "exits", "work", "gates", "decisions")
 START = 1_800_000_000.0  # Friday 15 January 2027, 08:00 UTC.
 ADMIN = Actor("root")
 
@@ -63,7 +63,8 @@ class Tabletop:
         self.people = people or People()
         self.now = START
         self.run = Run("run", "flow", 1, START, **run_fields)
-        self.state, self.joins, self.exits, self.work, self.gates, self.decisions = ({} for _ in TABLES)
+        for name in TABLES:
+            setattr(self, name, {})
         self.steps, self.events, self.notices = {}, [], []
         self.apply(lambda turn: lifecycle.start(turn, input or {}, ADMIN))
 

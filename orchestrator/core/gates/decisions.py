@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from orchestrator.core import live_steps
-from orchestrator.core.gates import edits, eligibility, idempotency, transitions
+from orchestrator.core.gates import edits, eligibility, idempotency, material_keys, transitions
 from orchestrator.core.gates.records import Decision, DecisionRecord, Gate, Vote
 from orchestrator.core.graph import edges
 from orchestrator.core.run import Actor
@@ -54,8 +54,8 @@ def decide(turn: Turn, voter: Voter, decision: Decision, last_seen_step: int) ->
     _check_subject(gate, policy, decision)
     outcome = _check_outcome(gate, policy, decision)
     _check_input(turn, gate, policy, decision, outcome)
-    is_edit = decision.operation != "reject" and edits.edited_keys(turn.graph, gate, decision.input)
-    edited = edits.draft_edited(turn, gate, decision.input) if is_edit else None
+    changed = [] if decision.operation == "reject" else edits.edited_keys(turn, gate, decision.input)
+    edited = edits.draft_edited(turn, gate, decision.input) if changed else None
 
     record = _record(turn, gate, voter, seat, decision, outcome)
     gate.subject = gate.subject or decision.subject
@@ -66,7 +66,7 @@ def decide(turn: Turn, voter: Voter, decision: Decision, last_seen_step: int) ->
         record.status, record.closed_gate = "rejected", True
         transitions.reject(turn, gate, outcome, decision.input, voter.actor)
     elif edited:
-        _edit(turn, gate, edited, voter, decision, record)
+        _edit(turn, gate, edited, voter, decision, record, changed)
     elif decision.operation == "waive":
         _pass(turn, gate, voter, record)
     else:
@@ -187,7 +187,7 @@ def _record(turn: Turn, gate: Gate, voter: Voter, seat: User, decision: Decision
         stage=gate.stage,
         outcome=outcome,
         input=decision.input,
-        signed=edits.signed_with(turn.graph, gate, decision.input),
+        signed=material_keys.signed_values(turn, gate, decision.input),
         subject=decision.subject,
         reason=decision.reason,
         evidence_ids=decision.evidence_ids or [f"ev_{request}"],
@@ -214,10 +214,10 @@ def _report(turn: Turn, gate: Gate, voter: Voter, record: DecisionRecord, verdic
 
 def _vote(turn: Turn, gate: Gate, voter: Voter, seat: User, record: DecisionRecord) -> None:
     outcome = record.outcome or ""
+    edits.hold(turn, gate, record.input)
     gate.votes.append(
         Vote(voter.actor.name, voter.person.name, seat.name, gate.stage, turn.now, outcome, record.input, record.seq)
     )
-    edits.hold(turn.graph, gate, record.input)
     if gate.approvals < gate.panel.needed:
         live_steps.keep_gate(turn, gate)
     elif not transitions.next_stage(turn, gate):
@@ -225,12 +225,14 @@ def _vote(turn: Turn, gate: Gate, voter: Voter, seat: User, record: DecisionReco
 
 
 def _pass(turn: Turn, gate: Gate, voter: Voter, record: DecisionRecord) -> None:
-    edits.hold(turn.graph, gate, record.input)
+    edits.hold(turn, gate, record.input)
     record.status, record.closed_gate = "waived" if record.operation == "waive" else "passed", True
     transitions.approve(turn, gate, record.outcome or "", voter.actor)
 
 
-def _edit(turn: Turn, gate: Gate, edited: Gate, voter: Voter, decision: Decision, record: DecisionRecord) -> None:
+def _edit(
+    turn: Turn, gate: Gate, edited: Gate, voter: Voter, decision: Decision, record: DecisionRecord, changed: list[str]
+) -> None:
     policy, user = turn.graph.policies[gate.node_id], voter.person
     if policy.config.subject_binding is None:
         edited.subject = gate.subject
@@ -247,8 +249,8 @@ def _edit(turn: Turn, gate: Gate, edited: Gate, voter: Voter, decision: Decision
         live_steps.lapse_votes(turn, gate)  # A waiver may overrule them.
         _pass(turn, gate, voter, record)
         return
-    changed = ", ".join(edits.edited_keys(turn.graph, gate, decision.input))
-    transitions.open_anew(turn, gate, edited, f"{voter.actor.name} changed {changed}")
+    who = voter.actor.name if decision.input.keys() >= set(changed) else "a signer"
+    transitions.open_anew(turn, gate, edited, f"{who} changed {', '.join(changed)}")
     seat = eligibility.find_seat(edited, policy, turn.people, user, wanted=decision.on_behalf_of)
     if seat and same_subject and decision.operation == "approve":
         record.stage, record.on_behalf_of = edited.stage, None if seat.name == user.name else seat.name

@@ -1,50 +1,72 @@
 """What a signature covers: which input is an edit, which is refused, and what changes when values move."""
 
-from collections.abc import Container
+from collections import ChainMap
+from collections.abc import Container, Iterable
 
 from orchestrator.core import live_steps
 from orchestrator.core.gates import gate_draft, material_keys, transitions
 from orchestrator.core.gates.records import Gate
 from orchestrator.core.turn import Turn
-from orchestrator.definition.model.graph import Graph
 from orchestrator.definition.schemas import user_schemas
 from orchestrator_client import values
 from orchestrator_client.errors import EvaluationError, InvalidRequest
 from orchestrator_client.values import JsonObject
 
 
-def edited_keys(graph: Graph, gate: Gate, input: JsonObject) -> list[str]:
+def edited_keys(turn: Turn, gate: Gate, input: JsonObject) -> list[str]:
     """The keys by which an approval with this input is an edit."""
-    policy = graph.policies[gate.node_id]
-    blanks, covered = material_keys.declared(policy.config.form), material_keys.keys(graph, gate.node_id)
+    unnoticed = [key for keys in unnoticed_edits(turn, gate)[1:] for key in keys]
+    changed = _changed(turn, gate, values_before(turn, gate, input), input, after_a_vote=bool(gate.votes))
+    return list(dict.fromkeys(changed + unnoticed))
+
+
+def values_before(turn: Turn, gate: Gate, input: JsonObject) -> JsonObject:
+    """The present value of each material key of this input that has one."""
+    covered = material_keys.among(turn, gate.node_id, input)
+    signed = material_keys.signed_values(turn, gate) if covered else {}
+    turn.state.load(covered - signed.keys())
+    known = ChainMap(signed, turn.state)
+    return {key: known[key] for key in input if key in covered and key in known}
+
+
+def unnoticed_edits(turn: Turn, gate: Gate) -> list[list[str]]:
+    """The keys that each vote changed, for votes stored by a release whose signatures covered fewer keys."""
+    if gate.signed_input is not None or not gate.votes:
+        return []
+    unguarded = material_keys.among(turn, gate.node_id, gate.held) - gate.values.keys()
+    turn.state.load(unguarded)
+    known, found = {key: turn.state[key] for key in unguarded if key in turn.state}, []
+    for index, vote in enumerate(gate.votes):
+        supplied = {key: value for key, value in vote.input.items() if key in unguarded}
+        found.append(_changed(turn, gate, known, supplied, after_a_vote=index > 0))
+        known |= supplied
+    return found
+
+
+def _changed(turn: Turn, gate: Gate, before: JsonObject, input: JsonObject, *, after_a_vote: bool) -> list[str]:
+    policy = turn.graph.policies[gate.node_id]
+    blanks, covered = material_keys.declared(policy.config.form), material_keys.among(turn, gate.node_id, input)
 
     def is_edit(key: str) -> bool:
-        if key in gate.values:
-            return not values.same(gate.values[key], input[key])
-        if key in policy.judging_keys:
-            return True
-        return bool(gate.votes) and key not in blanks and key in covered
+        if key in before:
+            return not values.same(before[key], input[key])
+        return key in policy.judging_keys or (after_a_vote and key not in blanks and key in covered)
 
     return [key for key in input if is_edit(key)]
 
 
-def hold(graph: Graph, gate: Gate, input: JsonObject) -> None:
-    """Keeps a vote's input until the final approval."""
-    if input:
-        gate.held |= input
-        gate.values = signed_with(graph, gate, input)
-
-
-def signed_with(graph: Graph, gate: Gate, input: JsonObject) -> JsonObject:
-    """The values that a vote with this input signs."""
-    covered = material_keys.keys(graph, gate.node_id)
-    return gate.values | {key: value for key, value in input.items() if key in covered}
+def hold(turn: Turn, gate: Gate, input: JsonObject) -> None:
+    """Keeps a vote's input until the final approval, and fixes the values that later votes must agree with."""
+    gate.edited = gate.edited or any(unnoticed_edits(turn, gate))
+    gate.signed_input = material_keys.input_values(turn, gate)
+    gate.held |= input
+    gate.values = gate.values | _held_material(turn, gate)
 
 
 def draft_edited(turn: Turn, gate: Gate, input: JsonObject) -> Gate:
     """The gate as it is judged with an edit."""
     try:
-        drafted = gate_draft.draft(turn, gate, _held_material(gate) | input, gate)
+        drafted = gate_draft.draft(turn, gate, _held_material(turn, gate) | input, gate)
     except EvaluationError as error:
         raise InvalidRequest(f"Gate '{gate.node_id}' cannot be judged with this input: {error}") from None
     if drafted.unresolved:
@@ -68,8 +90,9 @@ def check_input(turn: Turn, gate: Gate, input: JsonObject, outcome: str, *, appr
     if undeclared and (form is not None or config.form is not None):
         takes = ", ".join(sorted(declared)) or "no input"
         raise InvalidRequest(f"The gate's {form_name} does not declare '{min(undeclared)}'; it takes {takes}")
+    guarded = undeclared & gate.values.keys() & material_keys.keys(graph, gate.node_id)
     # Against the state, not the held values: repeating an edit in a rejection would otherwise release it.
-    if not approving and (changed := turn.differing({key: input[key] for key in undeclared & gate.values.keys()})):
+    if not approving and (changed := turn.differing({key: input[key] for key in guarded})):
         raise InvalidRequest(f"A rejection cannot change '{min(changed)}' unless the gate's rejection_form declares it")
     for later, policy in graph.policies.items():
         reaching = turn.differing({key: input[key] for key in undeclared & policy.people_keys})
@@ -97,6 +120,31 @@ def check_unsigned(turn: Turn, updates: JsonObject, *, any_gate: bool = False, c
             )
 
 
+def check_supplies_nothing_unsigned(turn: Turn, keys: Iterable[str]) -> None:
+    """Refuses a repair that supplies a key which was missing when a gate was approved, and which it releases.
+
+    A key that only later gates read is allowed, because their signers will see it.
+    """
+    graph = turn.graph
+    turn.state.load(read := graph.keys_read.intersection(keys))
+    if not (missing := {key for key in read if key not in turn.state}):
+        return
+    turn.records.exits.load(graph.policies)
+    for gate_id in graph.policies:
+        exit = turn.records.exits.get(gate_id)
+        released = [
+            e.target
+            for e in graph.outputs[gate_id]
+            if exit and e.outcome in (exit.took or ()) and graph.is_approving(e)
+        ]
+        for node_id in sorted(graph.reachable(released) - graph.policies.keys()):
+            if unsigned := missing & graph.reads(node_id):
+                raise InvalidRequest(
+                    f"'{min(unsigned)}' was missing when gate '{gate_id}' was approved, so nobody signed it, and "
+                    f"'{node_id}' would act on it; start a new run that has it"
+                )
+
+
 def follow_state(turn: Turn) -> None:
     """Opens anew each gate under which another branch has changed a material key."""
     changed, turn.changed_keys = turn.changed_keys, set()
@@ -120,7 +168,7 @@ def _has_moved(turn: Turn, gate: Gate, key: str) -> bool:
 
 def _reopen(turn: Turn, gate: Gate, moved: list[str]) -> None:
     why = f"another branch changed {', '.join(moved)}"
-    held = {key: value for key, value in _held_material(gate).items() if key not in moved}
+    held = {key: value for key, value in _held_material(turn, gate).items() if key not in moved}
     try:
         transitions.open_anew(turn, gate, gate_draft.draft(turn, gate, held, gate), why)
     except EvaluationError as error:
@@ -129,9 +177,10 @@ def _reopen(turn: Turn, gate: Gate, moved: list[str]) -> None:
         live_steps.fail_control(turn, turn.activate(gate.node_id, gate.trail), "step_failed", str(error))
 
 
-def _held_material(gate: Gate) -> JsonObject:
-    """What outlasts the votes that supplied it. Their remarks lapse with them."""
-    return {key: value for key, value in gate.held.items() if key in gate.values}
+def _held_material(turn: Turn, gate: Gate) -> JsonObject:
+    """The held input that signatures cover. It stays when the gate opens anew; other input lapses with its vote."""
+    covered = material_keys.among(turn, gate.node_id, gate.held)
+    return {key: value for key, value in gate.held.items() if key in covered}
 
 
 def _may_open_later(turn: Turn, node_id: str, gate: Gate, outcome: str) -> bool:

@@ -32,6 +32,7 @@ def draft(turn: Turn, activation: Activation, held: JsonObject, earlier: Gate | 
 
     gate = Gate(activation.number, node_id, activation.trail, turn.now, held=dict(held))
     gate.values = {key: state[key] for key in sorted(covered) if key in state}
+    gate.values |= {key: held[key] for key in sorted(material_keys.among(turn, node_id, held))}
     gate.prompt = values.as_text(_filled(policy.config.prompt, state, builtins))
     gate.subject, gate.unresolved = _pin(turn, policy, state)
     gate.barred = _barred(turn, policy, state, builtins)
@@ -56,7 +57,9 @@ def draft(turn: Turn, activation: Activation, held: JsonObject, earlier: Gate | 
 def context(gate: Gate, policy: Policy) -> JsonObject:
     """What a reviewer is shown: the `show` keys, and whatever earlier signers supplied."""
     keys = [*(each.key for each in policy.shown), *gate.held]
-    return {key: gate.values[key] for key in keys if key in gate.values}
+    # A gate stored with schema 0002 does not know which of its held keys are material, so it shows them all.
+    known = gate.held | gate.values if gate.signed_input is None and gate.votes else gate.values
+    return {key: known[key] for key in keys if key in known}
 
 
 def _filled(template: str, state: Mapping[str, Json], builtins: JsonObject) -> Json:

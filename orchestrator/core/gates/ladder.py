@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Iterable
 
 from orchestrator.core import live_steps
-from orchestrator.core.gates import edits, transitions
+from orchestrator.core.gates import edits, material_keys, transitions
 from orchestrator.core.gates.records import DecisionRecord, Gate, Rung
 from orchestrator.core.graph import work
 from orchestrator.core.graph.advance import drain
@@ -87,7 +87,7 @@ def _time_out(turn: Turn, gate: Gate, rung: Rung) -> None:
         record.outcome = next(routed, TIMED_OUT)
         transitions.reject(turn, gate, record.outcome, {}, TIMEOUT)
     else:
-        record.signed, record.outcome = dict(gate.values), approving
+        record.signed, record.outcome = material_keys.signed_values(turn, gate), approving
         if rung.stage is None or not transitions.next_stage(turn, gate):
             record.status, record.closed_gate = "passed", True
             transitions.approve(turn, gate, record.outcome, TIMEOUT)
@@ -99,4 +99,4 @@ def _may_release_held_input(turn: Turn, gate: Gate, outcome: str) -> bool:
         turn.check_room(transitions.updates(turn.graph.policies[gate.node_id], gate, outcome, gate.held, approved=True))
     except (InvalidRequest, EvaluationError):
         return False
-    return True
+    return not any(edits.unnoticed_edits(turn, gate))

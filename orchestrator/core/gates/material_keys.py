@@ -1,57 +1,52 @@
-"""The keys whose values a signature covers."""
+"""The keys whose values a signature covers.
 
-import re
-from collections.abc import Iterator
-from functools import lru_cache
+*Guarded* keys are those that a node reads by name. Changing one is an edit, and once a gate has signed it, other
+gates and repairs cannot change it. The run's input, and a gate's input that is read whole, are signed too: changing
+such a key is an edit, but is never refused.
+"""
 
-from orchestrator.definition.model.graph import Graph, record_key
-from orchestrator.definition.model.nodes import ConditionConfig
+from collections.abc import Iterable
+
+from orchestrator.core.gates.records import Gate
+from orchestrator.core.turn import Turn
+from orchestrator.definition.model import record_reads
+from orchestrator.definition.model.graph import Graph
 from orchestrator.definition.schemas import user_schemas
-from orchestrator_client.language import templates
 from orchestrator_client.values import JsonObject
-
-# One step into a value in an expression: `.k`, `['k']` or `.get('k')`, up to the key.
-_INTO = r"""['"\])\s]*(?:\.\s*get\s*\(|\[|\.)['"\s]*"""
 
 
 def keys(graph: Graph, gate_id: str) -> frozenset[str]:
-    """What the gate or a node behind its approving edges reads, from the state or from the gate's record."""
-    read = graph.material_keys(gate_id)
-    return read | _read_from_record(graph, gate_id) if record_key(gate_id) in graph.keys_read else read
+    """The guarded keys: what the gate or a node behind its approving edges reads, from the state or from its record."""
+    read = record_reads.behind(graph, gate_id)
+    in_form = declared(graph.policies[gate_id].config.form) if read.inserted else frozenset()
+    return graph.material_keys(gate_id) | read.named | in_form
+
+
+def among(turn: Turn, gate_id: str, candidates: Iterable[str]) -> set[str]:
+    """Those of these keys of a gate's input that its signatures cover."""
+    if record_reads.behind(turn.graph, gate_id).whole:
+        return set(candidates)
+    guarded = keys(turn.graph, gate_id)
+    return {
+        key for key in candidates if key in guarded or key in turn.records.input or key in turn.graph.workflow.defaults
+    }
+
+
+def input_values(turn: Turn, gate: Gate) -> JsonObject:
+    """The values of the run's input keys: as the gate's first vote signed them, or else as they are now."""
+    if gate.signed_input is not None:
+        return gate.signed_input
+    wanted = sorted({*turn.records.input, *turn.graph.workflow.defaults} - gate.values.keys())
+    turn.state.load(wanted)
+    return {key: turn.state[key] for key in wanted if key in turn.state}
+
+
+def signed_values(turn: Turn, gate: Gate, input: JsonObject | None = None) -> JsonObject:
+    """All that a vote with this input signs. With no input, what the gate's signatures cover so far."""
+    supplied = gate.held | (input or {})
+    covered = among(turn, gate.node_id, supplied)
+    return input_values(turn, gate) | gate.values | {key: supplied[key] for key in supplied if key in covered}
 
 
 def declared(form: JsonObject | None) -> frozenset[str]:
     return frozenset() if form is None else user_schemas.declared_keys(form)
-
-
-@lru_cache(128)
-def _read_from_record(graph: Graph, gate_id: str) -> frozenset[str]:
-    """`{approval_review.input.amount}` acts on a signer's `amount` just as `{amount}` does."""
-    record = record_key(gate_id)
-    behind = graph.reachable(edge.target for edge in graph.outputs[gate_id] if graph.is_approving(edge))
-    found: set[str] = set()
-    for node_id in behind:
-        for path in _paths(graph, node_id, record) if record in graph.reads(node_id) else ():
-            match path.split("."):
-                case [name, "input", key, *_] if name == record:
-                    found.add(key)
-                case [name] | [name, "input"] if name == record:
-                    found |= declared(graph.policies[gate_id].config.form)
-    return frozenset(found)
-
-
-def _paths(graph: Graph, node_id: str, record: str) -> Iterator[str]:
-    config = graph.nodes[node_id].config
-    if policy := graph.policies.get(node_id):
-        named = [each.value for stage in policy.stages for each in stage.approvers + stage.fallback_approvers]
-        named += [each.value for each in policy.config.fallback_approvers]
-        yield from templates.paths([policy.config.prompt, policy.config.exclude, named])
-        tested = [stage.when for stage in policy.stages if stage.when]
-    elif isinstance(config, ConditionConfig):
-        tested = [config.expression]
-    else:
-        yield from templates.paths(graph.work_config(node_id).template)
-        tested = []
-    for expression in tested:
-        for key in re.findall(rf"{record}{_INTO}input{_INTO}((?<=['\"])[^'\"]+|\w+)", expression):
-            yield f"{record}.input.{key}"

@@ -55,7 +55,7 @@ class Handover:
 class Gate(Activation):
     opened_at: float
     prompt: str = ""
-    # The material keys' values, held input included: what a signature covers.
+    # The guarded keys' values, and the held input that is material. Signatures cover these and `signed_input`.
     values: JsonObject = field(default_factory=dict)
     # Input that reaches the state with the final approval.
     held: JsonObject = field(default_factory=dict)
@@ -76,6 +76,8 @@ class Gate(Activation):
     deadline_at: float | None = None
     # The stage that the gate's own deadline escalated. That deadline fires once, so its effect outlasts an edit.
     overdue_stage: int | None = None
+    # The run's other input keys, as the first vote signed them. None until then, and in gates stored with schema 0002.
+    signed_input: JsonObject | None = None
 
     @property
     def panel(self) -> Panel:

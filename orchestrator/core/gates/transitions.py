@@ -1,7 +1,7 @@
 """A gate's life: it opens, moves from stage to stage, may open anew, and closes."""
 
 from orchestrator.core import live_steps
-from orchestrator.core.gates import eligibility, gate_draft
+from orchestrator.core.gates import eligibility, gate_draft, material_keys
 from orchestrator.core.gates.records import DecisionRecord, Gate, Rung
 from orchestrator.core.graph import edges
 from orchestrator.core.run import POLICY, TIMEOUT, Activation, Actor, Step
@@ -28,7 +28,8 @@ def reach(turn: Turn, activation: Activation) -> None:
     approve(turn, gate, outcome, POLICY)
     resolved = next(event for event in reversed(turn.events) if event.kind == "gate_resolved")
     record = DecisionRecord(resolved.seq, gate.number, gate.node_id, turn.now, "policy", "passed", POLICY.name)
-    record.outcome, record.closed_gate, record.signed, record.subject = outcome, True, gate.values, gate.subject
+    record.outcome, record.closed_gate, record.subject = outcome, True, gate.subject
+    record.signed = gate.values
     turn.records.decisions[resolved.seq] = record
 
 
@@ -121,6 +122,7 @@ def updates(policy: Policy, gate: Gate, outcome: str, input: JsonObject, *, appr
 
 def _close(turn: Turn, gate: Gate, outcome: str, input: JsonObject, by: Actor, *, approved: bool) -> None:
     node_id = gate.node_id
+    gate.values = material_keys.signed_values(turn, gate)
     policy = turn.graph.policies[node_id]
     written = updates(policy, gate, outcome, input, approved=approved)
     step = live_steps.end_gate(turn, gate, "success" if approved else "failed")
@@ -140,7 +142,7 @@ def _close(turn: Turn, gate: Gate, outcome: str, input: JsonObject, by: Actor, *
     exit = edges.follow(turn, gate, route, deciding=True)
     if exit:
         exit.bound = {key: step.output.get(key) for key in turn.graph.bound_outputs.get(node_id, ())}
-        exit.signed = sorted(gate.values) if approved else []
+        exit.signed = sorted(gate.values.keys() & material_keys.keys(turn.graph, node_id)) if approved else []
 
 
 def _fail_at(turn: Turn, step: Step, dead_end: edges.DeadEnd) -> None:

@@ -40,12 +40,13 @@ def edit(engine: Engine, caller: Caller, run_id: str, decision: Decision) -> Edi
         records = stored.records
         graph = engine.graph(connection, records.run.workflow_id, records.run.version)
         gate = records.gates.get(split_activation_id(decision.activation_id or "")[1])
-        if gate is None or not (keys := edits.edited_keys(graph, gate, decision.input)):
-            return None
-        before = {key: gate.values[key] for key in keys if key in gate.values}
-        lapsing = list(dict.fromkeys(vote.actor for vote in gate.votes))
         turn = Turn(graph, records, StoredDirectory(connection, now), now)
+        if gate is None or not (keys := edits.edited_keys(turn, gate, decision.input)):
+            return None
+        after = {key: (gate.held | decision.input)[key] for key in keys}
+        before = edits.values_before(turn, gate, after)
+        lapsing = list(dict.fromkeys(vote.actor for vote in gate.votes))
         decided = decisions.decide(turn, decisions.Voter(caller.person, caller.actor), decision, records.run.last_step)
         stages = [index for anew in records.gates.where(node_id=gate.node_id) for index in anew.stages]
     added = [stage_name(graph.policies[gate.node_id].stages[i], i) for i in stages if i not in gate.stages]
-    return Edit(before, {key: decision.input[key] for key in keys}, lapsing, added, decided.record.closed_gate)
+    return Edit(before, after, lapsing, added, decided.record.closed_gate)

@@ -135,7 +135,7 @@ def _review(
     caller: Caller, graph: Graph, run: Run, gate: Gate, directory: Directory, state: JsonObject, remarks: list[Event]
 ) -> Review:
     policy, shown = graph.policies[gate.node_id], views.gate(graph, run, gate, directory)
-    known = state | gate.values
+    known = state | (gate.signed_input or {}) | gate.values
     current = {key: known[key] for key in _form_keys(policy) if key in known}
     return Review(
         reviewer=caller.person.name,
@@ -146,7 +146,7 @@ def _review(
         requested_by=run.requested_by,
         gate=shown,
         current=current,
-        fingerprint=values.digest([shown.activation_id, gate.stage, gate.subject, gate.values, current]),
+        fingerprint=values.digest([shown.activation_id, gate.stage, gate.subject, gate.values | current]),
         approving_outcomes=[gate.votes[0].outcome] if gate.votes else policy.approving_outcomes,
         stages=[] if policy.external else gate_progress.stages(policy, gate, shown, caller.person.name),
         outlook=gate_progress.outlook(policy, gate, shown),

@@ -162,8 +162,8 @@ def test_input_that_is_read_from_the_gates_record_is_signed_too(reader):
 
 def test_a_key_that_only_the_rejecting_branch_reads_is_not_material():
     edges = [edge("review", "pay"), edge("review", "sorry", "rejected")]
-    play = Tabletop(flow([gate(**TWO), put("pay"), put("sorry", text="{note}")], edges), {"note": "a"})
-    sign(play, "ann")
+    play = Tabletop(flow([gate(**TWO), put("pay"), put("sorry", text="{note}")], edges))
+    sign(play, "ann", note="a")
     assert sign(play, "bob", note="b").closed_gate
 
 
@@ -251,7 +251,7 @@ def test_held_input_cannot_change_what_a_parallel_gate_has_signed_since():
     with pytest.raises(InvalidRequest, match="signed at gate 'beside'"):
         sign(play, "bob")
     play.wait(9)
-    assert (play.history("review"), play.state["x"]) == (["waiting"], 1)
+    assert (play.history("review"), play.state["x"]) == (["superseded", "waiting"], 1)
 
 
 @pytest.mark.parametrize("later", [{"approvers": users("{boss}")}, {"exclude": ["{boss}"]}])

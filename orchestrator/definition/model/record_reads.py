@@ -1,0 +1,78 @@
+"""Which keys of a gate's input later nodes read through its record, as in `{approval_review.input.amount}`."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+
+from orchestrator.definition.model.graph import Graph, record_key
+from orchestrator.definition.model.nodes import ConditionConfig
+from orchestrator_client.language import templates
+from orchestrator_client.values import Json
+
+# A state key, and the fixed keys that lead into its value. Whatever lies at the end is read whole.
+Path = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class RecordReads:
+    named: frozenset[str] = frozenset()
+    # Whether some node takes the input whole or by a computed name, and so may act on any key.
+    whole: bool = False
+    # Whether a template inserts the input whole.
+    inserted: bool = False
+
+
+@lru_cache(128)
+def behind(graph: Graph, gate_id: str) -> RecordReads:
+    """What the nodes behind the gate's approving edges read."""
+    record = record_key(gate_id)
+    filled: list[Path] = []
+    tested: list[Path] = [(record, key) for key in graph.bound_outputs.get(gate_id, ())]
+    if record in graph.keys_read:
+        for node_id in graph.reachable(edge.target for edge in graph.outputs[gate_id] if graph.is_approving(edge)):
+            if record in graph.reads(node_id):
+                config = graph.nodes[node_id].config.model_dump(mode="json")
+                filled += [tuple(path.split(".")) for path in templates.paths(config)]
+                tested += [path for text in _expressions(graph, node_id) for path in _paths_in(text)]
+                # `show` and `from_state` name a state key without braces.
+                tested += [(record,)] if record in _texts(config) else []
+    wholes = {(record,), (record, "input")}
+    named = frozenset(path[2] for path in filled + tested if path[:2] == (record, "input") and path[2:])
+    return RecordReads(named, not wholes.isdisjoint(filled + tested), not wholes.isdisjoint(filled))
+
+
+def _expressions(graph: Graph, node_id: str) -> list[str]:
+    if policy := graph.policies.get(node_id):
+        return [stage.when for stage in policy.stages if stage.when]
+    config = graph.nodes[node_id].config
+    return [config.expression] if isinstance(config, ConditionConfig) else []
+
+
+def _texts(value: Json) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for member in value.values() if isinstance(value, dict) else value:
+            yield from _texts(member)
+
+
+def _paths_in(expression: str) -> Iterator[Path]:
+    """It uses no recursion, because a long sum is a deep tree."""
+    unvisited: list[tuple[ast.AST, Path]] = [(ast.parse(f"[{expression}\n]", mode="eval"), ())]
+    while unvisited:
+        tree, keys = unvisited.pop()
+        match tree:
+            case ast.Name(name):
+                yield (name, *keys)
+            case ast.Attribute(owner, key) | ast.Subscript(owner, ast.Constant(str(key))):
+                unvisited.append((owner, (key, *keys)))
+            case ast.Call(ast.Name("get"), [ast.Constant(str(name)), *defaults]):
+                yield (name, *keys)
+                unvisited += [(each, ()) for each in defaults]
+            case ast.Call(ast.Attribute(owner, "get"), [ast.Constant(str(key)), *defaults]):
+                unvisited += [(owner, (key, *keys)), *((each, ()) for each in defaults)]
+            case ast.Call(ast.Attribute(owner), arguments):
+                unvisited += [(each, ()) for each in [owner, *arguments]]
+            case _:
+                unvisited += [(each, ()) for each in ast.iter_child_nodes(tree)]
