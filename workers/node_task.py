@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+import uuid
 from collections.abc import Collection
 from functools import partial
 from typing import Any
@@ -53,7 +54,7 @@ class NodeRunner:
         if self.stopping.is_set():
             return "left for another worker"
         until = time.monotonic() + HANDOFF_SECONDS
-        claim = patiently(lambda: steps.claim(self.engine, activation_id, request.id))
+        claim = patiently(partial(steps.claim, self.engine, activation_id, request.id, uuid.uuid4().hex))
         if claim is None:
             return "nothing to do"
         first = finished = self._attempt(claim, request.id, until)
@@ -70,7 +71,8 @@ class NodeRunner:
         if outcome is None:
             return Finished(recorded=True)
         offering = self.handoff_queues and time.monotonic() < until and not self.stopping.is_set()
-        handoff = Handoff(holder, self.handoff_queues, claim.config.timeout_seconds) if offering else None
+        nonce = uuid.uuid4().hex
+        handoff = Handoff(holder, self.handoff_queues, claim.config.timeout_seconds, nonce) if offering else None
         finished = patiently(lambda: steps.finish(self.engine, claim, outcome, handoff))
         if not finished.recorded:
             finished = Finished(recorded=False, error=_TOO_LATE)

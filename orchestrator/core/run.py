@@ -133,6 +133,8 @@ class Work(Activation):
     recoveries: int = 0
     error: str | None = None
     holder: str | None = None
+    # Chosen by the worker for one claim, so that it knows the claim for its own if it has to ask again.
+    nonce: str | None = None
     queued_at: float | None = None
     started_at: float | None = None
     # When the timeout, backoff or delay is over.

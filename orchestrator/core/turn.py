@@ -55,6 +55,8 @@ class Turn:
         self.changed_keys: set[str] = set()
         self.first_new_step = self.run.last_step + 1
         self.under_way = False
+        # The command is a claim that changes nothing in `run`, so only its work's row must still be as it was read.
+        self.is_claim = False
         self.looped_nodes = 0
 
     def activate(self, node_id: str, trail: Trail) -> Activation:

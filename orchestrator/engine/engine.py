@@ -132,7 +132,7 @@ class Unit:
         stored.connection = connection
         graph = engine.graph(connection, run.workflow_id, run.version)
         turn = Turn(graph, stored.records, StoredDirectory(connection, self.now), self.now)
-        before, was_running = (run.replaced_by, run.gates_due_at), run.status == "running"
+        before = (run.replaced_by, run.gates_due_at)
         result = command(turn)
         advance(turn)
         batch, ready = stored.changes(turn, engine.settings.lease_seconds)
@@ -141,7 +141,7 @@ class Unit:
             return result
         batch.add("append", tables.starts, [start] if start else [])
         batch.add("append", tables.outbox, notices.outgoing(turn, alerting=engine.alerting))
-        if was_running and turn.under_way and not turn.events:  # A claim, and nothing else.
+        if turn.is_claim:
             batch.claimed = stored.work_as_read
         with engine.database.writing(connection) if engine.database.is_sqlite and not self.locked else nullcontext():
             if not batch.write(connection):

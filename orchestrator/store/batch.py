@@ -32,7 +32,7 @@ class Batch:
 
     run: Row
     writes: dict[tuple[Verb, Table], list[Any]] = field(default_factory=dict)
-    # For a batch that only claims work: the body that its row had.
+    # For a claim: the body that its row had. A claim with other writes is guarded by the run's revision instead.
     claimed: str | None = None
 
     def add(self, verb: Verb, table: Table, rows_or_keys: list[Any]) -> None:
@@ -42,7 +42,7 @@ class Batch:
     def write(self, connection: Connection) -> bool:
         """Returns whether the guard held. SQLite needs a transaction around it."""
         in_steps = connection.dialect.name == "sqlite"
-        if self.claimed:
+        if self.claimed and sum(map(len, self.writes.values())) == 1:
             [row] = self.writes["put", tables.queue]
             statements = _CLAIM_IN_STEPS if in_steps else _CLAIM_AT_ONCE
             return all(driver_sql.run(connection, each, row | {"claimed": self.claimed}) for each in statements)

@@ -78,3 +78,41 @@ def test_it_overtakes_a_command_that_saw_the_work_unclaimed(bench, fork, before_
     steps.finish(bench.engine, a, BROKEN)
     assert bench.statuses(run_id) == {"a": "failed", "b": "running"}
     assert steps.finish(bench.engine, claims[0], DONE).recorded
+
+
+@pytest.mark.parametrize("run_is_pending", [True, False])
+def test_a_repeat_with_its_nonce_gets_the_same_attempt_and_a_copy_gets_none(bench, run_is_pending):
+    run_id = bench.start(flow([put("a"), put("b")], []), work=False)
+    if not run_is_pending:
+        bench.claim("a")
+    first, repeat, copy = (steps.claim(bench.engine, f"{run_id}-2", "task", nonce) for nonce in ("x", "x", "y"))
+    assert (first.attempt, repeat.attempt, copy) == (1, 1, None)
+    assert steps.finish(bench.engine, repeat, DONE).recorded
+
+
+def test_a_nonce_claims_nothing_once_its_attempt_has_gone_to_another_worker(bench):
+    run_id = bench.start(flow([put("a")], []), work=False)
+    first = steps.claim(bench.engine, f"{run_id}-1", "task", "x")
+    steps.recover(bench.engine, run_id, first.known.records.work[1])
+    assert steps.claim(bench.engine, f"{run_id}-1", "other", "y").attempt == 2
+    assert steps.claim(bench.engine, f"{run_id}-1", "task", "x") is None
+
+
+def test_a_repeated_outcome_gets_the_successor_that_it_claimed(bench):
+    run_id = bench.start(flow([put("a"), put("b")], [edge("a", "b")]), work=False)
+    a, offer = bench.claim("a"), steps.Handoff("task", ["orchestrator"], 300, "x")
+    first, repeat = (steps.finish(bench.engine, a, DONE, offer) for _ in range(2))
+    assert (repeat.recorded, repeat.successor.node_id, repeat.successor.attempt) == (True, "b", first.successor.attempt)
+    assert steps.finish(bench.engine, repeat.successor, DONE).recorded
+    assert bench.run(run_id).status == "success"
+
+
+def test_nothing_else_that_it_writes_is_dropped(bench, fork):
+    run_id, *_ = fork
+
+    def claim_and_write(turn):
+        work.claim(turn, 2, "task")
+        turn.write_state({"note": 1})
+
+    bench.engine.change(run_id, claim_and_write, number=2)
+    assert (bench.run(run_id).state["note"], bench.statuses(run_id)["b"]) == (1, "running")

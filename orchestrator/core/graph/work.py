@@ -32,18 +32,37 @@ def enqueue(turn: Turn, activation: Activation) -> None:
         )
 
 
-def claim(turn: Turn, number: int, holder: str) -> Work | None:
-    """Begins an attempt. None means that the message is stale or a copy, and there is nothing to do."""
+def claim(turn: Turn, number: int, holder: str, nonce: str | None = None) -> Work | None:
+    """A whole command, which begins an attempt. None means that the message is stale or a copy.
+
+    Repeated with the same nonce, it returns the same attempt: the first try may have been stored but not answered.
+    """
     work = turn.records.work.get(number)
+    if work and _is_claimed_with(work, nonce):
+        return work
     if work is None or work.phase != "ready":
         return None
+    turn.is_claim = turn.run.status == "running"  # The first claim of a pending run also changes its status.
+    return begin_attempt(turn, work, holder, nonce)
+
+
+def claimed_with(turn: Turn, holder: str, nonce: str | None) -> Work | None:
+    """The attempt that was begun with this nonce, if it is still executing."""
+    return next((work for work in turn.records.work.where(holder=holder) if _is_claimed_with(work, nonce)), None)
+
+
+def _is_claimed_with(work: Work, nonce: str | None) -> bool:
+    return nonce is not None and work.nonce == nonce and work.executing
+
+
+def begin_attempt(turn: Turn, work: Work, holder: str, nonce: str | None) -> Work:
     config = turn.graph.work_config(work.node_id)
     work.phase = "sent" if isinstance(config, CeleryTaskConfig) else "leased"
     work.attempts += 1
-    work.holder = holder
+    work.holder, work.nonce = holder, nonce
     work.started_at = work.started_at or turn.now
     work.due_at = turn.now + config.timeout_seconds if config.timeout_seconds else None
-    turn.records.work[number] = work
+    turn.records.work[work.number] = work
     turn.under_way = True
     return work
 

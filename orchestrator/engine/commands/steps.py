@@ -54,6 +54,8 @@ class Handoff:
     holder: str
     queues: Collection[str]
     timeout_seconds: float | None
+    # For the successor's claim. Each outcome needs an offer with a new one.
+    nonce: str | None = None
 
     def suits(self, config: object) -> bool:
         if not isinstance(config, WorkConfig) or isinstance(config, CeleryTaskConfig):
@@ -69,10 +71,16 @@ class Finished:
     successor: Claim | None = None
 
 
-def claim(engine: Engine, activation: str, holder: str) -> Claim | None:
+def claim(engine: Engine, activation: str, holder: str, nonce: str | None = None) -> Claim | None:
+    """Safe to repeat with the same nonce. The holder cannot serve as one, since copies of a message share it."""
     run_id, number = split_activation_id(activation)
+
+    def command(turn: Turn) -> Claim | None:
+        work = rules.claim(turn, number, holder, nonce)
+        return _claim_of(turn, work) if work else None
+
     try:
-        claimed, stored = engine.change(run_id, lambda turn: _claim(turn, number, holder), number=number)
+        claimed, stored = engine.change(run_id, command, number=number)
     except NotFound:
         return None
     if claimed:
@@ -87,7 +95,9 @@ def finish(engine: Engine, attempt: Attempt, outcome: Outcome, handoff: Handoff 
         ladder.fire_due(turn)  # This output may open a gate anew, which must not spare it a deadline that has passed.
         work = rules.current(turn, attempt.number, attempt.attempt)
         if work is None:
-            return Finished(recorded=False)
+            # An earlier try may have been stored but not answered, and have claimed a successor.
+            successor = rules.claimed_with(turn, handoff.holder, handoff.nonce) if handoff else None
+            return Finished(True, None, _claim_of(turn, successor)) if successor else Finished(recorded=False)
         if outcome.error is not None:
             rules.fail(turn, work, outcome.error, permanent=outcome.permanent)
             return Finished(recorded=True, error=outcome.error)
@@ -122,12 +132,11 @@ def recover(engine: Engine, run_id: str, lost: Work) -> bool:
     return False
 
 
-def _claim(turn: Turn, number: int, holder: str) -> Claim | None:
-    work = rules.claim(turn, number, holder)
-    if work is None:
-        return None
+def _claim_of(turn: Turn, work: Work) -> Claim:
     config = turn.graph.work_config(work.node_id)
-    return Claim(turn.run.id, number, work.attempts, None, turn.run.workflow_id, work.node_id, config, work.inserts)
+    return Claim(
+        turn.run.id, work.number, work.attempts, None, turn.run.workflow_id, work.node_id, config, work.inserts
+    )
 
 
 def _claim_successor(turn: Turn, handoff: Handoff) -> Claim | None:
@@ -136,6 +145,6 @@ def _claim_successor(turn: Turn, handoff: Handoff) -> Claim | None:
         return None  # It may be about to be cancelled.
     for number in range(turn.first_new_step, turn.run.last_step + 1):
         work = turn.records.work.peek(number)
-        if work and handoff.suits(turn.graph.nodes[work.node_id].config):
-            return _claim(turn, number, handoff.holder)
+        if work and work.phase == "ready" and handoff.suits(turn.graph.nodes[work.node_id].config):
+            return _claim_of(turn, rules.begin_attempt(turn, work, handoff.holder, handoff.nonce))
     return None
