@@ -1,4 +1,4 @@
-"""Duty: deliver the outbox, at least once. Any number of passes may run at once, in any number of processes.
+"""Delivers the outbox, at least once. Any number of passes may run at once, in any number of processes.
 
 Each channel has a thread of its own, which outlives the pass if the channel is slow. So a channel that hangs holds
 that one thread, and none of beat's.
@@ -23,11 +23,11 @@ from orchestrator_client.errors import Unavailable
 
 log = logging.getLogger(__name__)
 
-# With a tick's delay, still within five seconds.
+# Beat may notice a tick late, and the first retry must still come within five seconds.
 FIRST_RETRY_SECONDS = 2
 LONGEST_BACKOFF_SECONDS = 600
 LONGEST_RETRY_AFTER_SECONDS = 3_600
-# For so long Resend remembers an idempotency key.
+# Resend remembers an idempotency key for this long, so a later attempt could send a duplicate.
 GIVE_UP_SECONDS = 86_400
 # A claim is renewed while its message is being sent, so this is only how soon a dead sender is replaced.
 CLAIM_SECONDS = 10.0
@@ -114,7 +114,7 @@ class _Sender(threading.Thread):
     def _claim(self) -> Entry | None:
         now = self.engine.now()
         with self.engine.database.transaction() as connection:
-            if (gauges.read(connection, _resting(self.channel)) or 0) > now:
+            if (gauges.read(connection, _pause_gauge(self.channel)) or 0) > now:
                 return None
             return outbox.claim(connection, self.channel, now, now + CLAIM_SECONDS)
 
@@ -138,7 +138,7 @@ class _Sender(threading.Thread):
         try:
             self.engine.broker.reply(entry.payload["queue"], entry.payload["body"])
         except Exception as error:
-            # Not its text, which may hold the broker's URL.
+            # Only the error's type is kept, since its text may hold the broker's URL.
             raise DeliveryError(
                 f"The broker took no reply on '{entry.payload['queue']}': {type(error).__name__}"
             ) from None
@@ -167,16 +167,16 @@ def _renewing(engine: Engine, entry: Entry) -> Iterator[None]:
 
 def _record_failure(engine: Engine, entry: Entry, error: Exception, *, attempts: int) -> None:
     now, known = engine.now(), error if isinstance(error, DeliveryError) else None
-    # The text of an error that we did not word may hold a channel's URL or key.
+    # The text of an unexpected error is left out, since it may hold a channel's URL or key.
     cause = values.storable(str(known or f"Unexpected {type(error).__name__}"))
-    asked = min(known.retry_after or 0, LONGEST_RETRY_AFTER_SECONDS) if known else 0
-    wait = max(asked, min(FIRST_RETRY_SECONDS * 2 ** min(attempts - 1, 20), LONGEST_BACKOFF_SECONDS))
+    retry_after = min(known.retry_after or 0, LONGEST_RETRY_AFTER_SECONDS) if known else 0
+    wait = max(retry_after, min(FIRST_RETRY_SECONDS * 2 ** min(attempts - 1, 20), LONGEST_BACKOFF_SECONDS))
     give_up = isinstance(error, MessageRefused) or now + wait > entry.created_at + GIVE_UP_SECONDS
     with engine.database.transaction() as connection:
         outbox.change(connection, entry, due_at=None if give_up else now + wait, attempts=attempts, error=cause)
-        if asked:
-            # A rate limit is the channel's, not one message's.
-            gauges.write(connection, _resting(entry.channel), now + asked, if_at_most=now + asked)
+        if retry_after:
+            # A rate limit applies to the whole channel, so all its messages wait.
+            gauges.write(connection, _pause_gauge(entry.channel), now + retry_after, if_at_most=now + retry_after)
     log.log(
         logging.ERROR if give_up else logging.WARNING,
         "Alert %s %s: %s",
@@ -188,5 +188,5 @@ def _record_failure(engine: Engine, entry: Entry, error: Exception, *, attempts:
     )
 
 
-def _resting(channel: str) -> str:
+def _pause_gauge(channel: str) -> str:
     return f"alerts_rest_until:{channel}"

@@ -1,6 +1,8 @@
 """Which channels are set, read from the environment and checked at start-up."""
 
 import base64
+import functools
+import logging
 import re
 from email.utils import parseaddr
 from typing import Annotated, Self
@@ -11,6 +13,11 @@ from pydantic import AfterValidator, Field, SecretStr, model_validator
 from orchestrator.alerts import addresses
 from orchestrator.settings import Environment
 from orchestrator_client.durations import PositiveSeconds
+
+log = logging.getLogger(__name__)
+
+# The least that the Standard Webhooks specification allows.
+_SHORTEST_WEBHOOK_KEY_BYTES = 24
 
 
 def _url(*schemes: str) -> AfterValidator:
@@ -60,7 +67,19 @@ def _webhook_secret(secret: SecretStr) -> SecretStr:
         key = b""
     if not key or not text.startswith("whsec_"):
         raise ValueError('must be whsec_ and base64. Make one with: echo "whsec_$(openssl rand -base64 32)"')
+    if len(key) < _SHORTEST_WEBHOOK_KEY_BYTES:
+        _warn_of_short_key(len(key))
     return SecretStr(text)
+
+
+@functools.cache  # Settings are read before every delivery, and one warning for each process is enough.
+def _warn_of_short_key(size: int) -> None:
+    log.warning(
+        "ORCHESTRATOR_WEBHOOK_SECRET holds only %d bytes, and should hold at least %d so that it cannot be guessed. "
+        'Make one with: echo "whsec_$(openssl rand -base64 32)"',
+        size,
+        _SHORTEST_WEBHOOK_KEY_BYTES,
+    )
 
 
 def _addresses(text: str) -> str:
@@ -105,7 +124,7 @@ class AlertSettings(Environment):
             raise ValueError(
                 "Slack's buttons need both ORCHESTRATOR_SLACK_BOT_TOKEN and ORCHESTRATOR_SLACK_SIGNING_SECRET"
             )
-        # RESEND_API_KEY alone is no fault: it may be there for the user's own tools.
+        # RESEND_API_KEY alone is not an error: it may be there for the user's own tools.
         if self.smtp_url and not self.sender:
             raise ValueError("ORCHESTRATOR_SMTP_URL needs a sender. Set ORCHESTRATOR_EMAIL_FROM or ALERT_EMAIL.")
         return self

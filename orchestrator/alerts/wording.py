@@ -15,10 +15,10 @@ PROMPT_CHARACTERS = 4_000
 VALUE_CHARACTERS = 2_000
 MOST_VALUES = 50
 
-# Control characters, and those that turn text around so that an address reads as another.
+# Control characters, and the text-direction marks that can make one address look like another.
 _INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\u202a-\u202e\u2066-\u2069]")
 _LONGEST_SPELT_OUT = 10 * VALUE_CHARACTERS
-_UNMISTAKABLE = re.compile(r'([^,:()"]|:(?=\S))+')
+_NEEDS_NO_QUOTES = re.compile(r'([^,:()"]|:(?=\S))+')
 _AT_DEADLINE = {"auto_approve": "is approved", "auto_reject": "is rejected", "escalate": "escalates"}
 
 
@@ -27,7 +27,7 @@ class Alert:
     title: str
     lead: str
     text: str
-    """It may have several lines. Each of the lines below is one, so that a value cannot pass for a line of ours."""
+    """May span lines. Each item of the fields below is a single line, so a user's value cannot imitate one of ours."""
     news: tuple[str, ...] = ()
     facts: tuple[tuple[str, str], ...] = ()
     """The subject and the context, by name. A last one with no name counts those left out."""
@@ -59,13 +59,13 @@ def failure(graph: Graph, run: Run) -> Alert:
     return Alert(_title("Run failed", graph), *_headline(graph, run, "failed", run.error or ""))
 
 
-def request(graph: Graph, run: Run, gate: models.Gate, kind: str, event: JsonObject, *, closed: bool) -> Alert:
+def request(graph: Graph, run: Run, gate: models.Gate, kind: str = "", event: JsonObject | None = None) -> Alert:
     """Asks for a decision, and has all that is needed to make it."""
-    stands = "is paused" if run.status == "paused" else "is waiting"
+    status = "is paused" if run.status == "paused" else "is waiting"
     return Alert(
         _title("Approval needed", graph),
-        *_headline(graph, run, f"{stands} at a human gate", gate.prompt),
-        news=(*_news(kind, event, gate), *(["This gate has closed since."] if closed else [])),
+        *_headline(graph, run, f"{status} at a human gate", gate.prompt),
+        news=tuple(_news(kind, event or {}, gate)),
         facts=_facts(gate),
         terms=(*_requester(run), *_progress(gate), *_deadline(gate), rejection(graph, run, gate)),
     )
@@ -96,9 +96,9 @@ def ending(closing: DecisionRecord | None, status: str | None) -> str:
 def rejection(graph: Graph, run: Run, gate: models.Gate) -> str:
     """What saying no would do."""
     effects = {outcome: _effect(graph, run, gate.node_id, outcome) for outcome in gate.rejection_outcomes}
-    alike = set(effects.values())
-    told = alike if len(alike) == 1 else [f"as '{outcome}' {effect}" for outcome, effect in effects.items()]
-    return f"A rejection {_line('; '.join(told))}."
+    distinct = set(effects.values())
+    parts = distinct if len(distinct) == 1 else [f"as '{outcome}' {effect}" for outcome, effect in effects.items()]
+    return f"A rejection {_line('; '.join(parts))}."
 
 
 def comment(graph: Graph, run: Run, gate: models.Gate, event: JsonObject) -> Alert:
@@ -149,8 +149,8 @@ def _spelt_out(value: JsonObject | list[Json]) -> str:
     def part(each: Json) -> str:
         if each and isinstance(each, dict | list):
             return f"({_spelt_out(each)})"
-        # Text keeps its quotes where it could pass for a further key or item.
-        return each if isinstance(each, str) and _UNMISTAKABLE.fullmatch(each) else values.dumps(each)
+        # Text keeps its quotes where it could be mistaken for another key or item.
+        return each if isinstance(each, str) and _NEEDS_NO_QUOTES.fullmatch(each) else values.dumps(each)
 
     if isinstance(value, dict):
         return ", ".join(f"{part(key)}: {part(each)}" for key, each in value.items())

@@ -13,6 +13,7 @@ from orchestrator_client import values
 from orchestrator_client.values import JsonObject
 
 _GIVEN_UP = outbox.c.due_at.is_(None)
+_FAILED = _GIVEN_UP | outbox.c.error.is_not(None)
 
 
 @dataclass(frozen=True)
@@ -71,10 +72,13 @@ def remove(connection: Connection, entry_id: str) -> None:
     connection.execute(delete(outbox).where(outbox.c.id == entry_id))
 
 
-def given_up(connection: Connection, before: str | None, limit: int, *, unread: Collection[str]) -> list[Entry]:
-    """Newest first. The payloads of the `unread` channels come back empty, as each may hold a run's whole state."""
+def failed(connection: Connection, before: str | None, limit: int, *, unread: Collection[str]) -> list[Entry]:
+    """Entries whose last attempt failed, newest first, whether or not they will be tried again.
+
+    The payloads of the `unread` channels come back empty, as each may hold a run's whole state.
+    """
     payload = case((outbox.c.channel.in_(unread), "{}"), else_=outbox.c.payload).label("payload")
-    wanted = select(payload, *(column for column in outbox.c if column.name != "payload")).where(_GIVEN_UP)
+    wanted = select(payload, *(column for column in outbox.c if column.name != "payload")).where(_FAILED)
     if before is not None:
         wanted = wanted.where(outbox.c.id < before)
     return [_entry(row) for row in connection.execute(wanted.order_by(outbox.c.id.desc()).limit(limit))]
@@ -84,10 +88,14 @@ def count_given_up(connection: Connection) -> int:
     return connection.execute(select(func.count()).select_from(outbox).where(_GIVEN_UP)).scalar_one()
 
 
-def revive(connection: Connection, entry_id: str, now: float) -> bool:
-    """Starts afresh with an entry that was given up. Returns whether there was one."""
-    fresh = update(outbox).where(outbox.c.id == entry_id, _GIVEN_UP).values(created_at=now, due_at=now, attempts=0)
-    return connection.execute(fresh.returning(outbox.c.id)).first() is not None
+def count_failing(connection: Connection) -> int:
+    """How many entries have failed and will be tried again."""
+    return connection.execute(select(func.count()).select_from(outbox).where(_FAILED, ~_GIVEN_UP)).scalar_one()
+
+
+def lock_failed(connection: Connection, entry_id: str) -> Entry | None:
+    row = connection.execute(select(outbox).where(outbox.c.id == entry_id, _FAILED).with_for_update()).first()
+    return _entry(row) if row else None
 
 
 def _due(channel: str, now: float) -> Select[str]:

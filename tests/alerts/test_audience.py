@@ -72,7 +72,7 @@ def test_a_message_says_what_a_rejection_does_now(office):
     assert "closed since" in first and "closed since" not in second
 
 
-def test_slack_tells_a_waiting_run_and_a_failed_one(office):
+def test_slack_is_told_of_a_waiting_run_and_a_failed_one(office):
     busy = office.start(flow([gate(), node("wait", "delay", seconds=60)]))
     failed = office.start(sequence(tool("step", "absent")))
     office.deliver()
@@ -111,7 +111,7 @@ def test_each_stage_is_alerted_when_it_begins(office):
     assert office.mailed() == ["bob", "ops"]
 
 
-def test_the_ladder_alerts_those_whom_it_concerns(office):
+def test_reminders_escalation_and_deadline_each_alert_the_right_users(office):
     ann, *_ = (office.person(name) for name in ("ann", "bob", "deputy"))
     rungs = [*REMIND, {"after_seconds": 120, "action": "escalate"}]
     policy = {"approvers": users("ann", "bob"), "mode": "all", "fallback_approvers": users("deputy")}
@@ -124,7 +124,7 @@ def test_the_ladder_alerts_those_whom_it_concerns(office):
     assert heard == [["ann", "bob", "ops"], ["bob", "ops"], ["deputy", "ops"], ["bob", "deputy", "ops"]]
 
 
-def test_a_deadline_that_decides_says_so(office):
+def test_an_automatic_decision_at_the_deadline_is_announced(office):
     office.person("ann")
     stages = [{"approvers": users("ann"), "deadline_seconds": 30}, {"approvers": users("admin")}]
     office.start(sequence(gate(stages=stages, deadline_seconds=60, on_timeout="auto_approve")))
@@ -160,7 +160,7 @@ def test_the_webhook_gets_every_event_signed_and_in_order(office):
     assert len({each.headers["webhook-id"] for each in office.webhook.requests}) == 5
 
 
-def test_an_external_gate_asks_no_person(office):
+def test_an_external_gate_reaches_only_the_webhook(office):
     office.person("ann", "approver")
     office.start(sequence(external()))
     office.deliver()
@@ -190,7 +190,7 @@ def test_replies_about_a_hidden_workflow_do_not_default_to_the_shared_mailbox(of
     assert senders == ["ops@example.com", "no-reply@example.com", "bot@example.com"]
 
 
-def test_a_waiting_message_follows_changes_of_access(office):
+def test_a_queued_message_is_dropped_when_its_recipient_loses_access(office):
     office.person("ann")
     document = sequence(gate(approvers=users("ann")))
     for service in (office.slack, office.resend, office.webhook):

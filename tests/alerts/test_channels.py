@@ -121,7 +121,9 @@ class TestOverHttp:
         ("status", "kind"),
         [(500, DeliveryError), (429, DeliveryError), (400, MessageRefused), (404, SetupRefused), (302, SetupRefused)],
     )
-    def test_a_refusal_says_whose_fault_it_is_and_hides_the_url(self, settings, service, caplog, status, kind):
+    def test_a_refusal_is_blamed_on_the_setup_or_the_message_and_hides_the_url(
+        self, settings, service, caplog, status, kind
+    ):
         service.default = lambda request: Reply(status, f"Cannot POST {request.path}")
         with caplog.at_level(logging.DEBUG):
             error = failure(
@@ -138,7 +140,7 @@ class TestOverHttp:
         assert [asked(text) for text in ("30", "soon", "nan", "-1")] == [30, 1, 1, 1]
         assert asked(email.utils.formatdate(time.time() + 3600, usegmt=True)) == pytest.approx(3600, abs=120)
 
-    def test_a_channel_that_hangs_or_is_down_may_pass(self, settings, service, monkeypatch):
+    def test_a_channel_that_hangs_or_is_down_is_a_temporary_failure(self, settings, service, monkeypatch):
         with closed_port() as address:
             assert not failure(
                 slack_webhook.send, settings(SLACK_WEBHOOK_URL=f"http://{address}"), "id-1", {}
@@ -227,3 +229,40 @@ class TestSmtp:
         assert type(unknown) is MessageRefused and "550 for ann@example.com" in str(unknown)
         with closed_port() as address:
             assert not failure(mail.send, by_smtp(f"smtp://{address}"), "id-1", HELLO).permanent
+
+    @pytest.mark.parametrize(
+        ("command", "reply", "kind"),
+        [
+            ("RCPT", "554 5.7.1 <ann@example.com>: Relay access denied", SetupRefused),
+            ("RCPT", "553 5.7.1 <ops@example.com>: Sender address rejected: not owned by user", SetupRefused),
+            ("RCPT", "550 relay not permitted", SetupRefused),
+            ("DATA", "550 5.7.60 SMTP; Client does not have permissions to send as this sender", SetupRefused),
+            ("DATA", "554 Message rejected: Email address is not verified.", SetupRefused),
+            ("RCPT", "550 5.1.1 <ann@example.com>: User unknown in relay recipient table", MessageRefused),
+            ("RCPT", "550 <ann@relay.example.com> does not exist", MessageRefused),
+            ("DATA", "552 5.3.4 Message too big", MessageRefused),
+            ("RCPT", "450 4.7.1 Greylisted", DeliveryError),
+        ],
+    )
+    def test_a_refused_sender_or_relay_is_blamed_on_the_setup(self, by_smtp, command, reply, kind):
+        class RefusingServer(SmtpService):
+            async def handle_RCPT(self, server, session, envelope, address, options):
+                accepted = await super().handle_RCPT(server, session, envelope, address, options)
+                return reply if command == "RCPT" else accepted
+
+        with RefusingServer() as server:
+            server.replies = [reply]
+            assert type(failure(mail.send, by_smtp(server.url), "id-1", HELLO)) is kind
+
+
+def test_slack_is_told_to_preview_no_link(settings, service):
+    slack_webhook.send(settings(SLACK_WEBHOOK_URL=service.url), "id-1", slack_webhook.message("https://a.example"))
+    assert service.requests[0].json() == {"text": "https://a.example", "unfurl_links": False, "unfurl_media": False}
+
+
+@pytest.mark.parametrize(("size", "warnings"), [(23, 1), (24, 0)])
+def test_a_short_webhook_secret_works_with_one_warning(settings, caplog, size, warnings):
+    secret = "whsec_" + base64.b64encode(b"k" * size).decode()
+    for _ in range(2):
+        assert settings(ORCHESTRATOR_WEBHOOK_URL="https://a.example", ORCHESTRATOR_WEBHOOK_SECRET=secret).any_channel
+    assert caplog.text.count("should hold at least 24") == warnings and secret not in caplog.text

@@ -4,9 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy import func, select
 
-from orchestrator.alerts.delivery import failed_alerts
+from orchestrator.alerts.delivery import audience, failed_alerts
 from orchestrator.beat import alerts
-from orchestrator.engine.identity import email_links
 from orchestrator.engine.queries import run_queries
 from orchestrator.errors import Forbidden, NotFound
 from orchestrator.store import outbox as stored
@@ -44,7 +43,7 @@ def test_retries_back_off_and_repeat_the_same_message(office):
     assert (len(office.posts()), waiting(office)) == (1, 0)
 
 
-def test_retry_after_rests_the_whole_channel_and_no_other(office):
+def test_retry_after_pauses_the_whole_channel_and_no_other(office):
     office.slack.replies = [Reply(429, headers={"Retry-After": "30"})]
     office.start(PARKED), office.start(PARKED)
     office.deliver(), office.deliver(after=29)
@@ -56,7 +55,7 @@ def test_what_keeps_failing_is_given_up_seen_and_sent_again(office, caplog):
     office.slack.default = lambda request: Reply(404, f"No {request.path}")
     run = office.start(PARKED)
     office.deliver(), office.deliver(after=alerts.GIVE_UP_SECONDS - 3600)
-    assert office.failed().items == []
+    assert (len(office.failed().items), failed_alerts.count_failed(office.engine)) == (1, 0)
     office.deliver(after=3600), office.deliver(after=3600)
     [failed] = office.failed().items
     assert (failed.run_id, failed.channel, failed.kind, failed.attempts) == (run, "slack", "gate_opened", 3)
@@ -128,7 +127,8 @@ def test_several_processes_send_each_message_once(office):
 def test_a_notice_that_cannot_be_expanded_stops_no_other(office, monkeypatch):
     broken, sound = office.start(PARKED), office.start(PARKED)
     with monkeypatch.context() as patch:
-        patch.setattr(email_links, "to_run", lambda engine, run_id: {sound: "link"}[run_id])
+        of = audience.of
+        patch.setattr(audience, "of", lambda *arguments: {sound: of}[arguments[3].id](*arguments))
         assert office.deliver() == 3
     assert office.deliver(after=2) == 3
     assert sound in office.posts()[0] and broken in office.posts()[1]

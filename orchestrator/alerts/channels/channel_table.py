@@ -13,13 +13,13 @@ from orchestrator_client.values import JsonObject
 @dataclass(frozen=True)
 class Channel:
     is_set: Callable[[AlertSettings], bool]
-    # Takes a message and its id, which is the same in every attempt. Raises DeliveryError.
+    # Takes a message and its id, which is the same whenever that message is repeated. Raises DeliveryError.
     send: Callable[[AlertSettings, str, JsonObject], None]
-    # For people: the message for an address, with those links.
+    # Builds the message that a user reads at an address. None for a channel that only programs read.
     compose: Callable[[str, Alert, Links], JsonObject] | None = None
     shared_addresses: Callable[[AlertSettings], list[str]] = lambda settings: []
-    address_of: Callable[[User], str | None] = lambda person: None
-    # For machines: the message for a run's id and an event, if it carries that kind.
+    address_of: Callable[[User], str | None] = lambda user: None
+    # Builds the message that a program reads, from a run's id and an event. Gives None to skip the event.
     record: Callable[[str, JsonObject], JsonObject | None] = lambda run_id, event: None
 
 
@@ -43,7 +43,7 @@ CHANNELS = {
         send=email.send,
         compose=email.compose,
         shared_addresses=lambda settings: settings.shared_addresses,
-        address_of=lambda person: person.email,
+        address_of=lambda user: user.email,
     ),
     "webhook": Channel(is_set=lambda settings: bool(settings.webhook_url), send=webhook.send, record=webhook.record),
 }

@@ -15,19 +15,19 @@ _PERSONAL = "Whoever has this link can decide in your name, so do not forward th
 
 def message(to: list[str], subject: str, text: str) -> JsonObject:
     line = " ".join("".join(each if each.isprintable() else " " for each in subject[:2_000]).split())
-    # A mail library would decode `=?utf-8?q?=0A?=` into the line break that was just taken out.
+    # A mail library would decode `=?utf-8?q?=0A?=` into a line break, which could add a header.
     line = line.replace("=?", "= ?")
     return {"to": to, "subject": line[:SUBJECT_CHARACTERS], "text": text}
 
 
 def compose(address: str, alert: Alert, links: Links) -> JsonObject:
-    # Indented, so that no line of a prompt passes for one of ours.
+    # Indented, so that a line of the prompt cannot be mistaken for one of ours.
     headline = "\n    ".join(alert.headline.splitlines())
     decide = [f"Approve or reject: {links.decision}", _PERSONAL] if links.decision else []
     paragraphs = [[headline], alert.news, alert.context, alert.terms, decide, [f"Open the run: {links.run}"]]
     text = "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
     html = _template().render(alert=alert, links=links, personal=_PERSONAL)
-    # A reply quotes the link, and the sender may be a shared mailbox.
+    # A reply quotes the decision link, so it goes to the recipient rather than to a shared sender mailbox.
     replies = {"reply_to": address} if links.decision else {}
     return message([address], alert.subject, text) | {"html": html, "confidential": alert.confidential, **replies}
 

@@ -56,7 +56,7 @@ class Button:
 
 def describe(engine: Engine, found: Answerable, news: list[str]) -> JsonObject:
     review, seat = found.review, found.review.can.seats[0]
-    alert = wording.request(found.graph, found.run, review.gate, "", {}, closed=False)
+    alert = wording.request(found.graph, found.run, review.gate)
     seat_note = [f"You sign in the place of {seat}."] if seat != review.reviewer else []
     return slack_blocks.message(replace(alert, news=(*news, *seat_note)), email_links.to_run(engine, found.run.id))
 
