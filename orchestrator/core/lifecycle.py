@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from orchestrator.core import live_steps
+from orchestrator.core import live_steps, titles
 from orchestrator.core.gates import edits
 from orchestrator.core.graph import edges, work
 from orchestrator.core.run import Actor, Join, Step
@@ -24,6 +24,7 @@ def start(turn: Turn, input: JsonObject, by: Actor) -> None:
     _write(turn, workflow.defaults | input)
     turn.run.detoured = False
     turn.records.input.update(input)
+    titles.fill(turn, {})
     requested_by = {"requested_by": turn.run.requested_by} if turn.run.requested_by else {}
     turn.emit("run_started", None, by, workflow_id=turn.run.workflow_id, version=turn.run.version, **requested_by)
     turn.ready.extend((node_id, Join()) for node_id in turn.graph.roots)

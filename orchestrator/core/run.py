@@ -36,6 +36,7 @@ class Run:
     reply_to: str | None = None
     idempotency_key: str | None = None
     replaced_by: str | None = None
+    title: str | None = None
     last_step: int = 0
     last_event: int = 0
     live_work: int = 0

@@ -80,6 +80,8 @@ def gate(graph: Graph, run: Run, gate: Gate, directory: Directory) -> models.Gat
         rejection_outcomes=policy.rejecting_outcomes,
         subject_type=policy.config.subject_kind,
         unresolved=gate.unresolved,
+        earlier_values=gate.earlier_values,
+        allow_bulk=policy.allows_bulk and not policy.external,
     )
 
 
@@ -111,6 +113,7 @@ def _run_fields(graph: Graph, contents: Contents, directory: Directory) -> dict[
         "workflow_id": run.workflow_id,
         "workflow_name": graph.workflow.name,
         "workflow_version": run.version,
+        "title": run.title,
         "status": run.status,
         "outcome": outcome(graph, contents),
         "input": contents.input,

@@ -88,6 +88,10 @@ class Gate(Answer):
     rejection_outcomes: list[str]
     subject_type: str | None
     unresolved: list[str]
+    earlier_values: dict[str, list[Any]] = {}
+    """For each value whose change opened the gate anew, the last few that it had before, oldest first."""
+    allow_bulk: bool = False
+    """Whether it may be decided together with others."""
 
 
 class Checkpoint(Answer):
@@ -101,6 +105,8 @@ class RunSummary(Answer):
     workflow_id: str
     workflow_name: str
     workflow_version: int
+    title: str | None = None
+    """The workflow's `title`, filled in."""
     status: Literal["pending", "running", "paused", "success", "failed", "cancelled"]
     outcome: Literal["success", "rejected", "timed_out", "failed", "cancelled"] | None = None
     """Null until the run ends. Act on this: a run whose rejection an edge handled has the status `success`."""
@@ -134,6 +140,26 @@ class Approval(Answer):
     workflow_id: str
     workflow_name: str
     gate: Gate
+    title: str | None = None
+    """The run's."""
+
+
+class DecisionError(Answer):
+    code: str
+    message: str
+
+
+class DecisionResult(Answer):
+    run_id: str
+    ok: bool
+    error: DecisionError | None = None
+    idempotent: bool = False
+    """True if the decision had been made before, so that nothing changed."""
+
+
+class DecisionResults(Answer):
+    results: list[DecisionResult]
+    """One for each decision, in order."""
 
 
 class Event(Answer):

@@ -234,6 +234,7 @@ def _edit(
     turn: Turn, gate: Gate, edited: Gate, voter: Voter, decision: Decision, record: DecisionRecord, changed: list[str]
 ) -> None:
     policy, user = turn.graph.policies[gate.node_id], voter.person
+    record.edited_keys = changed
     if policy.config.subject_binding is None:
         edited.subject = gate.subject
     # An edit that moves the pin asks about something that its own signature did not name.
@@ -247,6 +248,7 @@ def _edit(
         suffices = alone and bool(eligibility.find_seat(judged, policy, turn.people, user))
     if same_subject and suffices:
         live_steps.lapse_votes(turn, gate)  # A waiver may overrule them.
+        gate.prompt = edited.prompt
         _pass(turn, gate, voter, record)
         return
     who = voter.actor.name if decision.input.keys() >= set(changed) else "a signer"

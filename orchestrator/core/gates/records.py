@@ -5,7 +5,7 @@ from typing import Literal
 
 from orchestrator.core.run import Activation
 from orchestrator.core.users import User
-from orchestrator_client.values import JsonObject
+from orchestrator_client.values import Json, JsonObject
 
 Operation = Literal["approve", "reject", "waive", "report"]
 Verdict = Literal["passed", "pending", "failed", "action_required", "changes_requested"]
@@ -60,6 +60,8 @@ class Gate(Activation):
     # Input that reaches the state with the final approval.
     held: JsonObject = field(default_factory=dict)
     edited: bool = False
+    # What each value was, oldest first, before the changes that opened the gate anew.
+    earlier_values: dict[str, list[Json]] = field(default_factory=dict)
     subject: JsonObject | None = None
     unresolved: list[str] = field(default_factory=list)
     # By stage index, for every stage whose people could be read.
@@ -141,6 +143,8 @@ class DecisionRecord:
     outcome: str | None = None
     closed_gate: bool = False
     lapsed: bool = False
+    # The keys by which it was an edit.
+    edited_keys: list[str] = field(default_factory=list)
     input: JsonObject = field(default_factory=dict)
     signed: JsonObject = field(default_factory=dict)
     subject: JsonObject | None = None

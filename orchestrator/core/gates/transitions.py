@@ -1,7 +1,7 @@
 """A gate's life: it opens, moves from stage to stage, may open anew, and closes."""
 
-from orchestrator.core import live_steps
-from orchestrator.core.gates import eligibility, gate_draft, material_keys
+from orchestrator.core import live_steps, titles
+from orchestrator.core.gates import eligibility, gate_draft, material_keys, material_keys
 from orchestrator.core.gates.records import DecisionRecord, Gate, Rung
 from orchestrator.core.graph import edges
 from orchestrator.core.run import POLICY, TIMEOUT, Activation, Actor, Step
@@ -10,8 +10,11 @@ from orchestrator.core.users import Directory
 from orchestrator.definition.model.gates import Reminder
 from orchestrator.definition.model.graph import record_key
 from orchestrator.definition.model.policy import Policy
+from orchestrator_client import values
 from orchestrator_client.errors import EvaluationError
-from orchestrator_client.values import JsonObject
+from orchestrator_client.values import Json, JsonObject
+
+_MOST_EARLIER_VALUES = 3
 
 
 def reach(turn: Turn, activation: Activation) -> None:
@@ -36,7 +39,17 @@ def reach(turn: Turn, activation: Activation) -> None:
 def open_anew(turn: Turn, earlier: Gate, drafted: Gate, why: str) -> None:
     live_steps.withdraw(turn, earlier, "superseded", why)
     drafted.number = turn.activate(drafted.node_id, drafted.trail).number
+    drafted.earlier_values = _earlier_values(turn, earlier, drafted)
+    titles.follow_edit(turn, drafted.held, drafted.held)
     _open(turn, drafted, earlier)
+
+
+def _earlier_values(turn: Turn, earlier: Gate, drafted: Gate) -> dict[str, list[Json]]:
+    found, now = dict(earlier.earlier_values), material_keys.signed_values(turn, drafted)
+    for key, was in material_keys.signed_values(turn, earlier).items():
+        if not values.same(was, now.get(key)):
+            found[key] = [*found.get(key, ()), was][-_MOST_EARLIER_VALUES:]
+    return found
 
 
 def _open(turn: Turn, gate: Gate, earlier: Gate | None = None) -> None:
@@ -125,6 +138,7 @@ def _close(turn: Turn, gate: Gate, outcome: str, input: JsonObject, by: Actor, *
     gate.values = material_keys.signed_values(turn, gate)
     policy = turn.graph.policies[node_id]
     written = updates(policy, gate, outcome, input, approved=approved)
+    titles.follow_edit(turn, gate.held | input, input)
     step = live_steps.end_gate(turn, gate, "success" if approved else "failed")
     step.outcome, step.output = outcome, written[record_key(node_id)]
     turn.announce("gate_resolved", gate, by, approved=approved, outcome=outcome)

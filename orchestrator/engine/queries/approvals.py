@@ -37,6 +37,7 @@ class OpenGate:
             run_id=self.run.id,
             workflow_id=self.run.workflow_id,
             workflow_name=self.graph.workflow.name,
+            title=self.run.title,
             gate=views.gate(self.graph, self.run, self.gate, self.people),
         )
 
