@@ -15,7 +15,7 @@ from orchestrator.cli.options import (
 from orchestrator_client.errors import InvalidRequest
 
 if TYPE_CHECKING:
-    from orchestrator_client.client import DecisionFilter
+    from orchestrator_client.methods.records import DecisionFilter
     from orchestrator_client.models import DecisionRecord
 
 # A table is held whole to line up its columns.

@@ -16,7 +16,8 @@ from orchestrator_client.errors import InvalidRequest, Unauthenticated, Unavaila
 
 if TYPE_CHECKING:
     from orchestrator.cli.stored_users import StoredPeople
-    from orchestrator_client.client import Client, UserFields
+    from orchestrator_client.client import Client
+    from orchestrator_client.methods.users import UserFields
     from orchestrator_client.models import User
 
 _WHERE = "With --data-dir or ORCHESTRATOR_DATABASE_URL, these work straight on the database, and else over the API."
