@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Literal
 
-from sqlalchemy import Connection, Table
+from sqlalchemy import Column, Connection, Table
 
 from orchestrator.store import driver_sql, tables
 from orchestrator_client import values
@@ -97,8 +97,12 @@ def _postgres_statement(new: bool, writes: tuple[tuple[Verb, Table, bool], ...])
 def _sqlite_statement(verb: Verb, table: Table) -> str:
     if verb == "remove":
         return f"DELETE FROM {table.name} WHERE run_id = :run_id AND {table.primary_key.columns[1].name} = :key"
-    names = table.columns.keys()
+    names = [column.name for column in _written(table)]
     return f"INSERT INTO {table.name} ({', '.join(names)}) VALUES ({_placeholders(names)}) {_on_conflict(verb, table)}"
+
+
+def _written(table: Table) -> list[Column[Any]]:
+    return [column for column in table.columns if not column.info.get("filled_later")]
 
 
 def _placeholders(names: list[str]) -> str:
@@ -108,6 +112,8 @@ def _placeholders(names: list[str]) -> str:
 def _on_conflict(verb: Verb, table: Table) -> str:
     if verb == "append":
         return ""
-    others = ", ".join(f"{column.name} = excluded.{column.name}" for column in table.columns if not column.primary_key)
+    others = ", ".join(
+        f"{column.name} = excluded.{column.name}" for column in _written(table) if not column.primary_key
+    )
     action = f"UPDATE SET {others}" if others else "NOTHING"
     return f"ON CONFLICT ({', '.join(table.primary_key.columns.keys())}) DO {action}"

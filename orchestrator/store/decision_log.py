@@ -1,20 +1,17 @@
 """The record of decisions across runs. It outlives the runs, so nothing here needs their other rows."""
 
 from dataclasses import dataclass
-from itertools import accumulate
 
-from sqlalchemy import Connection, delete, exists, func, select, tuple_, update
+from sqlalchemy import Connection, delete, exists, select, tuple_, update
 
 from orchestrator.core.gates.records import DecisionRecord
-from orchestrator.store.audit_trail import Place
+from orchestrator.store import audit_order, large_rows
+from orchestrator.store.audit_order import Place, Span
 from orchestrator.store.rows import Body
 from orchestrator.store.tables import decision_log, runs
 from orchestrator_client import limits
 
-# A page ends early once it comes to this much, since one decision may have signed megabytes.
-_PAGE_BYTES = 8 * limits.MIB
-_PLACE = (decision_log.c.at, decision_log.c.run_id, decision_log.c.seq)
-# Who decided, which way and when. Named, so that a field which decision_log gain later is erased too.
+# Who decided, which way and when. Named, so that a field which decisions gain later is erased too.
 _OUTLASTS_ERASING = (
     *("actor", "person", "on_behalf_of", "credential"),
     *("operation", "status", "outcome", "closed_gate", "lapsed"),
@@ -51,33 +48,23 @@ class Filter:
 def page(
     connection: Connection, wanted: Filter, user: str | None, after: Place | None, limit: int
 ) -> tuple[list[Entry], bool]:
-    """Oldest first, and whether there are more. `person` is the user whom `wanted.actor` names. Needs a snapshot."""
-    found = select().order_by(*_PLACE)
+    """Oldest first, and whether there are more. `user` is the one whom `wanted.actor` names. Needs a snapshot."""
+    found = audit_order.in_order(connection, decision_log, Span(wanted.since, wanted.until), after)
     if wanted.workflow_id is not None:
         found = found.where(decision_log.c.workflow_id == wanted.workflow_id)
     if wanted.actor is not None:
         found = found.where((decision_log.c.actor == wanted.actor) | (decision_log.c.person == (user or wanted.actor)))
-    if wanted.until is not None:
-        found = found.where(decision_log.c.at < wanted.until)
-    # Only one lower bound, or the index may be read from the earlier of the two on every page.
-    if after is not None and (wanted.since is None or after[0] >= wanted.since):
-        found = found.where(tuple_(*_PLACE) > after)
-    elif wanted.since is not None:
-        found = found.where(decision_log.c.at >= wanted.since)
-    length = func.length if connection.dialect.name == "sqlite" else func.octet_length
-    sizes = connection.scalars(found.add_columns(length(decision_log.c.body)).limit(limit + 1)).all()
-    if not sizes:
-        return [], False
-    fitting = max(1, sum(total <= _PAGE_BYTES for total in accumulate(sizes[:limit])))
-    rows = connection.execute(
-        found.add_columns(*_PLACE, decision_log.c.workflow_id, decision_log.c.body).limit(fitting)
-    )
-    entries = [Entry((row.at, row.run_id, row.seq), row.run_id, row.workflow_id, _KEPT.load(row.body)) for row in rows]
-    return entries, len(sizes) > fitting
+    found = found.add_columns(decision_log.c.workflow_id).limit(limit + 1)
+    measured = large_rows.measured(connection, found, decision_log, decision_log.c.body)
+    fitting, more = large_rows.page(measured, limit, limits.PAGE_BYTES)
+    return [
+        Entry(tuple(row.columns[:3]), row.columns.run_id, row.columns.workflow_id, _KEPT.load(row.text()))
+        for row in fitting
+    ], more
 
 
 def strip(connection: Connection, run_id: str) -> list[str]:
-    """Leaves of a run's decision_log only what outlasts erasing. Returns the workflow's id, once for each."""
+    """Leaves of a run's decisions only what outlasts erasing. Returns the workflow's id, once for each."""
     of_run = decision_log.c.run_id == run_id
     found = connection.execute(
         select(decision_log.c.seq, decision_log.c.workflow_id).where(of_run).with_for_update()
@@ -91,8 +78,8 @@ def strip(connection: Connection, run_id: str) -> list[str]:
 
 
 def remove_older(connection: Connection, before: float, limit: int) -> int:
-    """Only those whose run is gone: the rules read the decision_log of any run that may yet move."""
+    """Only those whose run is gone: the rules read the decisions of any run that may yet move."""
     key = (decision_log.c.run_id, decision_log.c.seq)
     old = select(*key).where(decision_log.c.at < before, ~exists().where(runs.c.id == decision_log.c.run_id))
-    old = old.order_by(*_PLACE).limit(limit).with_for_update(skip_locked=True, of=decision_log)
+    old = old.order_by(decision_log.c.at, *key).limit(limit).with_for_update(skip_locked=True, of=decision_log)
     return connection.execute(delete(decision_log).where(tuple_(*key).in_(old))).rowcount

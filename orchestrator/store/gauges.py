@@ -23,6 +23,13 @@ def write(connection: Connection, name: str, value: float, *, if_at_most: float 
     return connection.execute(statement.returning(gauges.c.name)).first() is not None
 
 
+def lock(connection: Connection, name: str) -> float:
+    """Reads it, as 0 if it is new, and keeps others from it until the transaction ends."""
+    statement = insert(connection, gauges).values(name=name, value=0)
+    statement = statement.on_conflict_do_update(index_elements=["name"], set_={"value": gauges.c.value})
+    return float(connection.execute(statement.returning(gauges.c.value)).scalar_one())
+
+
 def increase(connection: Connection, name: str) -> None:
     statement = insert(connection, gauges).values(name=name, value=1)
     connection.execute(statement.on_conflict_do_update(index_elements=["name"], set_={"value": gauges.c.value + 1}))

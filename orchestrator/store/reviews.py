@@ -3,17 +3,18 @@
 from collections import defaultdict
 from collections.abc import Collection
 
-from sqlalchemy import Connection, exists, or_, select, tuple_
+from sqlalchemy import Connection, exists, func, select, tuple_
 
 from orchestrator.core.gates.records import Gate
 from orchestrator.core.run import Event
-from orchestrator.store import listings, rows
+from orchestrator.store import audit_trail, large_rows, listings, rows
 from orchestrator.store.listings import Place, Scope
 from orchestrator.store.tables import asked, events, gates, state
 from orchestrator_client import values
 from orchestrator_client.values import JsonObject
 
 _LOOKAHEAD = 2_000
+_CARRIED_VALUES = ("input", "subject", "evidence_ids", "source", "response_hash", "poll_id", "observed_at")
 
 
 def most_urgent(connection: Connection, scope: Scope, after: Place | None, limit: int) -> list[tuple[Place, Gate]]:
@@ -35,15 +36,21 @@ def most_urgent(connection: Connection, scope: Scope, after: Place | None, limit
     return listings.human_gates(connection, scope, "urgency", after, limit)
 
 
-def events_of_kinds(connection: Connection, run_ids: Collection[str], kinds: Collection[str]) -> dict[str, list[Event]]:
-    """Each run's, oldest first."""
-    # Matching the text spares loading the steps' events, of which there may be thousands.
-    likely = or_(*(events.c.body.contains(values.dumps(kind)) for kind in kinds))
-    wanted = select(events.c.run_id, events.c.body).where(events.c.run_id.in_(run_ids), likely)
-    found: dict[str, list[Event]] = defaultdict(list)
-    for run_id, body in connection.execute(wanted.order_by(events.c.run_id, events.c.seq)):
-        if (event := rows.EVENT.load(body)).kind in kinds:
-            found[run_id].append(event)
+def remarks(
+    connection: Connection, nodes: Collection[tuple[str, str]], most: int
+) -> dict[tuple[str, str], list[Event]]:
+    """The last remarks at each of these runs' nodes, oldest first, without the values that votes carried."""
+    node = (events.c.run_id, events.c.remark_on)
+    age = func.row_number().over(partition_by=node, order_by=events.c.seq.desc())
+    of_nodes = (events.c.run_id.in_({run_id for run_id, _ in nodes}), events.c.remark_on.in_({id for _, id in nodes}))
+    aged = select(*events.primary_key, age.label("age")).where(events.c.remark_on.is_not(None), *of_nodes).subquery()
+    wanted = select(*events.primary_key, events.c.remark_on).where(aged.c.age <= most).order_by(events.c.seq)
+    wanted = wanted.join_from(aged, events, (events.c.run_id == aged.c.run_id) & (events.c.seq == aged.c.seq))
+    found: dict[tuple[str, str], list[Event]] = defaultdict(list)
+    for row in large_rows.measured(connection, wanted, events, audit_trail.LISTED_EVENT):
+        event = rows.EVENT.load(row.text())
+        event.data = {name: value for name, value in event.data.items() if name not in _CARRIED_VALUES}
+        found[row.columns.run_id, row.columns.remark_on].append(event)
     return found
 
 

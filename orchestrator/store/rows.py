@@ -1,9 +1,11 @@
 """The core's records as rows, and back."""
 
+from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
 from pydantic import TypeAdapter
 
+from orchestrator.core import long_texts
 from orchestrator.core.gates import eligibility
 from orchestrator.core.gates.records import DecisionRecord, Gate
 from orchestrator.core.run import Event, Exit, Join, Run, Step, Work
@@ -19,6 +21,8 @@ from orchestrator_client.values import JsonObject
 Record = TypeVar("Record")
 # Puts gates with no deadline after all that have one, oldest first.
 _NO_DEADLINE = 1e11
+_SMALL_STEP_BYTES = 1024
+_REMARKS = ("gate_commented", "gate_reassigned", "gate_withdrawn")
 
 
 class Body(Generic[Record]):
@@ -125,6 +129,28 @@ def asked_rows(run: Run, policy: Policy, gate: Gate) -> list[Row]:
     if eligibility.delegable(policy):
         tags |= set(map(delegated, tags))
     return [{"run_id": run.id, "tag": tag} for tag in sorted(tags)]
+
+
+def step_row(run: Run, step: Step) -> Row:
+    body = STEP.dump(step)
+    large = len(body) > _SMALL_STEP_BYTES or len(body.encode()) > _SMALL_STEP_BYTES
+    brief = STEP.dump(replace(step, input=None, output=None, subject=None)) if large else None
+    return {"run_id": run.id, "number": step.number, "body": body, "brief": brief}
+
+
+def event_row(run: Run, event: Event) -> Row:
+    shortened = long_texts.shortened(event.data)
+    # A vote with no reason adds nothing to the list of stages.
+    is_remark = event.kind in _REMARKS or (event.kind == "gate_voted" and "reason" in event.data)
+    return {
+        "run_id": run.id,
+        "seq": event.seq,
+        "at": event.at,
+        "body": EVENT.dump(event),
+        "kind": event.kind,
+        "remark_on": event.node_id if is_remark else None,
+        "brief": EVENT.dump(replace(event, data=shortened)) if shortened else None,
+    }
 
 
 def decision_row(run: Run, record: DecisionRecord) -> Row:

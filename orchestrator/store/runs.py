@@ -87,10 +87,8 @@ class StoredRun:
 
         decisions, _ = records.decisions.take_changes()
         batch.add("put", tables.decision_log, [rows.decision_row(run, record) for record in decisions.values()])
-        steps = [{"run_id": run.id, "number": step.number, "body": rows.STEP.dump(step)} for step in turn.steps]
-        batch.add("append", tables.steps, steps)
-        events = [{"run_id": run.id, "seq": e.seq, "at": e.at, "body": rows.EVENT.dump(e)} for e in turn.events]
-        batch.add("append", tables.events, events)
+        batch.add("append", tables.steps, [rows.step_row(run, step) for step in turn.steps])
+        batch.add("append", tables.events, [rows.event_row(run, event) for event in turn.events])
         return batch, [each for each in work.values() if each.phase == "ready"]
 
     def _by_node(self, batch: Batch, table: Table, tracked: Tracked[str, Value], body: rows.Body[Value]) -> None:

@@ -100,7 +100,7 @@ def test_pages_end_by_count_or_size_and_miss_nothing(bench, monkeypatch, page_si
     for run in runs:
         bench.decide(run)  # All at the same instant.
     monkeypatch.setattr(limits, "PAGE_SIZE", page_size)
-    monkeypatch.setattr(decision_log, "_PAGE_BYTES", page_bytes)
+    monkeypatch.setattr(limits, "PAGE_BYTES", page_bytes)
     wanted, pages, cursor = Filter(since=bench.now), [], None
     while cursor or not pages:
         page = decision_records.decisions(bench.engine, bench.admin, wanted, limit=page_size, cursor=cursor)

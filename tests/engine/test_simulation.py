@@ -114,6 +114,7 @@ def test_the_judge_notices_each_breach_that_the_chaos_table_counts(store):
     assert judged(world.answers, [*world.executions, payments[0]._replace(at=0)]).ahead_of_a_gate
     with store.connect() as connection:
         connection.exec_driver_sql(
-            "INSERT INTO events SELECT run_id, seq + 500, at, body FROM events WHERE instr(body, 'step_succeeded')"
+            "INSERT INTO events (run_id, seq, at, body) "
+            "SELECT run_id, seq + 500, at, body FROM events WHERE kind = 'step_succeeded'"
         )
     assert judged(world.answers, world.executions).recorded_twice

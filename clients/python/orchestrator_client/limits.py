@@ -4,6 +4,14 @@ MIB = 1024 * 1024
 
 BODY_BYTES = 8 * MIB
 STATE_BYTES = 8 * MIB
+# A longer reason is kept whole, and lists and pages give this much of it.
+COMMENT_BYTES = 64 * 1024
+# Of steps' inputs and outputs in one answer, and of the runs or gates in one page.
+ANSWER_BYTES = 32 * MIB
+# Of the events or decisions in one page.
+PAGE_BYTES = 8 * MIB
+# In one gate's approvers, fallback approvers and exclusions together.
+GATE_NAMES = 2_000
 NESTING = 64
 NODES = 20_000
 EDGES = 100_000

@@ -44,24 +44,24 @@ async def stream_events(
 ) -> StreamingResponse:
     """The events so far and then each new one, as server-sent events, until the run has ended."""
 
-    def read(seq: int) -> tuple[list[Event], bool]:
+    def read(seq: int) -> tuple[Page[Event], bool]:
         caller = callers.identify(request)
         last = run_queries.last_event_if_ended(engine, run_id)
-        events = run_queries.events(engine, caller, run_id, after=seq, limit=limits.PAGE_SIZE).items
-        return events, last is not None and (events[-1].seq if events else seq) >= last
+        page = run_queries.events(engine, caller, run_id, after=seq, limit=limits.PAGE_SIZE)
+        return page, last is not None and (page.items[-1].seq if page.items else seq) >= last
 
-    async def stream(seq: int, events: list[Event], ended: bool) -> AsyncIterator[str]:
+    async def stream(seq: int, page: Page[Event], ended: bool) -> AsyncIterator[str]:
         revision: int | None = 0
         while revision is not None:
-            sent = [f"id: {each.seq}\nevent: {each.kind}\ndata: {each.model_dump_json()}\n\n" for each in events]
+            sent = [f"id: {each.seq}\nevent: {each.kind}\ndata: {each.model_dump_json()}\n\n" for each in page.items]
             yield "".join(sent) or ": waiting\n\n"
             if ended:
                 return
-            seq = events[-1].seq if events else seq
+            seq = page.items[-1].seq if page.items else seq
             try:
-                if len(events) < limits.PAGE_SIZE:
+                if page.next_cursor is None:
                     revision = await request.app.state.watcher.moved(run_id, revision, _KEEP_ALIVE_SECONDS)
-                events, ended = await run_in_threadpool(read, seq)
+                page, ended = await run_in_threadpool(read, seq)
             except OrchestratorError:
                 return  # The client connects again, and is told why.
 

@@ -9,7 +9,7 @@ from orchestrator.console import rendering, routing
 from orchestrator.console.forms import local_times
 from orchestrator.console.routing import Visit
 from orchestrator.engine.commands import dead_letters
-from orchestrator.engine.queries import admin_queries, decision_records
+from orchestrator.engine.queries import admin_queries, decision_records, run_queries
 from orchestrator.settings import Environment
 from orchestrator_client.errors import InvalidRequest
 
@@ -29,7 +29,10 @@ def admin(visit: Visit) -> Response:
 def audit(
     visit: Visit, since: str = "", until: str = "", zone: str = "", steps: bool = False, cursor: str | None = None
 ) -> Response:
-    page = admin_queries.audit_page(visit.engine, visit.caller, *_days(since, until, zone), cursor, steps=steps)
+    start, end = _days(since, until, zone)
+    page = run_queries.audit(
+        visit.engine, visit.caller, since=start, until=end, cursor=cursor, newest_first=True, steps=steps
+    )
     return visit.render("audit.html", page=page, since=since, until=until, steps=steps)
 
 

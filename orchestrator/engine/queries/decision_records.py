@@ -10,8 +10,8 @@ from orchestrator.engine.engine import Engine, no_such_run
 from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import csv_export, paging
-from orchestrator.store import decision_log, removal
-from orchestrator.store.audit_trail import Place
+from orchestrator.store import audit_order, decision_log, removal
+from orchestrator.store.audit_order import Place
 from orchestrator.store.decision_log import Entry, Filter
 from orchestrator.store.users import StoredDirectory
 from orchestrator_client import limits
@@ -69,6 +69,7 @@ def _check_reader(caller: Caller, wanted: Filter) -> None:
 
 
 def _read(engine: Engine, wanted: Filter, after: Place | None, limit: int) -> tuple[list[Entry], bool]:
+    audit_order.catch_up(engine.database)
     with engine.database.snapshot() as connection:
         user = find(StoredDirectory(connection, 0), wanted.actor) if wanted.actor else None
         return decision_log.page(connection, wanted, user.name if user else None, after, limit)

@@ -62,8 +62,8 @@ def of_run(
         graph, contents, run = read.graph, read.contents, read.contents.run
         gates = sorted(contents.gates.values(), key=lambda gate: gate.node_id != first_gate)[:_MOST_GATES]
         last = run.last_event if before_event is None else max(0, min(before_event - 1, run.last_event))
-        count = min(last, _MOST_EVENTS)
-        events = [views.event(run_id, e) for e in audit_trail.events_of(read.connection, run_id, last - count, count)]
+        latest, _ = audit_trail.events_of(read.connection, run_id, last + 1, _MOST_EVENTS, newest_first=True)
+        events = [views.event(run_id, each) for each in reversed(latest)]
         return RunPortrait(
             run=read.view(),
             revision=run.revision,

@@ -23,7 +23,8 @@ from orchestrator.store.users import StoredDirectory
 from orchestrator_client import models, values
 from orchestrator_client.values import JsonObject
 
-_REMARKS = ("gate_commented", "gate_voted", "gate_reassigned", "gate_withdrawn")
+# One more than a card shows, so that it can tell whether there are earlier ones.
+_MOST_REMARKS = 11
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,7 @@ class Review:
     outlook: list[tuple[datetime, str]]
     # What saying no would do, as a sentence.
     rejection: str
-    # What people have said and done at this node, in earlier rounds too.
+    # The last things that people have said and done at this node, in earlier rounds too.
     remarks: list[models.Event]
     can: Powers
 
@@ -68,7 +69,7 @@ def signable(engine: Engine, caller: Caller, limit: int, cursor: str | None = No
     """The gates that the caller can sign now, most urgent first."""
     page = approvals.listed(engine, caller, _parts, mine=True, order="urgency", limit=limit, cursor=cursor)
     now = engine.now()
-    with engine.database.connect() as connection:
+    with engine.database.snapshot() as connection:
         return models.Page(items=of_gates(connection, now, caller, page.items), next_cursor=page.next_cursor)
 
 
@@ -119,8 +120,11 @@ def of_gates(connection: Connection, now: float, caller: Caller, gates: list[tup
         key for graph, _, gate in gates for key in _form_keys(graph.policies[gate.node_id]) - gate.values.keys()
     }
     state = reviews.state_values(connection, run_ids, unsigned)
-    remarks = reviews.events_of_kinds(connection, run_ids, _REMARKS)
-    return [_review(caller, graph, run, gate, directory, state[run.id], remarks[run.id]) for graph, run, gate in gates]
+    remarks = reviews.remarks(connection, {(run.id, gate.node_id) for _, run, gate in gates}, _MOST_REMARKS)
+    return [
+        _review(caller, graph, run, gate, directory, state[run.id], remarks[run.id, gate.node_id])
+        for graph, run, gate in gates
+    ]
 
 
 def _parts(each: approvals.OpenGate) -> tuple[Graph, Run, Gate]:
@@ -151,14 +155,9 @@ def _review(
         stages=[] if policy.external else gate_progress.stages(policy, gate, shown, caller.person.name),
         outlook=gate_progress.outlook(policy, gate, shown),
         rejection=wording.rejection(graph, run, shown),
-        remarks=[views.event(run.id, event) for event in remarks if event.node_id == gate.node_id and _says(event)],
+        remarks=[views.event(run.id, event) for event in remarks],
         can=_powers(caller, policy, gate, directory),
     )
-
-
-def _says(event: Event) -> bool:
-    """A vote with no reason adds nothing to the list of stages."""
-    return event.kind != "gate_voted" or "reason" in event.data
 
 
 def _powers(caller: Caller, policy: Policy, gate: Gate, directory: Directory) -> Powers:

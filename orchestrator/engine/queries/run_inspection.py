@@ -55,7 +55,7 @@ def inspect(engine: Engine, caller: Caller, run_id: str, *, pending_gates: bool 
     access.require_on_run(engine, caller, run_id, "view")
     with run_queries.reading(engine, run_id) as read:
         graph, run = read.graph, read.contents.run
-        records = audit_trail.decisions_of(read.connection, run_id)
+        records = list(audit_trail.decisions_of(read.connection, run_id))
         open_gates = read.contents.gates.values() if pending_gates else ()
         pending = [views.gate(graph, run, gate, read.people) for gate in open_gates]
     steps = views.all_steps(graph, read.contents)

@@ -13,10 +13,12 @@ from orchestrator.engine.engine import Engine, no_such_run
 from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import paging
-from orchestrator.store import audit_trail, listings
+from orchestrator.store import audit_order, audit_trail, listings
+from orchestrator.store.audit_order import Span
 from orchestrator.store.listings import Contents
 from orchestrator.store.users import StoredDirectory
 from orchestrator_client import limits, models
+from orchestrator_client.errors import NotFound
 
 # A page of runs ends early once their states come to this much.
 _PAGE_BYTES = 32 * limits.MIB
@@ -101,11 +103,24 @@ def events(
     """`after` is a sequence number, for those who follow a run."""
     access.require_on_run(engine, caller, run_id, "view")
     after = min(max(after, paging.start(limit, cursor, paging.Number) or 0), 2**31 - 1)
-    with engine.database.connect() as connection:
-        found = audit_trail.events_of(connection, run_id, after, limit + 1)
+    with engine.database.snapshot() as connection:
+        found, more = audit_trail.events_of(connection, run_id, after, limit)
         if not found and not listings.revisions(connection, [run_id]):
             raise no_such_run(run_id)
-    return paging.page(found, limit, lambda each: each.seq, lambda each: views.event(run_id, each))
+    items = [views.event(run_id, each) for each in found]
+    return models.Page(items=items, next_cursor=paging.cursor_at(found[-1].seq) if more else None)
+
+
+def event(engine: Engine, caller: Caller, run_id: str, seq: int) -> models.Event:
+    """Whole, however long its text."""
+    access.require_on_run(engine, caller, run_id, "view")
+    with engine.database.connect() as connection:
+        found = audit_trail.whole_event(connection, run_id, seq) if 0 < seq < 2**31 else None
+        if not found and not listings.revisions(connection, [run_id]):
+            raise no_such_run(run_id)
+    if found is None:
+        raise NotFound(f"Run '{run_id}' has no event with that number; its list of events gives each one's `seq`")
+    return views.event(run_id, found)
 
 
 def audit(
@@ -116,17 +131,22 @@ def audit(
     until: float | None = None,
     limit: int = limits.DEFAULT_PAGE_SIZE,
     cursor: str | None = None,
+    newest_first: bool = False,
+    steps: bool = True,
 ) -> models.Page[models.AuditEntry]:
+    """The events of `steps` can outnumber all the rest."""
     caller.require("audit")
-    after = paging.start(limit, cursor, paging.Place)
-    with engine.database.connect() as connection:
-        found = audit_trail.audit(connection, since, until, after, limit + 1)
+    past = paging.start(limit, cursor, paging.Place)
+    audit_order.catch_up(engine.database)
+    with engine.database.snapshot() as connection:
+        span = Span(since, until)
+        found, more = audit_trail.audit(connection, span, past, limit, newest_first=newest_first, steps=steps)
 
     def show(entry: audit_trail.Entry) -> models.AuditEntry:
         event = dict(views.event(entry.run_id or "", entry.event)) | {"seq": entry.event.seq or None}
         return models.AuditEntry(**event, run_id=entry.run_id, workflow_id=entry.workflow_id)
 
-    return paging.page(found, limit, lambda entry: entry.place, show)
+    return models.Page(items=list(map(show, found)), next_cursor=paging.cursor_at(found[-1].place) if more else None)
 
 
 def last_event_if_ended(engine: Engine, run_id: str) -> int | None:

@@ -2,9 +2,26 @@
 
 from sqlalchemy import Column, Double, Index, Integer, Table, Text
 
-from orchestrator.store.tables.columns import Id, key, metadata, required
+from orchestrator.store.tables.columns import Id, key, metadata, partial_index, required
 
-steps = Table("steps", metadata, key("run_id"), key("number", Integer), required("body"))
+
+def _audit_order(table: str, *keys: str) -> tuple[Column[float], Index, Index]:
+    """A row's place in the audit trail, which `audit_order.py` gives it after it has committed."""
+    return (
+        Column("listed_at", Double, info={"filled_later": True}),
+        partial_index(f"{table}_in_order", "listed_at", *keys, where="listed_at IS NOT NULL"),
+        partial_index(f"{table}_unlisted", "at", where="listed_at IS NULL"),
+    )
+
+
+steps = Table(
+    "steps",
+    metadata,
+    key("run_id"),
+    key("number", Integer),
+    required("body"),
+    Column("brief", Text),  # For a large step: its body without input, output and subject.
+)
 
 events = Table(
     "events",
@@ -13,7 +30,11 @@ events = Table(
     key("seq", Integer),
     required("at", Double),
     required("body"),
-    Index("events_by_time", "at", "run_id", "seq"),
+    *_audit_order("events", "run_id", "seq"),
+    Column("kind", Text, nullable=False, server_default=""),
+    Column("remark_on", Id),  # The gate's node, if the event is among the remarks that its reviewers see.
+    Column("brief", Text),  # For an event with a long text: its body with that text cut.
+    partial_index("events_remarks", "run_id", "remark_on", "seq", where="remark_on IS NOT NULL"),
 )
 
 # The table keeps the name that it was released with.
@@ -29,6 +50,7 @@ decision_log = Table(
     Column("person", Text),
     Column("retry_key", Id),
     required("body"),
+    *_audit_order("receipts", "run_id", "seq"),
     Index("receipts_by_time", "at", "run_id", "seq"),
 )
 
@@ -42,5 +64,7 @@ changes = Table(
     required("actor"),
     Column("credential", Text),
     required("data"),
-    Index("changes_by_time", "at", "id"),
+    *_audit_order("changes", "id"),
+    Column("disabled_user", Id),  # The user, if the change left one disabled.
+    partial_index("changes_disabling", "disabled_user", "at", where="disabled_user IS NOT NULL"),
 )
