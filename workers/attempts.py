@@ -13,4 +13,4 @@ def run_attempt(claim: Claim) -> Outcome:
     try:
         return Outcome(execute(claim.config, claim.inserts, context))
     except StepError as error:
-        return Outcome(error=error.message, permanent=error.permanent)
+        return Outcome(error=error.message, permanent=error.permanent, retry_after=error.retry_after)

@@ -16,12 +16,12 @@ import httpx2
 
 from orchestrator.alerts.failures import DeliveryError, MessageRefused, SetupRefused
 
-# For a whole delivery, so that a server which drips its answer cannot hold us either.
+# Covers the whole request, so a server that answers very slowly is cut off too.
 DELIVERY_SECONDS = 15.0
 _ANSWER_BYTES = 16_384
 
-_ours = ContextVar("ours", default=False)
-logging.getLogger("httpx2").addFilter(lambda record: not _ours.get())
+_inside_our_request = ContextVar("inside_our_request", default=False)
+logging.getLogger("httpx2").addFilter(lambda record: not _inside_our_request.get())
 
 
 class NoAnswer(Exception):
@@ -34,11 +34,11 @@ class Answer:
     headers: httpx2.Headers
     text: str
     cut: bool
-    """There was more than we would read."""
+    """Whether the body was longer than `read_at_most`, and so is incomplete."""
 
     @property
-    def may_pass(self) -> bool:
-        return may_pass(self.status)
+    def is_temporary(self) -> bool:
+        return is_temporary(self.status)
 
     @property
     def retry_after(self) -> float | None:
@@ -51,16 +51,16 @@ class Answer:
             return None
 
 
-def may_pass(status: int) -> bool:
+def is_temporary(status: int) -> bool:
     """Whether a request that failed with this status may succeed if it is sent again."""
     return status >= 500 or status in (408, 429)
 
 
 async def request(method: str, url: httpx2.URL | str, *, read_at_most: int, **options: Any) -> Answer:
     """Has no timeout: the caller sets one around it."""
-    token = _ours.set(True)
+    token = _inside_our_request.set(True)
     try:
-        # A client of its own, so that no cookie passes between workflows and no socket through a fork.
+        # A new client each time, so that workflows share no cookies and forked workers share no sockets.
         async with (
             httpx2.AsyncClient(verify=tls_context(), timeout=None) as client,
             client.stream(method, url, **options) as response,
@@ -75,7 +75,7 @@ async def request(method: str, url: httpx2.URL | str, *, read_at_most: int, **op
     except httpx2.HTTPError as error:
         raise NoAnswer(f"{type(error).__name__}: {error}".removesuffix(": ")) from None
     finally:
-        _ours.reset(token)
+        _inside_our_request.reset(token)
 
 
 def post(service: str, url: str, **options: Any) -> None:
@@ -91,7 +91,7 @@ async def deliver(
     read_at_most: int = _ANSWER_BYTES,
     **options: Any,
 ) -> Answer:
-    """Posts a message. With `refusals` the service blames the message, and with `busy` asks for it again."""
+    """Posts a message. `refusals` are the statuses that mean a bad message, and `busy` those that mean try again."""
     try:
         answer = await asyncio.wait_for(request("POST", url, read_at_most=read_at_most, **options), DELIVERY_SECONDS)
     except TimeoutError:
@@ -101,8 +101,8 @@ async def deliver(
     if 200 <= answer.status < 300:
         return answer
     message = f"{service} answered {answer.status}: {_excerpt(answer.text, url, options.get('headers', {}))}"
-    if answer.may_pass or answer.status in busy:
-        # A 429 that names no wait still asks for one.
+    if answer.is_temporary or answer.status in busy:
+        # A 429 without Retry-After still pauses the channel for a second.
         raise DeliveryError(message, answer.retry_after or (1.0 if answer.status == 429 else None))
     raise MessageRefused(message) if answer.status in refusals else SetupRefused(message)
 

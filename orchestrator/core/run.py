@@ -51,6 +51,8 @@ class Run:
     rejected_gates: set[str] = field(default_factory=set)
     # Nodes whose step failed with no edge for it, since the last resume.
     failed_nodes: set[str] = field(default_factory=set)
+    # By node: a digest of the values with which it first failed, to tell whether a repair has changed its request.
+    failed_requests: dict[str, str] = field(default_factory=dict)
     # Gates that had opened when the run failed, until it reaches them again.
     interrupted_gates: set[str] = field(default_factory=set)
 

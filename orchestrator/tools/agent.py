@@ -15,13 +15,18 @@ if TYPE_CHECKING:
     from pydantic_ai.messages import ModelResponse
     from pydantic_ai.models import Model, ModelRequestParameters
 
-_UNFINISHED = {"length": "cut short at the model's limit of tokens", "content_filter": "stopped by a content filter"}
+_UNFINISHED = {
+    "length": "cut short at the limit of tokens (max_tokens)",
+    "content_filter": "stopped by a content filter",
+}
+# What OpenAI-compatible servers call a normal end, besides the reasons that pydantic-ai knows.
+_OTHER_NORMAL_ENDS = ("eos", "eos_token", "end_turn", "stop_sequence", "complete", "completed", "stop")
 
 
-async def ask(config: AgentConfig, filled: JsonObject) -> Json:
+async def call_model(config: AgentConfig, filled: JsonObject) -> Json:
     response = await _request(_model(config.model), config, filled)
-    if response.finish_reason in _UNFINISHED:
-        raise StepError(f"The answer of {config.model} was {_UNFINISHED[response.finish_reason]}")
+    if cause := _why_unfinished(response):
+        raise StepError(f"The answer of {config.model} was {cause}")
     if config.output_schema is None:
         if not response.text:
             raise StepError(f"{config.model} answered with no text")
@@ -31,6 +36,17 @@ async def ask(config: AgentConfig, filled: JsonObject) -> Json:
     if violations := user_schemas.violations(config.output_schema, output):
         raise StepError(f"The answer of {config.model} does not fit output_schema: {'; '.join(violations)}")
     return output
+
+
+def _why_unfinished(response: "ModelResponse") -> str | None:
+    """An unknown finish reason counts as unfinished, so that half an answer never reaches a gate."""
+    if response.finish_reason in _UNFINISHED:
+        return _UNFINISHED[response.finish_reason]
+    reported = (response.provider_details or {}).get("finish_reason")
+    unknown = response.finish_reason is None and reported and str(reported).lower() not in _OTHER_NORMAL_ENDS
+    if unknown or response.finish_reason == "error" or response.state != "complete":
+        return f"not finished: the provider reported '{reported or response.finish_reason or response.state}'"
+    return None
 
 
 def _model(name: str) -> "Model":
@@ -57,10 +73,12 @@ async def _request(model: "Model", config: AgentConfig, filled: JsonObject) -> "
 
     system = values.as_text(filled["system"]) if "system" in filled else None
     request = ModelRequest.user_text_prompt(values.as_text(filled["prompt"]), instructions=system)
-    # The step's `retry` is the only one, so that each attempt is one call, and is recorded.
+    # The library must not retry by itself, so that each recorded attempt is exactly one call.
     settings = ModelSettings(max_retries=0)
+    if config.max_tokens:
+        settings["max_tokens"] = config.max_tokens
     if config.timeout_seconds:
-        # Or the provider's default would cut a longer step short.
+        # Otherwise the provider's default timeout could end a longer step early.
         settings["timeout"] = config.timeout_seconds + 1
     try:
         async with model:
@@ -69,7 +87,7 @@ async def _request(model: "Model", config: AgentConfig, filled: JsonObject) -> "
             )
     except ModelHTTPError as error:
         message = f"{config.model} answered {error.status_code}: {error.body}"
-        raise StepError(message, permanent=not outgoing_http.may_pass(error.status_code)) from None
+        raise StepError(message, not outgoing_http.is_temporary(error.status_code), error.retry_after) from None
     except (ModelAPIError, UserError) as error:
         raise StepError(f"The call to {config.model} failed: {error}", isinstance(error, UserError)) from None
 
@@ -82,7 +100,7 @@ def _parameters(schema: JsonObject | None) -> "ModelRequestParameters":
 
     if schema is None:
         return ModelRequestParameters()
-    # Definitions are shared between steps, and providers rewrite schemas.
+    # Copied, because providers modify the schema and other steps share the definition.
     offered = copy.deepcopy(schema)
     if not _is_object(schema):
         shared: JsonObject = {key: offered.pop(key) for key in ("$defs", "definitions") if key in offered}

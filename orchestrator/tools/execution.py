@@ -29,13 +29,14 @@ log = logging.getLogger(__name__)
 def execute(config: ToolConfig | AgentConfig, inserts: JsonObject, context: Context) -> Json:
     """Returns the step's output or raises StepError, and neither holds a secret."""
     hidden: frozenset[str] = frozenset()
+    retry_after = None
     try:
         found = secrets.read(config.template)
         hidden = frozenset(found.values())
         output = _run(config, Step(config, inserts | found, context))
         return _within_limit(secrets.redact(as_json(output), hidden))
     except StepError as error:
-        message, permanent = error.message, error.permanent
+        message, permanent, retry_after = error.message, error.permanent, error.retry_after
     except (PermanentError, EvaluationError) as error:
         message, permanent = str(error) or type(error).__name__, True
     # Even `sys.exit()` or a cancelled coroutine ends only the attempt, not the worker.
@@ -44,9 +45,12 @@ def execute(config: ToolConfig | AgentConfig, inserts: JsonObject, context: Cont
             raise
         log.warning("Step '%s' of run %s raised", context.node_id, context.run_id, exc_info=True)
         message, permanent = describe(error), False
-    # Raised out here to be chained to nothing. Cut last, so as not to leave half a secret.
+    # Raised outside the handlers, so that it is not chained to an exception that may hold a secret.
+    # Redacted before it is cut, since half a secret would not be recognised.
     message = values.storable(secrets.redact(message, hidden))
-    raise StepError(message if len(message) <= ERROR_CHARACTERS else message[: ERROR_CHARACTERS - 1] + "…", permanent)
+    if len(message) > ERROR_CHARACTERS:
+        message = message[: ERROR_CHARACTERS - 1] + "…"
+    raise StepError(message, permanent, retry_after)
 
 
 def _run(config: ToolConfig | AgentConfig, step: Step) -> object:
@@ -54,7 +58,7 @@ def _run(config: ToolConfig | AgentConfig, step: Step) -> object:
     if isinstance(config, AgentConfig):
         from orchestrator.tools import agent
 
-        return asyncio.run(_within(config.timeout_seconds, agent.ask(config, filled)))
+        return asyncio.run(_with_timeout(config.timeout_seconds, agent.call_model(config, filled)))
     name = config.tool_name
     if (function := registry.find(name)) is None:
         raise StepError(
@@ -64,10 +68,10 @@ def _run(config: ToolConfig | AgentConfig, step: Step) -> object:
         )
     args, kwargs = parameters.of(name, function).bind(filled, step)
     output = function(*args, **kwargs)
-    return asyncio.run(_within(config.timeout_seconds, output)) if inspect.isawaitable(output) else output
+    return asyncio.run(_with_timeout(config.timeout_seconds, output)) if inspect.isawaitable(output) else output
 
 
-async def _within(seconds: float | None, work: Awaitable[object]) -> object:
+async def _with_timeout(seconds: float | None, work: Awaitable[object]) -> object:
     try:
         async with asyncio.timeout(seconds) as timeout:
             return await work
@@ -80,7 +84,7 @@ async def _within(seconds: float | None, work: Awaitable[object]) -> object:
 def _stops_the_worker(error: BaseException) -> bool:
     """Whether a signal raised this, not the tool. The attempt is then lost with its worker, and is run again."""
     if isinstance(error, SystemExit):
-        # A prefork child's handler for SIGTERM calls `sys.exit()` in the midst of the tool.
+        # A prefork child's handler for SIGTERM calls `sys.exit()` while the tool is running.
         return any(frame.f_code.co_name == "_shutdown_cleanup" for frame, _ in traceback.walk_tb(error.__traceback__))
     return False
 

@@ -16,9 +16,9 @@ from orchestrator_client.language import templates
 from orchestrator_client.values import Json, JsonObject
 
 _TOKEN = r"^[A-Za-z0-9!#$%&'*+.^_`|~-]+$"
-# Stands for each value from the state, to show where in the URL they fall.
+# A placeholder for each value from the state, used to check which parts of the URL those values fall in.
 _MARK = "\0"
-# The request was not carried out at this address. After 303 and 304, it was.
+# These redirects mean that the request was not carried out. 303 and 304 mean that it was, so they succeed.
 _MOVED = (301, 302, 307, 308)
 
 
@@ -32,9 +32,9 @@ async def http_request(
     json: Json = None,
 ) -> JsonObject:
     target = _with_query(_fill_url(step.config.template["url"], step.inserts), query or {})
-    sent = httpx2.Headers({"Idempotency-Key": step.context.idempotency_key})
+    sent = httpx2.Headers({"Idempotency-Key": step.request_key})
     sent.update(dict(_header(name, value) for name, value in (headers or {}).items()))
-    # Not the URL, which may hold a secret in a form that we would not recognise.
+    # Errors quote the template, since the filled URL may hold a secret in a form that we would not recognise.
     request = f"{method.upper()} {step.config.template['url']}"
     try:
         answer = await outgoing_http.request(method, target, headers=sent, json=json, read_at_most=limits.STATE_BYTES)
@@ -46,7 +46,9 @@ async def http_request(
             "Redirects are not followed; use the final URL."
         )
     if answer.status >= 400:
-        raise StepError(f"{request} answered {answer.status}: {answer.text}", permanent=not answer.may_pass)
+        raise StepError(
+            f"{request} answered {answer.status}: {answer.text}", not answer.is_temporary, answer.retry_after
+        )
     if answer.cut:
         raise PermanentError(f"{request} answered with more than the limit of {limits.STATE_BYTES >> 20} MiB")
     return {"response": {"status": answer.status, "body": _body(answer)}}

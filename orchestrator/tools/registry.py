@@ -74,7 +74,7 @@ def _add(name: str, function: Tool) -> None:
     remedy = 'Rename it, or give it another name with @tool(name="...").'
     if name in BUILT_IN and function.__module__ != f"{__package__}.{name}":
         raise SetupError(f"'{name}' is the name of a built-in tool. {remedy}")
-    # The same definition comes twice when its module is reloaded.
+    # Reloading a module registers the same function again, which is not a clash.
     if name in _tools and _origin(_tools[name]) != _origin(function):
         raise SetupError(f"There is already a tool named '{name}', at {_origin(_tools[name])}. {remedy}")
     _tools[name] = function
@@ -97,6 +97,6 @@ def _cause(name: str, error: BaseException) -> str:
         )
     cause = error.message if isinstance(error, SetupError) else f"{type(error).__name__}: {error}"
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
-    # A line of the user's own says more than one deep in a library.
+    # Prefer a line in the user's own code to one inside a library.
     frames = [frame for frame in frames if "site-packages" not in frame.filename] or frames
     return f"{frames[-1].filename}:{frames[-1].lineno}: {cause}" if frames else cause

@@ -21,7 +21,7 @@ REDACTED = "[redacted]"
 _SHORTEST_BASE64 = 8
 
 # Every secret that this process has read. It only grows, since a tool's threads may log after its step has ended.
-_read: frozenset[str] = frozenset()
+_known_secrets: frozenset[str] = frozenset()
 _lock = threading.Lock()
 
 
@@ -35,7 +35,7 @@ def read(template: Json) -> dict[str, str]:
                 message = f"The template reads {{{path}}}, but {variable} is not set on this worker"
                 raise StepError(message, permanent=True)
             found[path] = value
-    if not _read.issuperset(found.values()):
+    if not _known_secrets.issuperset(found.values()):
         _keep_out_of_logs(frozenset(found.values()))
     return found
 
@@ -67,7 +67,7 @@ def _pattern(secrets: frozenset[str]) -> re.Pattern[str]:
 
 
 def _in_base64(text: str) -> set[str]:
-    """What the text alone decides, wherever it stands in a longer one, as a password does in a Basic header."""
+    """The base64 of the text at each of its three alignments in a longer one, as a password is in a Basic header."""
     data = text.encode(errors="surrogateescape")
     return {
         encode(bytes(lead) + data).decode()[math.ceil(lead * 8 / 6) : (lead + len(data)) * 8 // 6]
@@ -94,10 +94,10 @@ def _spellings(character: str) -> str:
 
 
 def _keep_out_of_logs(secrets: frozenset[str]) -> None:
-    global _read
+    global _known_secrets
     with _lock:
-        first = not _read
-        _read |= secrets
+        first = not _known_secrets
+        _known_secrets |= secrets
     if not first:
         return
     # Unlike a filter, the factory sees the records of every logger, whichever handlers are added later.
@@ -105,7 +105,7 @@ def _keep_out_of_logs(secrets: frozenset[str]) -> None:
 
     def make_redacted_record(*args: Any, **kwargs: Any) -> logging.LogRecord:
         record = make_record(*args, **kwargs)
-        _redact_record(record, _pattern(_read))
+        _redact_record(record, _pattern(_known_secrets))
         return record
 
     logging.setLogRecordFactory(make_redacted_record)
@@ -125,5 +125,5 @@ def _message(record: logging.LogRecord) -> str:
     try:
         return record.getMessage()
     except Exception:
-        # A mistaken format must not raise in the caller. Logging will print these two in its complaint.
+        # A mistaken format must not raise in the caller. Logging prints these two in its own error report.
         return f"{record.msg!r} {record.args!r}"

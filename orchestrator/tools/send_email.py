@@ -4,18 +4,18 @@ from orchestrator.alerts import addresses
 from orchestrator.alerts.channels import email
 from orchestrator.alerts.failures import DeliveryError
 from orchestrator.alerts.settings import AlertSettings
-from orchestrator.tools.registry import Context, tool
-from orchestrator.tools.step import StepError
+from orchestrator.tools.registry import tool
+from orchestrator.tools.step import Step, StepError
 from orchestrator_client import values
 from orchestrator_client.errors import PermanentError
 from orchestrator_client.values import Json, JsonObject
 
-# Resend's limit, held for SMTP too so that a workflow behaves alike on both.
+# Resend's limit, applied to SMTP too so that a workflow behaves the same on both.
 MOST_RECIPIENTS = 50
 
 
 @tool
-def send_email(context: Context, to: str | list[str], subject: Json, text: Json) -> JsonObject:
+def send_email(step: Step, to: str | list[str], subject: Json, text: Json) -> JsonObject:
     try:
         recipients = [each for part in ([to] if isinstance(to, str) else to) for each in addresses.parse(part)]
     except ValueError as error:
@@ -26,7 +26,7 @@ def send_email(context: Context, to: str | list[str], subject: Json, text: Json)
     if settings.sends_email:
         message = email.message(recipients, values.as_text(subject), values.as_text(text))
         try:
-            email.send(settings, context.idempotency_key, message)
+            email.send(settings, step.request_key, message)
         except DeliveryError as error:
-            raise StepError(str(error), error.permanent) from None
+            raise StepError(str(error), error.permanent, error.retry_after) from None
     return {"notification": {"sent": settings.sends_email}}

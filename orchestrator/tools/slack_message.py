@@ -17,7 +17,7 @@ def slack_message(step: Step, text: Json) -> JsonObject:
         # The workflow's author may write mentions and links. Inserted values stay text.
         markup = values.as_text(templates.fill(step.config.template["text"], step.inserts, slack_webhook.escape))
         try:
-            slack_webhook.send(settings, step.context.idempotency_key, slack_webhook.message(markup))
+            slack_webhook.send(settings, step.request_key, slack_webhook.message(markup))
         except DeliveryError as error:
-            raise StepError(str(error), error.permanent) from None
+            raise StepError(str(error), error.permanent, error.retry_after) from None
     return {"notification": {"sent": bool(settings.slack_webhook_url), "text": values.as_text(text)}}

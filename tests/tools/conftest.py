@@ -14,7 +14,7 @@ def _isolated(monkeypatch):
     for name in registry.BUILT_IN:
         registry.find(name)
     monkeypatch.setattr(registry, "_tools", {name: registry.find(name) for name in registry.BUILT_IN})
-    monkeypatch.setattr(secrets, "_read", frozenset())
+    monkeypatch.setattr(secrets, "_known_secrets", frozenset())
     set_channels(monkeypatch)
     factory = logging.getLogRecordFactory()
     yield

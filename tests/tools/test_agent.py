@@ -108,3 +108,36 @@ def test_without_the_extra_the_step_names_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "pydantic_ai.exceptions", None)
     error = failure()
     assert error.permanent and 'pip install ".[agent]"' in error.message
+
+
+@pytest.mark.parametrize("reason", ["error", "guardrail_intervened"])
+def test_half_an_answer_from_chat_completions_fails_the_attempt(service, reason):
+    service.default = completion("Refund the", finish_reason=reason)
+    error = failure()
+    assert not error.permanent and f"reported '{reason}'" in error.message
+
+
+@pytest.mark.parametrize("status", ["cancelled", "incomplete", "failed"])
+def test_half_an_answer_from_the_responses_protocol_fails_the_attempt(service, status):
+    text = {"type": "output_text", "text": "Refund the", "annotations": []}
+    output = [{"type": "message", "id": "m", "role": "assistant", "status": "incomplete", "content": [text]}]
+    body = {"id": "1", "object": "response", "created_at": 1, "model": "small", "status": status, "output": output}
+    service.default = Reply(200, body)
+    error = failure(model="openai:small")
+    assert not error.permanent and f"reported '{status}'" in error.message
+
+
+def test_another_servers_word_for_a_normal_end_is_accepted(service):
+    service.default = completion("Billing.", finish_reason="eos")
+    assert ask() == {"text": "Billing."}
+
+
+def test_max_tokens_reaches_the_provider(service):
+    service.default = completion("Billing.")
+    ask(max_tokens=50)
+    assert service.requests[0].json()["max_completion_tokens"] == 50
+
+
+def test_the_providers_retry_after_is_passed_on(service):
+    service.default = Reply(429, {"error": {"message": "Slow down"}}, {"Retry-After": "20"})
+    assert failure().retry_after == 20

@@ -7,6 +7,7 @@ from orchestrator.core.graph import edges
 from orchestrator.core.run import Activation, Step, Work
 from orchestrator.core.turn import Turn
 from orchestrator.definition.model.nodes import CeleryTaskConfig
+from orchestrator_client import values
 from orchestrator_client.errors import EvaluationError
 from orchestrator_client.language import templates
 from orchestrator_client.values import Json, JsonObject
@@ -14,6 +15,9 @@ from orchestrator_client.values import Json, JsonObject
 FAILED = "failed"
 # More doublings than this overflow a float, and are past any backoff that can be configured.
 _MOST_DOUBLINGS = 64
+LONGEST_RETRY_AFTER_SECONDS = 3_600
+# A key of a step's inserts. It holds a digest of them, if they differ from those with which the node first failed.
+CHANGED_REQUEST = "$changed_request"
 
 
 def enqueue(turn: Turn, activation: Activation) -> None:
@@ -27,6 +31,8 @@ def enqueue(turn: Turn, activation: Activation) -> None:
         turn.steps.append(Step(activation.number, node_id, "failed", error=str(error), finished_at=turn.now))
         _go_on_after_failure(turn, activation, str(error))
     else:
+        if node_id in turn.run.failed_requests and _digest(inserts) != turn.run.failed_requests[node_id]:
+            inserts[CHANGED_REQUEST] = _digest(inserts)
         live_steps.add_work(
             turn, Work(activation.number, node_id, activation.trail, inserts=inserts, queued_at=turn.now)
         )
@@ -86,9 +92,10 @@ def succeed(turn: Turn, work: Work, output: Json) -> str | None:
     return None
 
 
-def fail(turn: Turn, work: Work, error: str, *, permanent: bool = False) -> None:
+def fail(turn: Turn, work: Work, error: str, *, permanent: bool = False, retry_after: float | None = None) -> None:
     retry = turn.graph.work_config(work.node_id).retry
     work.failures += 1
+    _remember_request(turn, work)
     if permanent or work.failures >= retry.max_attempts:
         live_steps.end_work(turn, work, "failed", error=error)
         _go_on_after_failure(turn, work, error)
@@ -98,7 +105,8 @@ def fail(turn: Turn, work: Work, error: str, *, permanent: bool = False) -> None
         return
     backoff = retry.backoff_seconds * 2 ** min(work.failures - 1, _MOST_DOUBLINGS)
     work.phase, work.holder, work.error = "backoff", None, error
-    work.due_at = turn.now + min(backoff, retry.max_backoff_seconds) * _jitter(turn, work)
+    wait = min(backoff, retry.max_backoff_seconds) * _jitter(turn, work)
+    work.due_at = turn.now + max(wait, min(retry_after or 0, LONGEST_RETRY_AFTER_SECONDS))
     turn.records.work[work.number] = work
     turn.emit("step_retried", work, attempts=work.attempts, error=error, cause="failure")
 
@@ -174,6 +182,15 @@ def _leave_unfinished(turn: Turn, work: Work, error: str) -> None:
     live_steps.end_work(turn, work, "failed", error=error)
     turn.emit("step_failed", work, error=error)
     turn.run.failed_nodes.add(work.node_id)
+
+
+def _remember_request(turn: Turn, work: Work) -> None:
+    if work.node_id not in turn.run.failed_requests:
+        turn.run.failed_requests[work.node_id] = _digest(work.inserts)
+
+
+def _digest(inserts: JsonObject) -> str:
+    return values.digest(inserts)[:12]
 
 
 def _queue_again(turn: Turn, work: Work) -> None:

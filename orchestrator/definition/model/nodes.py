@@ -49,6 +49,7 @@ class AgentConfig(WorkConfig):
     prompt: str
     system: str | None = None
     output_schema: JsonObject | None = None
+    max_tokens: int | None = Field(None, ge=1)
 
     @property
     def template(self) -> JsonObject:

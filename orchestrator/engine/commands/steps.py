@@ -45,6 +45,7 @@ class Outcome:
     output: Json = None
     error: str | None = None
     permanent: bool = False
+    retry_after: float | None = None
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ def finish(engine: Engine, attempt: Attempt, outcome: Outcome, handoff: Handoff 
             successor = rules.claimed_with(turn, handoff.holder, handoff.nonce) if handoff else None
             return Finished(True, None, _claim_of(turn, successor)) if successor else Finished(recorded=False)
         if outcome.error is not None:
-            rules.fail(turn, work, outcome.error, permanent=outcome.permanent)
+            rules.fail(turn, work, outcome.error, permanent=outcome.permanent, retry_after=outcome.retry_after)
             return Finished(recorded=True, error=outcome.error)
         error = rules.succeed(turn, work, outcome.output)
         return Finished(True, error, _claim_successor(turn, handoff) if handoff and not error else None)
