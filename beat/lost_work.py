@@ -1,19 +1,16 @@
 """Duty: find work whose worker or message was lost, and queue it again."""
 
-import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import groupby
 
 from orchestrator.broker.interface import Message
 from orchestrator.engine.commands import steps
 from orchestrator.engine.engine import Engine
 from orchestrator.store import gauges, listings, queue
-from orchestrator_client.errors import Unavailable
 
-log = logging.getLogger(__name__)
+from .run_isolation import RunIsolation
 
 _BATCH = 1_000
+_MOST_BATCHES = 20
 
 
 def sweep(engine: Engine) -> int:
@@ -25,14 +22,14 @@ def sweep(engine: Engine) -> int:
 
 def resend(engine: Engine, name: str, sent_before: float) -> int:
     """Publishes again the queue's unclaimed work whose message was sent before a marker that has now arrived."""
-    total = 0
+    total, isolation = 0, RunIsolation(engine, "Sending lost messages again")
     while True:
         now = max(engine.now(), sent_before)
         with engine.database.connect() as connection:
             lost = queue.take_unclaimed(connection, name, sent_before, now, _BATCH)
         messages: list[Message] = []
         for run_id, of_run in groupby(lost, lambda each: each[0]):
-            with _apart(run_id), engine.database.connect() as connection:
+            with isolation.of(run_id), engine.database.connect() as connection:
                 for run in listings.runs_by_id(connection, [run_id]).values():
                     graph = engine.graph(connection, run.workflow_id, run.version)
                     messages += [Message.of(graph, run, work) for _, work in of_run]
@@ -76,21 +73,16 @@ def _steady(engine: Engine, now: float) -> bool:
 
 
 def _recover(engine: Engine, expired_by: float) -> int:
-    with engine.database.connect() as connection:
-        expired = queue.expired(connection, expired_by, _BATCH)
-    recovered = 0
-    for run_id, work in expired:
-        with _apart(run_id):
-            recovered += steps.recover(engine, run_id, work)
+    recovered, isolation = 0, RunIsolation(engine, "Recovering lost work")
+    for _ in range(_MOST_BATCHES):
+        skipped = len(isolation.skipped)
+        with engine.database.connect() as connection:
+            expired = queue.expired(connection, expired_by, _BATCH, isolation.skipped)
+        for run_id, work in expired:
+            if run_id not in isolation.skipped:
+                with isolation.of(run_id):
+                    recovered += steps.recover(engine, run_id, work)
+        # Only a full batch with newly skipped runs can hide other runs from every pass.
+        if len(expired) < _BATCH or len(isolation.skipped) == skipped:
+            break
     return recovered
-
-
-@contextmanager
-def _apart(run_id: str) -> Iterator[None]:
-    """A run that raises would come first in every pass, and so keep all other lost work lost."""
-    try:
-        yield
-    except Unavailable:
-        raise
-    except Exception:
-        log.exception("Lost work could not be queued again; other runs go on", extra={"run_id": run_id})

@@ -1,9 +1,10 @@
 """Settings, read from the environment. Every process of a fleet takes the same ones."""
 
+import json
 from typing import Annotated, Self
 
-from pydantic import Field, SecretStr, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from orchestrator_client.durations import PositiveSeconds
 from orchestrator_client.errors import SetupError
@@ -32,12 +33,34 @@ def _variable(location: tuple[str | int, ...]) -> str:
     if not location:
         return ""
     name = str(location[0])
-    return f"{name if name.isupper() else PREFIX + name.upper()}: "
+    return f"{name if name.isupper() else PREFIX + name.upper()}: " + "".join(
+        f"{part}: " for part in location[1:2] if isinstance(part, str)
+    )
+
+
+class TransportOptions(BaseModel):
+    """Celery's `broker_transport_options`. These three name a queue's keys on Redis; others pass through unchecked."""
+
+    model_config = ConfigDict(extra="allow", strict=True)
+
+    sep: Annotated[str, Field(min_length=1)] | None = None
+    global_keyprefix: str | None = None
+    priority_steps: Annotated[list[int], Field(min_length=1, max_length=256)] | None = None
+
+
+def _from_json(value: object) -> object:
+    try:
+        return json.loads(value) if isinstance(value, str) else value
+    except ValueError:
+        raise ValueError('It must be a JSON object, with double quotes, such as {"sep": ":"}') from None
 
 
 class Settings(Environment):
     database_url: SecretStr | None = None
+    database_timeout_seconds: PositiveSeconds = 10
+    database_prepared_statements: bool = True
     broker_url: SecretStr | None = None
+    broker_transport_options: Annotated[TransportOptions, NoDecode, BeforeValidator(_from_json)] = TransportOptions()
     signing_key: Annotated[SecretStr, Field(min_length=SHORTEST_SIGNING_KEY)] | None = None
     imports: str = ""
     lease_seconds: PositiveSeconds = 30

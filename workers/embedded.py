@@ -54,7 +54,7 @@ def stop_worker(runner: NodeRunner) -> None:
 
 def start_beat(engine: Engine) -> list[threading.Thread]:
     """Beat has an app and a worker of its own, so that a tick never waits behind a node."""
-    app = create_app(engine.settings.required("broker_url"))
+    app = create_app(engine.settings.required("broker_url"), engine.settings.broker_transport_options)
     app.conf.worker_send_task_events = False
     schedule.register(app, engine)
     beat: Any = EmbeddedService(app, thread=True, scheduler_cls=schedule.Scheduler)

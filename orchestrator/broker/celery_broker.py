@@ -7,16 +7,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from typing import Any
-from urllib.parse import urlsplit
 
 from amqp.exceptions import NotFound, ResourceLocked
 from celery import Celery
 from kombu import Queue
 
+from orchestrator.broker import broker_address
 from orchestrator.broker.interface import BEAT_QUEUE, Message
 from orchestrator.definition.model.nodes import DEFAULT_QUEUE
+from orchestrator.settings import TransportOptions
 from orchestrator_client import values
-from orchestrator_client.errors import SetupError
 from orchestrator_client.values import JsonObject
 
 log = logging.getLogger(__name__)
@@ -33,24 +33,27 @@ _WIND_UP_SECONDS = 5
 _REST_SECONDS = 1
 
 
-def create_app(broker_url: str) -> Celery:
-    scheme = broker_url.partition("://")[0]
-    if scheme not in ("redis", "rediss", "amqp", "amqps", "pyamqp", "memory"):
-        raise SetupError("ORCHESTRATOR_BROKER_URL must start with redis://, rediss://, amqp:// or amqps://")
-    _check_address(broker_url)
+def create_app(broker_url: str, transport_options: TransportOptions | None = None) -> Celery:
+    address = broker_address.parse(broker_url)
+    scheme, broker_url = address.scheme, address.url
     app = Celery("orchestrator", set_as_current=False)
     app.conf.update(
         # These two outrank Celery's own CELERY_BROKER_URL, which may be set for another app.
         broker_read_url=broker_url,
         broker_write_url=broker_url,
         broker_url=broker_url,
+        broker_use_ssl=address.amqp_tls,
         task_default_queue=DEFAULT_QUEUE,
         task_ignore_result=True,
         accept_content=["json"],
         # By default a worker gives up after 100 tries.
         broker_connection_max_retries=None,
         broker_connection_retry_on_startup=True,
+        # Otherwise a worker ends when a full Redis refuses a command, or when RabbitMQ closes its channel because a
+        # prefetched message has waited behind a long step for longer than `consumer_timeout`.
+        broker_channel_error_retry=True,
         broker_transport_options={
+            **(transport_options.model_dump(exclude_none=True) if transport_options else {}),
             # Leases make up for a lost message. Redis's stand-in for acknowledgements would cost a quarter of the
             # throughput, and keep a dead worker's messages away for an hour.
             "ack_emulation": False,
@@ -66,20 +69,6 @@ def create_app(broker_url: str) -> Celery:
             broker_transport="orchestrator.broker.memory_transport:Transport", worker_enable_remote_control=False
         )
     return app
-
-
-def _check_address(broker_url: str) -> None:
-    """kombu would take part of such a password for a port or a path, and quote it in its error."""
-    try:
-        parts = urlsplit(broker_url)
-        readable = parts.port != 0 and "@" not in parts.path + parts.query + parts.fragment
-    except ValueError:
-        readable = False
-    if not readable:
-        raise SetupError(
-            "ORCHESTRATOR_BROKER_URL is not a URL such as redis://:password@host:6379/0. "
-            "In a password, write / as %2F, # as %23, ? as %3F and [ as %5B."
-        )
 
 
 class CeleryBroker:

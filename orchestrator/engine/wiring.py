@@ -9,8 +9,12 @@ from orchestrator.store.database import Database
 
 def build(settings: Settings) -> Engine:
     """Connects to nothing yet."""
-    database = Database(settings.required("database_url"))
-    broker = CeleryBroker(create_app(settings.required("broker_url")))
+    database = Database(
+        settings.required("database_url"),
+        answer_seconds=settings.database_timeout_seconds,
+        prepare=settings.database_prepared_statements,
+    )
+    broker = CeleryBroker(create_app(settings.required("broker_url"), settings.broker_transport_options))
     return Engine(database, broker, settings, alerting=AlertSettings.load().any_channel)
 
 

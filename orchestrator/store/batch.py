@@ -9,11 +9,14 @@ from typing import Any, Literal
 
 from sqlalchemy import Column, Connection, Table
 
-from orchestrator.store import driver_sql, tables
+from orchestrator.store import driver_sql, lock_waits, tables
 from orchestrator_client import values
 
 Row = dict[str, Any]
 Verb = Literal["append", "put", "remove"]
+
+# Always true. It limits the statement's wait for the run's lock, with no extra round trip and no session setting.
+_LIMIT_LOCK_WAIT = "AND set_config('lock_timeout', :lock_timeout, true) IS NOT NULL RETURNING"
 
 # A claim needs only its own row to stand, so that parallel steps do not overtake it.
 _CLAIM = """
@@ -23,7 +26,8 @@ WHERE run_id = {run_id} AND number = :number AND body = :claimed RETURNING numbe
 # It raises the revision all the same, for commands that saw the work unclaimed. That takes the run's lock first.
 _MOVE = "UPDATE runs SET revision = revision + 1 WHERE id = :run_id RETURNING id"
 _CLAIM_IN_STEPS = [_MOVE, _CLAIM.format(run_id=":run_id")]
-_CLAIM_AT_ONCE = [f"WITH moved AS ({_MOVE}) {_CLAIM.format(run_id='(SELECT id FROM moved)')}"]
+_MOVE_ON_POSTGRES = _MOVE.replace("RETURNING", _LIMIT_LOCK_WAIT)
+_CLAIM_AT_ONCE = [f"WITH moved AS ({_MOVE_ON_POSTGRES}) {_CLAIM.format(run_id='(SELECT id FROM moved)')}"]
 
 
 @dataclass
@@ -45,7 +49,8 @@ class Batch:
         if self.claimed and sum(map(len, self.writes.values())) == 1:
             [row] = self.writes["put", tables.queue]
             statements = _CLAIM_IN_STEPS if in_steps else _CLAIM_AT_ONCE
-            return all(driver_sql.run(connection, each, row | {"claimed": self.claimed}) for each in statements)
+            parameters = row | {"claimed": self.claimed, "lock_timeout": lock_waits.timeout()}
+            return all(driver_sql.run(connection, each, parameters) for each in statements)
         return self._write_in_steps(connection) if in_steps else self._write_at_once(connection)
 
     def _write_at_once(self, connection: Connection) -> bool:
@@ -54,6 +59,7 @@ class Batch:
         parameters = self.run | {
             f"{verb}_{table.name}": values.dumps(rows) for (verb, table), rows in self.writes.items()
         }
+        parameters["lock_timeout"] = lock_waits.timeout()
         return bool(driver_sql.run(connection, statement, parameters))
 
     def _write_in_steps(self, connection: Connection) -> bool:
@@ -77,7 +83,8 @@ def _guard(new: bool) -> str:
 @lru_cache(maxsize=1024)
 def _postgres_statement(new: bool, writes: tuple[tuple[Verb, Table, bool], ...]) -> str:
     """Each write joins on the guard, so none happens if the revision has moved."""
-    parts = [f"guard AS ({_guard(new)})"]
+    guard = _guard(new) if new else _guard(new).replace("RETURNING", _LIMIT_LOCK_WAIT)
+    parts = [f"guard AS ({guard})"]
     for verb, table, one_key in writes:
         name = f"{verb}_{table.name}"
         if verb == "remove":

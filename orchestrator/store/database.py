@@ -10,20 +10,25 @@ from typing import Any
 from sqlalchemy import URL, Connection, Table, create_engine, event, exc, make_url
 from sqlalchemy.dialects import postgresql, sqlite
 
+from orchestrator.store import lock_waits
 from orchestrator_client.errors import SetupError, Unavailable
 
 # A process that freezes while it holds a run's lock must not hold up the run for good.
-_BEGIN_ON_POSTGRES = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '15s'"
+_BEGIN_ON_POSTGRES = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '15s'; SET LOCAL lock_timeout = '{}'"
 # A database that vanishes without closing its connections is noticed in seconds, not after TCP's quarter of an hour.
 _POSTGRES_OPTIONS = {"connect_timeout": 5, "tcp_user_timeout": 15_000, "keepalives_idle": 10, "keepalives_interval": 5}
 _CLOCK_CHECK_SECONDS = 30
+# PostgreSQL's codes for a lock that was not granted in time, and for a deadlock.
+_LOCK_ERRORS = ("55P03", "40P01")
 
 
 class Database:
     """Connections commit each statement by themselves, since most commands write with just one."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, *, answer_seconds: float | None = None, prepare: bool = True) -> None:
+        """On PostgreSQL, a statement with no answer after `answer_seconds` fails, and the pool connects anew."""
         self.url = _parse(url)
+        self._answer_seconds, self._prepare = answer_seconds, prepare
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         options: dict[str, Any] = {"timeout": 30} if self.is_sqlite else _POSTGRES_OPTIONS
         self.pool = create_engine(
@@ -41,6 +46,17 @@ class Database:
         self._clock_checked = -float("inf")
         if self.is_sqlite:
             event.listen(self.pool, "connect", _prepare_sqlite)
+        else:
+            event.listen(self.pool, "do_connect", self._connect_to_postgres)
+
+    def _connect_to_postgres(self, _dialect: object, _record: object, args: list[Any], options: dict[str, Any]) -> Any:
+        from orchestrator.patches.psycopg_timeout import TimedConnection  # Slow to import, and SQLite does without.
+
+        connection = TimedConnection.connect(*args, **options)
+        connection.answer_seconds = self._answer_seconds
+        if not self._prepare:
+            connection.prepare_threshold = None
+        return connection
 
     @contextmanager
     def connect(self) -> Iterator[Connection]:
@@ -48,6 +64,10 @@ class Database:
             with self.pool.connect() as connection:
                 yield connection
         except (exc.DBAPIError, exc.TimeoutError) as error:
+            if isinstance(error, exc.DBAPIError) and _code(error) in _LOCK_ERRORS:
+                raise lock_waits.Locked(
+                    "Another session of the database holds a lock that this needs. Try again shortly."
+                ) from None
             if isinstance(error, exc.DBAPIError) and not _is_outage(error):
                 raise
             cause = str(getattr(error, "orig", error)).partition("\n")[0]
@@ -60,7 +80,8 @@ class Database:
 
     @contextmanager
     def writing(self, connection: Connection) -> Iterator[None]:
-        with self._one_writer, _between(connection, "BEGIN IMMEDIATE" if self.is_sqlite else _BEGIN_ON_POSTGRES):
+        begin = "BEGIN IMMEDIATE" if self.is_sqlite else _BEGIN_ON_POSTGRES.format(lock_waits.timeout())
+        with self._one_writer, _between(connection, begin):
             yield
 
     @contextmanager
@@ -77,6 +98,11 @@ class Database:
                 theirs = connection.exec_driver_sql("SELECT extract(epoch FROM clock_timestamp())").scalar_one()
                 self._clock_offset, self._clock_checked = float(theirs) - time.monotonic(), time.time()
         return time.time() if self.is_sqlite else time.monotonic() + self._clock_offset
+
+    def ping(self) -> None:
+        """Raises Unavailable unless the database answers."""
+        with self.connect() as connection:
+            connection.exec_driver_sql("SELECT 1")
 
     def close(self) -> None:
         self.pool.dispose()
@@ -113,8 +139,14 @@ def _parse(text: str) -> URL:
     return url
 
 
+def _code(error: exc.DBAPIError) -> str:
+    return getattr(error.orig, "sqlstate", None) or ""
+
+
 def _is_outage(error: exc.DBAPIError) -> bool:
-    read_only = getattr(error.orig, "sqlstate", None) == "25006"  # A primary that has just become a standby.
+    if _code(error).startswith("54"):  # The statement is past one of PostgreSQL's limits, and always will be.
+        return False
+    read_only = _code(error) == "25006"  # A primary that has just become a standby.
     return error.connection_invalidated or read_only or isinstance(error, exc.OperationalError | exc.InterfaceError)
 
 

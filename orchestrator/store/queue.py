@@ -13,12 +13,16 @@ from orchestrator.store.tables import gates, queue
 _KEY = tuple_(queue.c.run_id, queue.c.number)
 _DUE_WORK, _DUE_GATES = (
     select(table.c.run_id, table.c.number)
-    .where(table.c.due_at <= bindparam("now"))
+    .where(table.c.due_at <= bindparam("now"), table.c.run_id.not_in(bindparam("skipped", expanding=True)))
     .order_by(table.c.due_at)
     .limit(bindparam("limit"))
     for table in (queue, gates)
 )
-_EXPIRED = select(queue.c.run_id, queue.c.body).where(queue.c.lease_until <= bindparam("now")).limit(bindparam("limit"))
+_EXPIRED = (
+    select(queue.c.run_id, queue.c.body)
+    .where(queue.c.lease_until <= bindparam("now"), queue.c.run_id.not_in(bindparam("skipped", expanding=True)))
+    .limit(bindparam("limit"))
+)
 _FIRST_QUEUE_AFTER = (
     select(queue.c.queue, queue.c.sent_at)
     .where(queue.c.queue > bindparam("after"), queue.c.sent_at.is_not(None))
@@ -27,24 +31,20 @@ _FIRST_QUEUE_AFTER = (
 )
 
 
-def due(connection: Connection, now: float, limit: int) -> dict[str, list[int]]:
+def due(connection: Connection, now: float, limit: int, skipped: Collection[str] = ()) -> dict[str, list[int]]:
     """The runs that have a timer due, each with the numbers of its due work."""
     found: dict[str, list[int]] = defaultdict(list)
-    for run_id, number in connection.execute(_DUE_WORK, {"now": now, "limit": limit}):
+    parameters = {"now": now, "limit": limit, "skipped": list(skipped)}
+    for run_id, number in connection.execute(_DUE_WORK, parameters):
         found[run_id].append(number)
-    for run_id, _ in connection.execute(_DUE_GATES, {"now": now, "limit": limit}):
+    for run_id, _ in connection.execute(_DUE_GATES, parameters):
         found.setdefault(run_id, [])
     return found
 
 
-def expired(connection: Connection, now: float, limit: int) -> list[tuple[str, Work]]:
-    found = connection.execute(_EXPIRED, {"now": now, "limit": limit})
+def expired(connection: Connection, now: float, limit: int, skipped: Collection[str] = ()) -> list[tuple[str, Work]]:
+    found = connection.execute(_EXPIRED, {"now": now, "limit": limit, "skipped": list(skipped)})
     return [(run_id, rows.WORK.load(body)) for run_id, body in found]
-
-
-def held_by(connection: Connection, holder: str) -> list[tuple[str, Work]]:
-    wanted = select(queue.c.run_id, queue.c.body).where(queue.c.lease_until.is_not(None), queue.c.holder == holder)
-    return [(run_id, rows.WORK.load(body)) for run_id, body in connection.execute(wanted)]
 
 
 def renew(connection: Connection, holders: Collection[str], until: float) -> None:

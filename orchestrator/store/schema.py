@@ -26,6 +26,7 @@ def upgrade(database: Database, revision: str = "head") -> None:
         return
     with database.transaction() as connection:
         if not database.is_sqlite:
+            connection.exec_driver_sql("SET LOCAL lock_timeout = 0")  # Another upgrade may take minutes.
             connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
         migrating = config()
         migrating.attributes["connection"] = connection

@@ -68,5 +68,7 @@ def beat() -> None:
 
 
 def upgrade() -> None:
-    schema.upgrade(Database(Settings.load().required("database_url")))
+    settings = Settings.load()
+    # With no limit on the wait for an answer, since a migration's statement may take minutes.
+    schema.upgrade(Database(settings.required("database_url"), prepare=settings.database_prepared_statements))
     print("The schema is up to date.")

@@ -24,7 +24,8 @@ def run(host: str, port: int) -> None:
     for name in [name for name, value in os.environ.items() if name.startswith("FLOWER_") and not value]:
         del os.environ[name]
     _check_sign_in(host)
-    app = create_app(Settings.load().required("broker_url"))
+    settings = Settings.load()
+    app = create_app(settings.required("broker_url"), settings.broker_transport_options)
     os.environ.update(_DEFAULTS | dict(os.environ))
     try:
         app.start(["flower", f"--address={host}", f"--port={port}", "--logging=none"])
