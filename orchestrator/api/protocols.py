@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pydantic_core
 from fastapi import FastAPI, Request, Response
@@ -19,7 +20,8 @@ from orchestrator.api.control.methods import Client, Control
 from orchestrator.api.rest import routing
 from orchestrator.api.rest.routing import TheCaller
 from orchestrator.engine.identity.access import Caller
-from orchestrator_client.errors import Unavailable
+from orchestrator_client.errors import Forbidden, Unavailable
+from orchestrator_client.loopback import LOOPBACK
 from orchestrator_client.values import Json
 
 # Each waiting bridge is an open file, and shells commonly allow 1,024 or fewer.
@@ -77,6 +79,17 @@ async def _while_connected(request: Request, message: Json, call: jsonrpc.Call) 
         leaving.cancel()
 
 
+def _check_origin(request: Request) -> None:
+    """MCP requires this against DNS rebinding, where the Origin matches the Host, so only a loopback Host counts."""
+    public = urlsplit(request.app.state.engine.settings.public_url.lower())
+    default_port = ":443" if public.scheme == "https" else ":80"
+    allowed = {f"{public.scheme}://{public.netloc.removesuffix(default_port)}"}
+    if request.url.hostname in LOOPBACK:
+        allowed.add(f"{request.url.scheme}://{request.url.netloc}")
+    if "origin" in request.headers and request.headers["origin"].lower() not in allowed:
+        raise Forbidden("MCP answers no web page from another site. The Origin must be ORCHESTRATOR_PUBLIC_URL's.")
+
+
 class _Mcp:
     """The SDK takes as long to import as all the rest of the server, so that is left to the first request."""
 
@@ -85,6 +98,7 @@ class _Mcp:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
+        _check_origin(request)
         request.state.caller = await run_in_threadpool(callers.identify, request, callers.LOCAL_AGENT)
         self._serve = self._serve or await run_in_threadpool(self._load)
         await self._serve(scope, receive, send)

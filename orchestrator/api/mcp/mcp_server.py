@@ -9,6 +9,7 @@ from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import TransportSecuritySettings
+from mcp.shared.exceptions import MCPError
 from pydantic import ValidationError
 from starlette.requests import Request
 from starlette.types import Message, Receive, Scope, Send
@@ -16,12 +17,12 @@ from starlette.types import Message, Receive, Scope, Send
 from orchestrator.api import errors
 from orchestrator.api.mcp.mcp_tools import INSTRUCTIONS, TOOLS, Tool
 from orchestrator_client import limits, values
-from orchestrator_client.errors import NotFound, OrchestratorError
+from orchestrator_client.errors import OrchestratorError
 from orchestrator_client.values import JsonObject
 
 # `curl -d` calls its body a form. Whatever it is called, it can only be JSON here, and so is the answer.
 _HEADERS = {b"content-type": b"application/json", b"accept": b"application/json, text/event-stream"}
-# The SDK's check would refuse every public name. A request with no token has passed our own, which is stricter.
+# The SDK's check would refuse every public host name. We check Origin ourselves, and Host too if there is no token.
 _ANY_HOST = TransportSecuritySettings(enable_dns_rebinding_protection=False)
 
 
@@ -70,6 +71,9 @@ async def _list_tools(_context: object, _params: object) -> types.ListToolsResul
 
 async def _call_tool(context: ServerRequestContext[Any], params: types.CallToolRequestParams) -> types.CallToolResult:
     assert context.request is not None
+    # The specification makes an unknown tool a protocol error, and any other failure a result for the model to read.
+    if params.name not in TOOLS:
+        raise MCPError(types.INVALID_PARAMS, f"There is no tool '{params.name[:80]}'; choose from: {', '.join(TOOLS)}")
     try:
         answer = await run_in_threadpool(_run, context.request, params.name, params.arguments or {})
     except OrchestratorError as error:
@@ -78,8 +82,6 @@ async def _call_tool(context: ServerRequestContext[Any], params: types.CallToolR
 
 
 def _run(request: Request, name: str, arguments: JsonObject) -> JsonObject:
-    if name not in TOOLS:
-        raise NotFound(f"There is no tool '{name[:80]}'; choose from: {', '.join(TOOLS)}")
     try:
         tool = TOOLS[name].model_validate(arguments)
     except ValidationError as error:

@@ -9,7 +9,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import RedirectResponse
 
 from orchestrator.console import rendering, routing, template_filters
-from orchestrator.console.auth import oidc_provider, sessions
+from orchestrator.console.auth import oidc_claims, oidc_provider, sessions
 from orchestrator.console.auth.cookies import SignedCookie
 from orchestrator.console.auth.oidc_provider import Attempt
 from orchestrator.console.auth.oidc_settings import OidcSettings
@@ -17,12 +17,12 @@ from orchestrator.console.routing import Visit
 from orchestrator.engine.identity import provider_users
 from orchestrator.engine.identity.access import Caller
 from orchestrator_client import values
-from orchestrator_client.errors import OrchestratorError, SetupError, Unauthenticated
+from orchestrator_client.errors import Forbidden, OrchestratorError, SetupError, Unauthenticated
 
 log = logging.getLogger(__name__)
 
 _ATTEMPT_SECONDS = 900
-# It travels in a cookie, which holds 4,096 bytes.
+# The address to return to is kept in a cookie, which holds at most 4,096 bytes.
 _LONGEST_NEXT = 1_000
 
 _router = routing.router("/oidc", public=True)
@@ -33,7 +33,13 @@ def install(app: FastAPI) -> None:
     if settings.oidc_issuer is None:
         return
     if not app.state.dev and "public_url" not in app.state.engine.settings.model_fields_set:
-        raise SetupError("Company sign-in needs ORCHESTRATOR_PUBLIC_URL, to which the provider sends people back")
+        raise SetupError("Company sign-in needs ORCHESTRATOR_PUBLIC_URL, to which the provider sends users back")
+    if settings.admits_any_account:
+        log.warning(
+            'ORCHESTRATOR_OIDC_ROLES has "*", which admits every account at %s. At Google that includes any gmail.com '
+            "address: set ORCHESTRATOR_OIDC_ALLOWED_DOMAINS. At Microsoft Entra, set ORCHESTRATOR_OIDC_TENANT.",
+            settings.oidc_issuer,
+        )
     app.state.oidc = settings
     app.include_router(_router)
 
@@ -41,7 +47,8 @@ def install(app: FastAPI) -> None:
 @_router.get("/start")
 async def start(visit: Visit, next: str = "", moved: bool = False) -> Response:
     target = rendering.safe_next(next if len(next) <= _LONGEST_NEXT else None)
-    # The provider sends people to the public address, so the cookie must be set there. A proxy may hide that we are.
+    # The provider returns users to the public address, so the cookie must be set there. A proxy may hide the real
+    # host name, so `moved` limits this to one redirect.
     if not moved and visit.request.url.hostname != urlsplit(_address(visit, "start")).hostname:
         query = urlencode({"next": target, "moved": "true"})
         return RedirectResponse(f"{_address(visit, 'start')}?{query}", 303, rendering.HEADERS)
@@ -77,12 +84,24 @@ async def callback(
 
 
 async def _admit(visit: Visit, attempt: Attempt, code: str) -> Caller:
-    visitor = await oidc_provider.finish(visit.request.app.state.oidc, _address(visit, "callback"), attempt, code)
-    return await run_in_threadpool(provider_users.admit, visit.engine, visitor)
+    settings = visit.request.app.state.oidc
+    answers = await oidc_provider.finish(settings, _address(visit, "callback"), attempt, code)
+    try:
+        account = oidc_claims.account(settings, answers.issuer, answers.id_token, answers.userinfo, answers.groups)
+        return await run_in_threadpool(provider_users.admit, visit.engine, account)
+    except Forbidden:
+        log.warning(
+            "The refused account %.300r came with these groups in the claim %r: %.2000r. Its ID token had: %.500r",
+            answers.id_token["sub"],
+            settings.oidc_groups_claim,
+            answers.groups,
+            sorted(answers.id_token),
+        )
+        raise
 
 
 def _cookie(state: str) -> SignedCookie:
-    """It is signed for this state alone. Each attempt has its own, since several tabs may be signing in."""
+    """Each attempt has its own cookie, named after its state, since several tabs may be signing in."""
     return SignedCookie(f"oidc_{values.digest(state)}", _ATTEMPT_SECONDS)
 
 

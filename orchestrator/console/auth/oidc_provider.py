@@ -1,24 +1,26 @@
 """The exchange with an OpenID provider: the authorization code flow, with PKCE, a state and a nonce."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import httpx2
 from authlib.common.errors import AuthlibBaseError
 from authlib.integrations.base_client.errors import MismatchingIssuerError
 from authlib.integrations.starlette_client import StarletteIntegration, StarletteOAuth2App
+from joserfc import jwt
 from joserfc.errors import JoseError
+from joserfc.jwk import KeySet
 
 from orchestrator.alerts.outgoing_http import tls_context
+from orchestrator.console.auth import oidc_claims
+from orchestrator.console.auth.oidc_claims import Claims
 from orchestrator.console.auth.oidc_settings import DISCOVERY, OidcSettings
-from orchestrator.engine.identity.provider_users import Visitor
-from orchestrator_client.errors import Forbidden, Unauthenticated, Unavailable
+from orchestrator_client.errors import Unauthenticated, Unavailable
 
-PATIENCE_SECONDS = 10.0
-_LONGEST_SUBJECT = 255
+TIMEOUT_SECONDS = 10.0
+_SIGNATURES = [f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)]
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,16 @@ class Attempt:
     code_verifier: str
 
 
+@dataclass(frozen=True)
+class Answers:
+    """What the provider said about the account that signed in."""
+
+    issuer: str
+    id_token: Claims
+    userinfo: Claims
+    groups: list[str]
+
+
 async def begin(settings: OidcSettings, callback: str) -> tuple[str, Attempt]:
     """Returns the provider's address for this attempt."""
     async with _provider(settings) as provider:
@@ -37,22 +49,39 @@ async def begin(settings: OidcSettings, callback: str) -> tuple[str, Attempt]:
     return made["url"], Attempt(made["state"], made["nonce"], made["code_verifier"])
 
 
-async def finish(settings: OidcSettings, callback: str, attempt: Attempt, code: str) -> Visitor:
+async def finish(settings: OidcSettings, callback: str, attempt: Attempt, code: str) -> Answers:
     async with _provider(settings) as provider:
         token = await provider.fetch_access_token(callback, code=code, code_verifier=attempt.code_verifier)
         claims = token["userinfo"] = await provider.parse_id_token(token, nonce=attempt.nonce)
         if claims is None:
             raise Unauthenticated("The provider sent no ID token. An admin should check that it speaks OpenID Connect.")
-        lacks_groups = settings.oidc_roles and _claim(claims, settings.oidc_groups_claim) is None
-        # Some providers keep their ID tokens small, and tell the rest only when asked.
-        asks = (lacks_groups or "email_verified" not in claims) and "userinfo_endpoint" in provider.server_metadata
-        more = await provider.userinfo(token=token) if asks else {}
-        return _visitor(settings, provider.server_metadata["issuer"], claims, more)
+        groups = oidc_claims.groups(settings, claims)
+        userinfo: Claims = {}
+        # Some providers, such as Okta, keep the ID token small and give the rest at the UserInfo endpoint.
+        incomplete = (settings.oidc_roles and groups is None) or not oidc_claims.says_if_verified(claims)
+        if incomplete and "userinfo_endpoint" in provider.server_metadata:
+            userinfo = await provider.userinfo(token=token)
+            groups = groups or oidc_claims.groups(settings, userinfo) or groups
+        if settings.oidc_roles and groups is None and oidc_claims.groups(settings, userinfo) is None:
+            groups = oidc_claims.groups(settings, await _access_token_claims(provider, token["access_token"], claims))
+        return Answers(provider.server_metadata["issuer"], claims, userinfo, groups or [])
+
+
+async def _access_token_claims(provider: StarletteOAuth2App, access_token: str, id_token: Claims) -> Claims:
+    """Keycloak lists roles only here. Empty unless the provider signed the token for this account and this client."""
+    keys = await provider.fetch_jwk_set()
+    try:
+        claims = jwt.decode(access_token, KeySet.import_key_set(keys), algorithms=_SIGNATURES).claims
+    # Other providers' access tokens are opaque, or are signed for another service.
+    except (JoseError, ValueError):
+        return {}
+    expected = {"iss": id_token["iss"], "sub": id_token["sub"], "azp": provider.client_id}
+    return claims if all(claims.get(name) == value for name, value in expected.items()) else {}
 
 
 @asynccontextmanager
 async def _provider(settings: OidcSettings) -> AsyncIterator[StarletteOAuth2App]:
-    """It is discovered anew each time, so that nobody is sent to one that is down and no withdrawn key is trusted."""
+    """Runs discovery every time, so that nobody is sent to a provider that is down and no withdrawn key is trusted."""
     secret = settings.oidc_client_secret.get_secret_value().strip() if settings.oidc_client_secret else None
     provider = StarletteOAuth2App(
         StarletteIntegration("oidc"),
@@ -67,59 +96,28 @@ async def _provider(settings: OidcSettings) -> AsyncIterator[StarletteOAuth2App]
         },
     )
     try:
-        async with asyncio.timeout(PATIENCE_SECONDS):
+        async with asyncio.timeout(TIMEOUT_SECONDS):
             methods = (await provider.load_server_metadata()).get("token_endpoint_auth_methods_supported") or []
             if secret and "client_secret_post" in methods and "client_secret_basic" not in methods:
                 provider.client_kwargs["token_endpoint_auth_method"] = "client_secret_post"
             yield provider
     except TimeoutError:
-        raise _down(f"it did not answer within {PATIENCE_SECONDS:g} seconds") from None
+        raise _unavailable(f"it did not answer within {TIMEOUT_SECONDS:g} seconds") from None
     except httpx2.HTTPStatusError as error:
-        raise _down(f"it answered {error.response.status_code} at {error.request.url.path}") from None
+        raise _unavailable(f"it answered {error.response.status_code} at {error.request.url.path}") from None
     except httpx2.HTTPError as error:
-        raise _down(f"it could not be reached: {type(error).__name__}") from None
+        raise _unavailable(f"it could not be reached: {type(error).__name__}") from None
     except MismatchingIssuerError:
-        raise _down(f"ORCHESTRATOR_OIDC_ISSUER is not the `issuer` that it gives at {DISCOVERY}") from None
+        raise _unavailable(f"ORCHESTRATOR_OIDC_ISSUER is not the `issuer` that it gives at {DISCOVERY}") from None
     except (AuthlibBaseError, JoseError) as error:
         cause = f"{error.error}: {error.description}".removesuffix(": ")[:300]
         raise Unauthenticated(f"Sign-in was not accepted ({cause}). Try again, and then ask an admin.") from None
-    # Authlib takes the shape of the provider's answers on trust.
+    # Authlib does not check the shape of the provider's answers, so a malformed one raises any of these.
     except (ValueError, TypeError, KeyError, AttributeError, RuntimeError):
-        raise _down("its answer was not OpenID Connect; an admin should check ORCHESTRATOR_OIDC_ISSUER") from None
+        raise _unavailable(
+            "its answer was not OpenID Connect; an admin should check ORCHESTRATOR_OIDC_ISSUER"
+        ) from None
 
 
-def _down(cause: str) -> Unavailable:
+def _unavailable(cause: str) -> Unavailable:
     return Unavailable(f"Your company's sign-in is not available ({cause}). Try again shortly, or use an API key.")
-
-
-def _visitor(settings: OidcSettings, issuer: str, claims: Mapping[str, Any], more: Mapping[str, Any]) -> Visitor:
-    subject, name = _text(claims["sub"]), settings.oidc_groups_claim
-    if not subject or len(subject) > _LONGEST_SUBJECT:
-        raise Unauthenticated(f"The provider's `sub` claim must be text of at most {_LONGEST_SUBJECT} characters.")
-    groups = _claim(claims, name) or _claim(more, name) or []
-    # Microsoft Entra ID leaves out a long list. Taking it for an empty one would strip the person of their roles.
-    if settings.oidc_roles and not groups and name in claims.get("_claim_names", ()):
-        raise Forbidden("You are in more groups than your provider will list. An admin should have it send fewer.")
-    # An address, and the word that it is verified, count only together.
-    mail = more if "email" in more and "email_verified" not in claims else claims
-    return Visitor(
-        issuer,
-        subject,
-        email=_text(mail.get("email")),
-        # Amazon Cognito says it in text.
-        email_verified=mail.get("email_verified") is True or mail.get("email_verified") == "true",
-        username=_text(claims.get("preferred_username") or more.get("preferred_username")),
-        roles=settings.roles_of(groups if isinstance(groups, list) else [groups]),
-    )
-
-
-def _claim(claims: Any, name: str) -> Any:
-    """By its whole name, which may be a URL, or else by a path such as `realm_access.roles`."""
-    if not isinstance(claims, Mapping):
-        return None
-    first, dot, rest = name.partition(".")
-    return _claim(claims.get(first), rest) if dot and name not in claims else claims.get(name)
-
-
-def _text(value: object) -> str | None:
-    return value if isinstance(value, str) and value else None

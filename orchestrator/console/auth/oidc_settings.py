@@ -1,10 +1,12 @@
 """Which sign-in provider is set, read from the environment and checked at start-up."""
 
+import re
 from collections.abc import Collection
 from typing import Annotated, Self
 from urllib.parse import urlsplit
+from uuid import UUID
 
-from pydantic import AfterValidator, BeforeValidator, SecretStr, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr, model_validator
 from pydantic_settings import NoDecode
 
 from orchestrator.settings import Environment
@@ -20,10 +22,10 @@ def _issuer(text: str) -> str:
     try:
         url = urlsplit(text)
         safe = url.scheme == "https" or (url.scheme == "http" and url.hostname in LOOPBACK)
-        sound = safe and url.hostname and url.port != 0 and not (url.query or url.fragment or url.username)
+        valid = safe and url.hostname and url.port != 0 and not (url.query or url.fragment or url.username)
     except ValueError:
-        sound = False
-    if not sound or " " in text or not text.isprintable():
+        valid = False
+    if not valid or " " in text or not text.isprintable():
         raise ValueError("must be the provider's issuer, such as https://login.example.com; http:// only on loopback")
     return text
 
@@ -49,6 +51,20 @@ def _scopes(text: str) -> str:
     return " ".join(dict.fromkeys(["openid", *text.replace(",", " ").split()]))
 
 
+def _domains(given: object) -> list[str]:
+    domains = [each.removeprefix("@") for each in str(given).lower().replace(",", " ").split()]
+    if not domains or not all(re.fullmatch(r"[a-z0-9-]+(\.[a-z0-9-]+)+", each) for each in domains):
+        raise ValueError("must be domains with commas between them, such as example.com, example.org")
+    return domains
+
+
+def _tenant(text: str) -> str:
+    try:
+        return str(UUID(text.strip()))
+    except ValueError:
+        raise ValueError("must be the Directory (tenant) ID, which is a GUID and not a domain name") from None
+
+
 class OidcSettings(Environment):
     oidc_issuer: Annotated[str, AfterValidator(_issuer)] | None = None
     oidc_client_id: Annotated[str, AfterValidator(str.strip)] | None = None
@@ -56,12 +72,21 @@ class OidcSettings(Environment):
     oidc_scopes: Annotated[str, AfterValidator(_scopes)] = "openid email profile"
     oidc_groups_claim: Annotated[str, AfterValidator(str.strip)] = "groups"
     oidc_roles: Annotated[dict[str, list[str]], NoDecode, BeforeValidator(_roles)] = {}  # noqa: RUF012
+    oidc_allowed_domains: Annotated[list[str], NoDecode, BeforeValidator(_domains)] = Field([], validate_default=False)
+    oidc_tenant: Annotated[str, AfterValidator(_tenant)] | None = None
+    oidc_trusted_email_claim: Annotated[str, AfterValidator(str.strip)] | None = None
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:
         if self.model_fields_set and not (self.oidc_issuer and self.oidc_client_id):
             raise ValueError("Company sign-in needs both ORCHESTRATOR_OIDC_ISSUER and ORCHESTRATOR_OIDC_CLIENT_ID")
+        if self.oidc_trusted_email_claim and not self.oidc_tenant:
+            raise ValueError("ORCHESTRATOR_OIDC_TRUSTED_EMAIL_CLAIM needs ORCHESTRATOR_OIDC_TENANT, the one to trust")
         return self
+
+    @property
+    def admits_any_account(self) -> bool:
+        return EVERYBODY in self.oidc_roles and not (self.oidc_allowed_domains or self.oidc_tenant)
 
     def roles_of(self, groups: Collection[str]) -> frozenset[str] | None:
         """None if no group is mapped."""

@@ -85,8 +85,23 @@ def test_nothing_is_coerced_or_dropped(dev):
         call = request("tools/call", name="approve_gate", arguments={"run_id": run["id"], **arguments})
         result = dev.http.post("/api/mcp", content=json.dumps(call)).json()["result"]
         assert mcp_refusal(result) == "invalid_request", arguments
-    assert mcp_refusal(mcp_call(dev, "approve_everything")) == "not_found"
     assert dev.call("GET", f"/api/runs/{run['id']}") == run
+
+
+def test_an_unknown_tool_is_a_protocol_error(dev):
+    error = dev.http.post("/api/mcp", json=request("tools/call", name="approve_everything")).json()["error"]
+    assert error["code"] == -32602 and "approve_gate" in error["message"]
+
+
+def test_a_foreign_origin_is_refused_even_with_a_key(dev):
+    key = bearer(dev.add_user("browser", "viewer"))
+
+    def status(**headers):
+        return dev.http.post("/api/mcp", json=request("tools/list"), headers=headers | key).status_code
+
+    assert (status(), status(Origin=dev.url)) == (200, 200)
+    assert (status(Origin="https://elsewhere.example"), status(Origin="null")) == (403, 403)
+    assert status(Origin="http://rebound.example", Host="rebound.example") == 403
 
 
 def test_a_list_says_when_there_is_more(dev):
