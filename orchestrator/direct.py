@@ -8,14 +8,16 @@ from pydantic import ValidationError, validate_call
 
 from orchestrator.core.gates.records import Decision, Operation
 from orchestrator.core.run import RunStatus
+from orchestrator.definition.model.request import ApprovalRequest
 from orchestrator.engine import wiring
-from orchestrator.engine.commands import decisions, runs, workflows
+from orchestrator.engine.commands import decisions, requests, runs, workflows
 from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
-from orchestrator.engine.queries import run_queries
+from orchestrator.engine.queries import answers, run_queries
 from orchestrator.settings import Settings
 from orchestrator.store import schema
 from orchestrator_client import limits
+from orchestrator_client.answers import Answer
 from orchestrator_client.errors import InvalidRequest
 from orchestrator_client.models import Run, RunSummary, SavedWorkflow
 
@@ -80,6 +82,17 @@ class Direct:
             requested_by=requested_by,
             idempotency_key=idempotency_key or None,
         ).run_id
+
+    @_typed
+    def request_approval(self, prompt: str, *, idempotency_key: str | None = None, **fields: Any) -> str:
+        """Takes the fields of `POST /api/requests`, and returns the run's id."""
+        request = ApprovalRequest.parse({"prompt": prompt, **fields})
+        return requests.make(self._engine, self._caller(), request, idempotency_key=idempotency_key or None).run_id
+
+    @_typed
+    def answer(self, run_id: str) -> Answer:
+        """The answer so far. Its `outcome` is None while the run waits."""
+        return answers.answer(self._engine, self._caller(), run_id)
 
     @_typed
     def approve(

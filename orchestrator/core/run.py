@@ -37,6 +37,10 @@ class Run:
     idempotency_key: str | None = None
     replaced_by: str | None = None
     title: str | None = None
+    # What a request asks. Its definition is shared with other requests, and so cannot hold this.
+    prompt: str | None = None
+    # True if a gated Celery task waits for this run's end.
+    parks_task: bool = False
     last_step: int = 0
     last_event: int = 0
     live_work: int = 0

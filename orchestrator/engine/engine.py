@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 
 from orchestrator.broker.interface import Broker, Message
 from orchestrator.core.graph.advance import advance
-from orchestrator.core.run import Actor
+from orchestrator.core.run import Actor, Run
 from orchestrator.core.turn import Turn
 from orchestrator.definition.model.graph import Graph
 from orchestrator.engine import notices
@@ -54,6 +54,8 @@ class Engine:
         self._graphs: OrderedDict[tuple[str, int], Graph] = OrderedDict()
         self._lock = threading.Lock()
         self._last_id_time = 0
+        # Told the id and revision of a run that a command in this process has ended, once that is committed.
+        self.on_run_end: list[Callable[[str, int], None]] = []
 
     def now(self) -> float:
         """In whole microseconds, so that a time which we print can be handed back as a filter."""
@@ -105,6 +107,9 @@ class Engine:
         with self.database.transaction() if locked else self.database.connect() as connection:
             unit = Unit(self, connection, now, locked)
             yield unit
+        for run in unit.ended:
+            for listener in self.on_run_end:
+                listener(run.id, run.revision)
         if unit.messages:
             self.broker.publish(unit.messages)
 
@@ -119,6 +124,7 @@ class Unit:
     def __init__(self, engine: Engine, connection: Connection, now: float, locked: bool) -> None:
         self.engine, self.connection, self.now, self.locked = engine, connection, now, locked
         self.messages: list[Message] = []
+        self.ended: list[Run] = []
 
     def load(self, run_id: str, number: int = 0) -> StoredRun:
         lock = self.locked and not self.engine.database.is_sqlite  # SQLite's transaction locks everything.
@@ -132,7 +138,7 @@ class Unit:
         stored.connection = connection
         graph = engine.graph(connection, run.workflow_id, run.version)
         turn = Turn(graph, stored.records, StoredDirectory(connection, self.now), self.now)
-        before = (run.replaced_by, run.gates_due_at)
+        before, had_ended = (run.replaced_by, run.gates_due_at), run.ended
         result = command(turn)
         advance(turn)
         batch, ready = stored.changes(turn, engine.settings.lease_seconds)
@@ -146,6 +152,8 @@ class Unit:
         with engine.database.writing(connection) if engine.database.is_sqlite and not self.locked else nullcontext():
             if not batch.write(connection):
                 raise _Overtaken
+        if run.ended and not had_ended:
+            self.ended.append(run)
         self.messages += [Message.of(graph, run, work) for work in ready]
         return result
 

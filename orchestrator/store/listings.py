@@ -64,6 +64,11 @@ def runs_by_id(connection: Connection, run_ids: Collection[str]) -> dict[str, Ru
     return {run.id: run for run in found}
 
 
+def admitted(connection: Connection, scope: Scope, run_ids: Collection[str]) -> set[str]:
+    wanted = select(runs.c.id).where(runs.c.id.in_(run_ids), scope.admits(runs.c.id, runs.c.workflow_id))
+    return set(connection.scalars(wanted))
+
+
 def revisions(connection: Connection, run_ids: Collection[str]) -> dict[str, tuple[int, str]]:
     """Each run's revision and status: the cheap way to learn that it has moved."""
     found = connection.execute(select(runs.c.id, runs.c.revision, runs.c.status).where(runs.c.id.in_(run_ids)))

@@ -3,9 +3,11 @@
 from sqlalchemy import Connection, func, select
 
 from orchestrator.store.tables import workflow_versions, workflows
+from orchestrator.store.workflows import LISTED
 from orchestrator_client import values
 
 _VERSIONS = workflow_versions.c
+_NEWEST = select(workflows.c.id, workflows.c.version).where(LISTED)
 
 
 class NodeQueues:
@@ -16,8 +18,8 @@ class NodeQueues:
         self._read_up_to: dict[str, int] = {}
 
     def read(self, connection: Connection) -> set[str]:
-        if connection.scalar(select(func.sum(workflows.c.version))) != sum(self._read_up_to.values()):
-            for workflow_id, newest in connection.execute(select(workflows.c.id, workflows.c.version)).all():
+        if connection.scalar(select(func.sum(workflows.c.version)).where(LISTED)) != sum(self._read_up_to.values()):
+            for workflow_id, newest in connection.execute(_NEWEST).all():
                 for version in range(self._read_up_to.get(workflow_id, 0) + 1, newest + 1):
                     self._names.update(_named(connection, workflow_id, version))
                 self._read_up_to[workflow_id] = newest
@@ -26,7 +28,7 @@ class NodeQueues:
 
 def in_use(connection: Connection) -> dict[str, str]:
     """Those of the newest versions, each with one node that names it, as `workflow/node`."""
-    newest = connection.execute(select(workflows.c.id, workflows.c.version).order_by(workflows.c.id)).all()
+    newest = connection.execute(_NEWEST.order_by(workflows.c.id)).all()
     return {name: node for each in newest for name, node in _named(connection, each.id, each.version).items()}
 
 

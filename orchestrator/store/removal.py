@@ -9,7 +9,7 @@ from collections.abc import Collection
 from sqlalchemy import Connection, delete, exists, select, tuple_
 
 from orchestrator.core.run import Run
-from orchestrator.store import rows, tables
+from orchestrator.store import request_definitions, rows, tables
 from orchestrator.store.database import Database
 from orchestrator.store.tables import decision_log, outbox, queue, replacements, runs
 
@@ -43,7 +43,8 @@ def remove(connection: Connection, run_ids: Collection[str]) -> None:
     # The outbox twice: the first may wait for a notice that is becoming messages, which only the second can see.
     for table in [*_OF_A_RUN, outbox]:
         connection.execute(delete(table).where(table.c.run_id.in_(run_ids)))
-    connection.execute(delete(runs).where(runs.c.id.in_(run_ids)))
+    workflow_ids = connection.scalars(delete(runs).where(runs.c.id.in_(run_ids)).returning(runs.c.workflow_id)).all()
+    request_definitions.remove_unused(connection, set(workflow_ids))
 
 
 def scrub_files(database: Database) -> bool:

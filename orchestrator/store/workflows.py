@@ -16,6 +16,9 @@ from orchestrator_client.values import JsonObject
 
 # Of `workflow_versions.definition`. Raise it when a stored definition would come to mean something else.
 FORMAT = 1
+# Begins the id of a request's definition. No saved workflow's id has a colon.
+REQUEST_PREFIX = "request:"
+LISTED = ~workflows.c.id.startswith(REQUEST_PREFIX)
 
 _NEWEST = select(*workflows.c["id", "version", "name", "description", "visible_to"])
 _BY_ID = f"{_NEWEST} WHERE id = :id"
@@ -75,7 +78,7 @@ def of_run(connection: Connection, run_id: str) -> Newest | None:
 
 
 def page(connection: Connection, hidden: Collection[str], after: str, limit: int) -> list[Newest]:
-    wanted = _NEWEST.where(workflows.c.id > after, workflows.c.id.not_in(hidden))
+    wanted = _NEWEST.where(LISTED, workflows.c.id > after, workflows.c.id.not_in(hidden))
     return [_newest(row) for row in connection.execute(wanted.order_by(workflows.c.id).limit(limit))]
 
 

@@ -32,3 +32,8 @@ LOOPED_NODES = 50_000
 # So many edges, or bytes of state that a node reads, take about as long as a node, and count as one.
 LOOPED_EDGES_PER_NODE = 10
 LOOPED_BYTES_PER_NODE = 4_096
+# Of a request for approval. Longer text, and more keys, fit inside one of its values.
+PROMPT_CHARACTERS = 10_000
+REQUEST_VALUES = 1_000
+# How long the server holds a call that waits for an answer.
+WAIT_SECONDS = 60

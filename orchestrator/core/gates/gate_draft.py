@@ -33,7 +33,7 @@ def draft(turn: Turn, activation: Activation, held: JsonObject, earlier: Gate | 
     gate = Gate(activation.number, node_id, activation.trail, turn.now, held=dict(held))
     gate.values = {key: state[key] for key in sorted(covered) if key in state}
     gate.values |= {key: held[key] for key in sorted(material_keys.among(turn, node_id, held))}
-    gate.prompt = values.as_text(_filled(policy.config.prompt, state, builtins))
+    gate.prompt = turn.run.prompt or values.as_text(_filled(policy.config.prompt, state, builtins))
     gate.subject, gate.unresolved = _pin(turn, policy, state)
     gate.barred = _barred(turn, policy, state, builtins)
     applying = {index for index, stage in enumerate(policy.stages) if _applies(index, stage, state)}

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, StrictBool
+from pydantic import BeforeValidator, Field, StrictBool
 
 from orchestrator.definition.model.base import Count, Id, Model, Name, Outcome
 from orchestrator.definition.model.show import ShowEntry
@@ -20,6 +20,18 @@ class Approver(Model):
     """A role, or a user's name, email or alias. May be a template that gives text or a list."""
 
 
+def _from_short_form(given: object) -> object:
+    if not isinstance(given, str):
+        return given
+    kind, _, value = (part.strip() for part in given.partition(":"))
+    if kind not in ("role", "user") or not value:
+        raise ValueError(f"{given[:80]!r} does not say whether it is a role or a user; write role:NAME or user:NAME")
+    return {"type": kind, "value": value}
+
+
+Approvers = list[Annotated[Approver, BeforeValidator(_from_short_form, json_schema_input_type=Approver | str)]]
+
+
 class Reminder(Model):
     after_seconds: Seconds
     action: Literal["remind", "escalate"]
@@ -27,12 +39,12 @@ class Reminder(Model):
 
 class Stage(Model):
     name: Name | None = None
-    approvers: list[Approver]
+    approvers: Approvers
     mode: Mode = "any"
     min_approvals: Count | None = None
     when: str | None = None
     """An expression. The stage is skipped if it is false when the gate opens."""
-    fallback_approvers: list[Approver] = []
+    fallback_approvers: Approvers = []
     reminders: list[Reminder] = []
     deadline_seconds: Seconds | None = None
     on_timeout: OnTimeout | None = None
@@ -80,11 +92,11 @@ class HumanGateConfig(GateConfig):
     form: JsonObject | None = None
     """JSON Schema for the input of each approval."""
     rejection_form: JsonObject | None = None
-    approvers: list[Approver] | None = None
+    approvers: Approvers | None = None
     mode: Mode | None = None
     min_approvals: Count | None = None
     stages: list[Stage] | None = None
-    fallback_approvers: list[Approver] = []
+    fallback_approvers: Approvers = []
     reminders: list[Reminder] = []
     on_timeout: OnTimeout = "escalate"
     allow_self_approval: StrictBool = True

@@ -1,7 +1,9 @@
 """Commands on runs: start, cancel, resume and repair."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
+from sqlalchemy import Connection
 from sqlalchemy.exc import IntegrityError
 
 from orchestrator.core import lifecycle
@@ -13,12 +15,15 @@ from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
 from orchestrator.store import starts
 from orchestrator.store.runs import StoredRun
+from orchestrator.store.workflows import REQUEST_PREFIX
 from orchestrator_client import limits, values
 from orchestrator_client.errors import Conflict, InvalidRequest, NotFound
 from orchestrator_client.values import JsonObject
 
 # An email address is at most this long.
 _LONGEST_REQUESTER = 254
+# Writes what belongs with a new run, in the transaction that stores it.
+Prepare = Callable[[Connection, Run], None]
 
 
 @dataclass(frozen=True)
@@ -37,29 +42,44 @@ def start(
     requested_by: str | None = None,
     idempotency_key: str | None = None,
     reply_to: str | None = None,
+    prepare: Prepare | None = None,
 ) -> Started:
-    access.check_storable(input, requested_by, idempotency_key, reply_to)
-    for name, text in [("requested_by", requested_by), ("The idempotency key", idempotency_key)]:
-        if text and len(text) > _LONGEST_REQUESTER:
-            raise InvalidRequest(f"{name} is longer than the limit of {_LONGEST_REQUESTER} characters")
-    now = engine.now()
+    check_start(input, requested_by, idempotency_key)
+    access.check_storable(reply_to)
     with engine.database.connect() as connection:
         workflow = workflows.visible(connection, caller, workflow_id)
         caller.require("run")
+        if workflow.id.startswith(REQUEST_PREFIX):
+            raise InvalidRequest("This is the policy of a request, and cannot be started. Make a new request.")
         graph = engine.graph(connection, workflow.id, workflow.version)
     if earlier := _started_before(engine, workflow_id, idempotency_key, input):
         return earlier
-    run = Run(engine.new_id(now), workflow.id, workflow.version, now)
-    run.started_by = None if caller.trusted else caller.person.name
-    run.requested_by = (requested_by or "").strip() or None
-    run.idempotency_key, run.reply_to = idempotency_key, reply_to
+    run = new_run(engine, caller, workflow.id, workflow.version, requested_by, idempotency_key)
+    run.reply_to = reply_to
     try:
-        _store(engine, run, input, caller.actor, lifecycle.replacement_key(graph, input))
+        store(engine, run, input, caller.actor, lifecycle.replacement_key(graph, input), prepare=prepare)
     except IntegrityError:
         if winner := _started_before(engine, workflow_id, idempotency_key, input):
             return winner
         raise
     return Started(run.id, created=True)
+
+
+def check_start(input: JsonObject, requested_by: str | None, idempotency_key: str | None) -> None:
+    access.check_storable(input, requested_by, idempotency_key)
+    for name, text in [("requested_by", requested_by), ("The idempotency key", idempotency_key)]:
+        if text and len(text) > _LONGEST_REQUESTER:
+            raise InvalidRequest(f"{name} is longer than the limit of {_LONGEST_REQUESTER} characters")
+
+
+def new_run(
+    engine: Engine, caller: Caller, workflow_id: str, version: int, requested_by: str | None, key: str | None
+) -> Run:
+    now = engine.now()
+    run = Run(engine.new_id(now), workflow_id, version, now, idempotency_key=key)
+    run.started_by = None if caller.trusted else caller.person.name
+    run.requested_by = (requested_by or "").strip() or None
+    return run
 
 
 def cancel(engine: Engine, caller: Caller, run_id: str, reason: str | None = None, actor: str | None = None) -> Run:
@@ -99,10 +119,24 @@ def _started_before(engine: Engine, workflow_id: str, key: str | None, input: Js
     return Started(found[0], created=False) if found else None
 
 
-def _store(engine: Engine, run: Run, input: JsonObject, by: Actor, replacement_key: str | None) -> None:
-    with engine.unit(run.created_at, locked=replacement_key is not None) as unit:
-        unit.apply(StoredRun(run), lambda turn: lifecycle.start(turn, input, by), starts.row(run, input))
-        if replacement_key and (earlier := starts.succeed(unit.connection, run.workflow_id, replacement_key, run.id)):
+def store(
+    engine: Engine,
+    run: Run,
+    input: JsonObject,
+    by: Actor,
+    replacement_key: str | None,
+    *,
+    scope: str | None = None,
+    prepare: Prepare | None = None,
+) -> None:
+    """The idempotency key and the replacement key are unique within `scope`, by default the run's workflow."""
+    scope = scope or run.workflow_id
+    with engine.unit(run.created_at, locked=bool(replacement_key or prepare)) as unit:
+        if prepare:
+            prepare(unit.connection, run)
+        start_row = starts.row(run, input) | {"workflow_id": scope}
+        unit.apply(StoredRun(run), lambda turn: lifecycle.start(turn, input, by), start_row)
+        if replacement_key and (earlier := starts.succeed(unit.connection, scope, replacement_key, run.id)):
             try:
                 replaced = unit.load(earlier)
             except NotFound:
