@@ -68,6 +68,9 @@ POST /api/runs/{run_id}/cancel                    401 404 403 403 403 yes 403 40
 POST /api/runs/{run_id}/resume                    401 404 403 403 403 yes 403 403 403 yes 403 yes
 POST /api/runs/{run_id}/repair                    401 404 403 403 403 403 403 403 403 yes 403 403
 POST /api/runs/{run_id}/erase                     401 404 403 403 403 403 403 403 403 yes 403 403
+POST /api/requests                                401 403 403 403 403 yes 403 403 403 yes 403 yes
+GET /api/runs/{run_id}/answer                     401 404 yes yes yes yes yes yes yes yes yes 403
+POST /api/answers                                 401 yes yes yes yes yes yes yes yes yes yes yes
 GET /api/approvals                                401 yes yes yes yes yes yes yes yes yes yes 403
 POST /api/runs/{run_id}/approve                   401 404 yes 403 yes 403 403 403 403 yes 403 403
 POST /api/runs/{run_id}/comments                  401 404 yes 403 yes yes 403 403 403 yes 403 yes
@@ -233,6 +236,8 @@ SENT = {
     "POST /api/runs/{run_id}/approve": {"approved": True},
     "POST /api/runs/{run_id}/comments": {"text": "Why?", "node_id": "review"},
     "POST /api/runs/{run_id}/reassign": {"from": "asked", "to": "cy", **REASON},
+    "POST /api/requests": {"prompt": "Go?"},
+    "POST /api/answers": {"run_ids": ["nothing"]},
     "POST /api/results": {"gate_id": "ci", **REPORT},
     "GET /api/decisions as_csv": {"format": "csv"},
     "POST /api/users": {"name": "dee"},
