@@ -83,7 +83,8 @@ def test_every_route_with_its_method_of_the_client(dev):
     others = {"GET /openapi.json", "POST /api/mcp", "POST /api/rpc", "POST /slack/interactions"}
     assert {quoted(row[0])[0] for row in rows("Routes")} == described | others
     methods = {name for row in rows("Routes") for name in quoted(row[-1])}
-    assert methods == {name for name in vars(Client) if not name.startswith("_")}
+    general = {"request", "items", "stream", "close"}
+    assert methods == {name for name in dir(Client) if not name.startswith("_")} - general
 
 
 def test_every_error():
