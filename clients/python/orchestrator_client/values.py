@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import re
+from decimal import Decimal
 from typing import Any, TypeAlias
 
 import pydantic_core
@@ -16,6 +17,9 @@ JsonObject: TypeAlias = dict[str, Any]
 
 # PostgreSQL's text holds no NUL, and UTF-8 no lone surrogate.
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_TEXT_OR_EXPONENT = re.compile(r'"(?:[^"\\]++|\\.)*+"|(?P<number>[0-9.]++e[-+][0-9]++)|[0-9.]++')
+# Written out, 1e+308 is fifty times as long, so a larger value keeps its exponents.
+_MOST_CHARACTERS_WRITTEN_OUT = 100_000
 _LARGEST_INTEGER = 10 ** (limits.INTEGER_DIGITS - 1)
 
 
@@ -99,8 +103,13 @@ def size(value: Json) -> int:
 
 
 def as_text(value: Json) -> str:
-    """Text as it is, and anything else as JSON."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    """Text as it is, and anything else as JSON whose numbers have no exponent."""
+    if isinstance(value, str):
+        return value
+    text = json.dumps(value, ensure_ascii=False)
+    if len(text) > _MOST_CHARACTERS_WRITTEN_OUT or ("e-" not in text and "e+" not in text):
+        return text
+    return _TEXT_OR_EXPONENT.sub(lambda found: f"{Decimal(found[0]):f}" if found["number"] else found[0], text)
 
 
 def same(left: Json, right: Json) -> bool:

@@ -45,7 +45,7 @@ def test_values(text, expected):
         ("n / 0", "zero"),
         ("0 ** -1", "zero"),
         ("9 ** 9 ** 9", "too large"),
-        ("1e308 * 10", "too large"),
+        ("1e308 ** 20", "too large"),
         ("10 ** 4000 * 10 ** 4000", "too large"),
         ("10 ** 400 / 3", "too large"),
         ("(-8) ** 0.5", "fractional"),
@@ -70,6 +70,8 @@ def test_an_error_is_never_false(text, cause):
         *["", "a ==", "a] + [b", "a, b", "(a, b)", "{'a': 1}", "a[1:]", "a if b else c", "a | b", "~a", "*a"],
         *["f'{a}'", "b'a'", "1j", "...", "1e999", r"'\0'", r"'\ud800'", "(a := 1)", "lambda: 1", "[a for a in b]"],
         *["a.append(1)", "print(1)", "get(a)", "get('a', 1, 2)", "len()", "a.get(k=1)", "a.lower(1)", "a()()"],
+        *["sum()", "any(a, b)", "sum(a, start=1)", "min(a, key=b)", "len(a for a in b)", "(a for a in b)", "1e-9999"],
+        *["sum(a for a, b in c)", "sum(a for b in c for a in b)", "sum(sum(a for a in a) for a in b)", "max(*a, b)"],
         *["a is 1", "-" * 1999 + "1", "(" * 999 + ")" * 999, "a" + ".b" * 900, "1|" * 900 + "1"],
     ],
     ids=lambda text: text[:20],
@@ -87,6 +89,28 @@ def test_common_slips_name_the_remedy(text, remedy):
 
 def test_names_are_the_state_keys_read():
     assert parse("a.b > len(c) or get('d-e', f) == true").names == {"a", "c", "d-e", "f"}
+
+
+@pytest.mark.parametrize(
+    ("text", "paths"),
+    [
+        ("a.b['c'].get('d', e).f.lower() == get('g').h", ["a.b.c.d.f", "e", "g.h"]),
+        ("a.input[field] or a.other.get(name) or len(b.c)", ["a.input", "field", "a.other", "name", "b.c"]),
+        ("sum(line.net * rate for line in order.lines if line.on) > line.x", ["rate", "order.lines", "line.x"]),
+        ("max((get('x') for x in x), default=floor) > number(text)", ["x", "floor", "text"]),
+    ],
+)
+def test_paths_say_how_far_each_key_is_read_by_fixed_names(text, paths):
+    assert {".".join(path) for path in parse(text).paths} == set(paths)
+
+
+@pytest.mark.parametrize("text", ["sum(sum(1 for b in many) for a in many)", "all(a in many for a in many)"])
+def test_generators_cannot_multiply_work_without_limit(text, monkeypatch):
+    monkeypatch.setattr(limits, "EXPRESSION_STEPS", 50_000)
+    state = {"many": list(range(1_000))}
+    assert parse("sum(a for a in many if a > 0)").evaluate(state) == 499_500
+    with pytest.raises(EvaluationError, match="50,000 steps"):
+        parse(text).evaluate(state)
 
 
 def test_the_limit_on_nesting():
@@ -107,10 +131,13 @@ def test_a_list_cannot_multiply_the_state():
         parse("[" + "s," * 900 + "]").evaluate({"s": "x" * limits.MIB})
 
 
-ATOMS = st.sampled_from([*STATE, "0", "1", "-1", "0.5", "1e300", "10**4000", "'k'", "[]", "true", "get('x')"])
+ODD = ["'1e999999999'", "'$1,000'", "(1/3)", "time('2027-01-31')", "'0001-01-01T00:00:00+23:59'", "1e-300"]
+ATOMS = st.sampled_from([*STATE, "0", "1", "-1", "0.5", "1e300", "10**4000", "'k'", "[]", "true", "get('x')", *ODD])
 FORMS = [
     *(f"({{}} {symbol} {{}})" for symbol in ["+", "-", "*", "/", "//", "%", "**", "==", "<", "in", "and", "or"]),
     *["[{}, {}]", "({})[{}]", "({}).get({})", "({}).strip({})", "({}).endswith({})", "len({})", "(-{})", "({}).k"],
+    *(f"{name}({{}})" for name in ["number", "text", "time", "abs", "round", "min", "sum", "any"]),
+    *["round({}, {})", "max({}, {})", "text([{}, {}])", "sum([{}, {}])"],
 ]
 
 

@@ -28,6 +28,11 @@ def test_filling(template, expected):
     assert filled(template) == expected
 
 
+def test_a_number_is_inserted_without_an_exponent():
+    state = {"small": 5e-05, "large": 1e22, "line": {"1e-05": -1.5e-07}}
+    assert filled("{small} {large} {line}", state) == f'0.00005 {10**22} {{"1e-05": -0.00000015}}'
+
+
 @pytest.mark.parametrize("path", ["absent", "o.absent", "o.list.2", "a.b"])
 def test_a_missing_name_is_named(path):
     with pytest.raises(EvaluationError, match=path):

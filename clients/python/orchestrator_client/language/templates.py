@@ -9,11 +9,17 @@ from collections.abc import Callable, Iterator, Mapping
 
 from orchestrator_client import limits, values
 from orchestrator_client.errors import EvaluationError
+from orchestrator_client.language.reads import IsBlank, never_blank
 from orchestrator_client.values import Json, JsonObject
 
 RUN_ID = "$run_id"
 IDEMPOTENCY_KEY = "$idempotency_key"
+NOW = "$now"
+REQUESTED_BY = "$requested_by"
 SECRET_PREFIX = "$secret."
+# `{$gate.ID.by}` and the like.
+GATE_PREFIX = "$gate."
+GATE_FIELDS = ("by", "at", "reason", "outcome")
 
 # A name that starts with a digit needs a letter too, so that a pattern's `\d{3}` stays plain text.
 _PATH = r"\$?(?!\d++\})\w[\w-]*+(?:\.[\w-]++)*+"
@@ -29,13 +35,18 @@ def paths(template: Json) -> Iterator[str]:
             yield from paths(member)
 
 
+def lone_path(template: Json) -> str | None:
+    """What the template names, if it is one placeholder and nothing else."""
+    return found["path"] if isinstance(template, str) and (found := _PLACEHOLDER.fullmatch(template)) else None
+
+
 def state_keys(template: Json) -> frozenset[str]:
     return frozenset(path.partition(".")[0] for path in paths(template) if not path.startswith("$"))
 
 
-def resolve(template: Json, state: Mapping[str, Json]) -> JsonObject:
+def resolve(template: Json, state: Mapping[str, Json], is_blank: IsBlank = never_blank) -> JsonObject:
     """The value of each path that the template reads from the state."""
-    return {path: _look_up(path, state) for path in paths(template) if not path.startswith("$")}
+    return {path: _look_up(path, state, is_blank) for path in paths(template) if not path.startswith("$")}
 
 
 def fill(template: Json, inserts: Mapping[str, Json], escape: Callable[[str], str] | None = None) -> Json:
@@ -64,17 +75,19 @@ def fill(template: Json, inserts: Mapping[str, Json], escape: Callable[[str], st
             return [walk(member) for member in part]
         if not isinstance(part, str):
             return part
-        if not escape and (whole := _PLACEHOLDER.fullmatch(part)) and whole["path"] in inserts:
-            spend(values.size(inserts[whole["path"]]))
-            return inserts[whole["path"]]
+        if not escape and (path := lone_path(part)) and path in inserts:
+            spend(values.size(inserts[path]))
+            return inserts[path]
         return _PLACEHOLDER.sub(replace, part)
 
     return walk(template)
 
 
-def _look_up(path: str, state: Mapping[str, Json]) -> Json:
+def _look_up(path: str, state: Mapping[str, Json], is_blank: IsBlank) -> Json:
     name, *keys = path.split(".")
     if name not in state:
+        if is_blank((name,)):
+            return None
         raise EvaluationError(f"The template reads {{{path}}}, but the state has no '{name}'")
     value = state[name]
     for key in keys:
@@ -82,6 +95,8 @@ def _look_up(path: str, state: Mapping[str, Json]) -> Json:
             value = value[key]
         elif isinstance(value, list) and re.fullmatch(r"[0-9]{1,9}", key) and int(key) < len(value):
             value = value[int(key)]
+        elif is_blank((*name.split("."), key)):
+            return None
         else:
             raise EvaluationError(f"The template reads {{{path}}}, but '{name}' has no '{key}'")
         name = f"{name}.{key}"
