@@ -15,7 +15,7 @@ from orchestrator.definition.model.graph import Graph
 from orchestrator.definition.model.workflow import Workflow
 from orchestrator.definition.reading import size_limits
 from orchestrator_client import limits, values
-from orchestrator_client.language import operators
+from orchestrator_client.language import comparisons
 from orchestrator_client.values import Json, JsonObject
 
 
@@ -62,7 +62,7 @@ def slug(name: str) -> str:
 def _unreadable(document: Json) -> Iterator[Fault]:
     """What makes it pointless, or costly, to look further."""
     if not isinstance(document, dict):
-        yield Fault((), f"a workflow is an object with a `name` and `nodes`, not {operators.kind(document)}")
+        yield Fault((), f"a workflow is an object with a `name` and `nodes`, not {comparisons.kind(document)}")
         return
     for field, most in (("nodes", limits.NODES), ("edges", limits.EDGES)):
         if isinstance(members := document.get(field), list) and len(members) > most:

@@ -18,6 +18,8 @@ EDGES = 100_000
 # In one node, one edge or a workflow's other fields, not counting free-form data such as params and schemas.
 SETTINGS = 100_000
 EXPRESSION_CHARACTERS = 2_000
+# Of one evaluation: a few seconds of work, which only generators over long lists can reach.
+EXPRESSION_STEPS = 5_000_000
 # Names are indexed, and PostgreSQL refuses an index entry of more than about 2,700 bytes.
 NAME_CHARACTERS = 200
 # Python refuses to print a longer integer.

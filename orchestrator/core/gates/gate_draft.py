@@ -68,7 +68,7 @@ def _filled(template: str, state: Mapping[str, Json], builtins: JsonObject) -> J
 
 def _applies(index: int, stage: Stage, state: Mapping[str, Json]) -> bool:
     try:
-        return stage.when is None or bool(expressions.parse(stage.when).evaluate(state))
+        return stage.when is None or expressions.parse(stage.when).holds(state)
     except EvaluationError as error:
         raise EvaluationError(f"The `when` of stage {stage.name or index} cannot be judged: {error}") from None
 

@@ -83,12 +83,4 @@ def _pass_through(turn: Turn, activation: Activation, route: edges.Route, outcom
 
 def _branch(turn: Turn, node_id: str, expression: str) -> str:
     turn.state.load(turn.graph.reads(node_id))
-    value = expressions.parse(expression).evaluate(turn.state)
-    outcomes = turn.graph.branches[node_id]
-    if outcomes <= {"true", "false"}:
-        return "true" if value else "false"
-    text = values.as_text(int(value) if isinstance(value, float) and value.is_integer() else value)
-    for outcome in (text, "default"):
-        if outcome in outcomes:
-            return outcome
-    raise EvaluationError(f"No edge has the outcome {text[:80]!r}, and none is marked `default`")
+    return expressions.parse(expression).branch(turn.graph.branches[node_id], turn.state)

@@ -136,29 +136,22 @@ class Forecast:
                 self.state.open_writers.append(writer)
 
     def _judge(self, node_id: str, config: ConditionConfig) -> None:
-        forward = {edge.outcome for edge in self.graph.outputs[node_id]}
-        if looping := self._looping[node_id]:
-            forward.discard("exhausted")
-        two_way = forward | looping <= _SIDES
-        self._outcomes[node_id] = (_SIDES if two_way else forward) - looping
-        shown = f"`{expressions.excerpt(config.expression)}`"
+        branches, looping = self.graph.branches[node_id], self._looping[node_id]
+        two_way = expressions.is_two_way(branches)
+        self._outcomes[node_id] = (_SIDES if two_way else {*branches}) - looping
+        expression, shown = expressions.parse(config.expression), f"`{expressions.excerpt(config.expression)}`"
         try:
-            value = expressions.parse(config.expression).evaluate(self.state)
+            outcome = expression.branch(branches, self.state)
         except Undecided as cause:
             self.remarks[node_id] = f"{shown} is not known yet, since {cause}."
         except EvaluationError as error:
             self._chosen[node_id], self.remarks[node_id] = None, f"the run would fail here. {error}."
         else:
-            text = values.as_text(bool(value) if two_way else value)
-            outcome = text if two_way or text in forward | looping else "default"
-            self.remarks[node_id] = f"{shown} is {expressions.excerpt(text)}"
-            if outcome in looping:
-                self.remarks[node_id] += " at first, so the run loops back."
-            else:
+            value = values.as_text(expression.evaluate(self.state)) if outcome == "default" else outcome
+            ending = " at first, so the run loops back" if outcome in looping else ""
+            self.remarks[node_id] = f"{shown} is {expressions.excerpt(value)}{ending}."
+            if outcome not in looping:
                 self._chosen[node_id] = outcome
-                self.remarks[node_id] += (
-                    "." if two_way or outcome in forward else ", which no edge takes: the run fails."
-                )
 
     def _work(self, node_id: str, config: WorkConfig) -> None:
         state, writer = self.state, f"the output of '{node_id}'"

@@ -131,7 +131,7 @@ class _Gate:
     def _stage(self, place: int, stage: Stage) -> Stage | None:
         name, when = stage_name(stage, place), None
         try:
-            if stage.when and not expressions.parse(stage.when).evaluate(self._state):
+            if stage.when and not expressions.parse(stage.when).holds(self._state):
                 self._notes.append(f"'{name}' is skipped, since `{expressions.excerpt(stage.when)}` is false.")
                 return None
         except Undecided as cause:

@@ -1,17 +1,14 @@
 """Which keys of a gate's input later nodes read through its record, as in `{approval_review.input.amount}`."""
 
-import ast
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
 from orchestrator.definition.model.graph import Graph, record_key
 from orchestrator.definition.model.nodes import ConditionConfig
-from orchestrator_client.language import templates
+from orchestrator_client.language import expressions, templates
+from orchestrator_client.language.reads import Path
 from orchestrator_client.values import Json
-
-# A state key, and the fixed keys that lead into its value. Whatever lies at the end is read whole.
-Path = tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -34,7 +31,7 @@ def behind(graph: Graph, gate_id: str) -> RecordReads:
             if record in graph.reads(node_id):
                 config = graph.nodes[node_id].config.model_dump(mode="json")
                 filled += [tuple(path.split(".")) for path in templates.paths(config)]
-                tested += [path for text in _expressions(graph, node_id) for path in _paths_in(text)]
+                tested += [path for text in _expressions(graph, node_id) for path in expressions.parse(text).paths]
                 # `show` and `from_state` name a state key without braces.
                 tested += [(record,)] if record in _texts(config) else []
     wholes = {(record,), (record, "input")}
@@ -55,24 +52,3 @@ def _texts(value: Json) -> Iterator[str]:
     elif isinstance(value, dict | list):
         for member in value.values() if isinstance(value, dict) else value:
             yield from _texts(member)
-
-
-def _paths_in(expression: str) -> Iterator[Path]:
-    """It uses no recursion, because a long sum is a deep tree."""
-    unvisited: list[tuple[ast.AST, Path]] = [(ast.parse(f"[{expression}\n]", mode="eval"), ())]
-    while unvisited:
-        tree, keys = unvisited.pop()
-        match tree:
-            case ast.Name(name):
-                yield (name, *keys)
-            case ast.Attribute(owner, key) | ast.Subscript(owner, ast.Constant(str(key))):
-                unvisited.append((owner, (key, *keys)))
-            case ast.Call(ast.Name("get"), [ast.Constant(str(name)), *defaults]):
-                yield (name, *keys)
-                unvisited += [(each, ()) for each in defaults]
-            case ast.Call(ast.Attribute(owner, "get"), [ast.Constant(str(key)), *defaults]):
-                unvisited += [(owner, (key, *keys)), *((each, ()) for each in defaults)]
-            case ast.Call(ast.Attribute(owner), arguments):
-                unvisited += [(each, ()) for each in [owner, *arguments]]
-            case _:
-                unvisited += [(each, ()) for each in ast.iter_child_nodes(tree)]

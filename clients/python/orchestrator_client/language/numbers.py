@@ -80,4 +80,6 @@ def as_text(number: Fraction) -> str:
     """Every digit, unless they never end."""
     context = decimal.Context(prec=2 * bits(number) + 1)
     whole = context.divide(number.numerator, number.denominator)
-    return f"{_SHOWN.plus(whole) if context.flags[decimal.Inexact] else whole:f}"
+    if context.flags[decimal.Inexact]:
+        return f"{_SHOWN.divide(number.numerator, number.denominator):f}"
+    return f"{whole:f}"
