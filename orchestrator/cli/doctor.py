@@ -183,6 +183,9 @@ def _beat(settings: Settings, numbers: Vitals) -> Finding:
 
 
 def _leftovers(numbers: Vitals) -> Iterator[Finding]:
+    if numbers.failing_alerts:
+        message = f"Alerts that are failing, and will be tried again: {numbers.failing_alerts:,}."
+        yield Finding("delivery", "warning", message, "GET /api/failed-alerts says why.")
     if numbers.failed_alerts:
         remedy = "GET /api/failed-alerts says why, and POST /api/failed-alerts/{id}/retry sends one again."
         yield Finding("alerts", "warning", f"Alerts that were given up: {numbers.failed_alerts:,}.", remedy)

@@ -26,6 +26,7 @@ class Vitals:
     since_sweep_seconds: float | None
     recoveries: int
     pending_alerts: Waiting
+    failing_alerts: int
     failed_alerts: int
     dead_letters: int
 
@@ -52,6 +53,7 @@ def read(connection: Connection, now: float) -> Vitals:
         since_sweep_seconds=None if last_sweep is None else age(last_sweep),
         recoveries=int(gauges.read(connection, gauges.RECOVERIES) or 0),
         pending_alerts=Waiting(unsent, age(unsent_since)),
+        failing_alerts=outbox.count_failing(connection),
         failed_alerts=outbox.count_given_up(connection),
         dead_letters=dead_letters.count(connection),
     )

@@ -10,7 +10,7 @@ from orchestrator.engine.commands import runs
 from orchestrator.engine.identity import email_links
 from orchestrator.engine.identity import users as accounts
 from orchestrator.errors import Conflict
-from orchestrator.store import outbox
+from orchestrator.store import metrics, outbox
 from support.flows import gate, sequence, users
 from support.services import Reply
 
@@ -114,6 +114,9 @@ def test_an_alert_is_listed_from_its_first_failure_and_can_be_sent_at_once(offic
     office.deliver()
     [failing] = office.failed().items
     assert (failing.attempts, failing.error) == (1, "Slack answered 403: invalid_token")
+    with office.engine.database.connect() as connection:
+        numbers = metrics.read(connection, office.now)
+    assert (numbers.failing_alerts, numbers.failed_alerts) == (1, 0)
     send_again(office, failing.id)
     assert (len(office.posts()), office.failed().items) == (2, [])
 

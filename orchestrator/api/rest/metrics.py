@@ -46,6 +46,7 @@ class _Scrape:
         yield _gauge(
             "pending_alert_age_seconds", "How long the oldest of them has waited", now.pending_alerts.longest_seconds
         )
+        yield _gauge("failing_alerts", "Alerts and replies that failed and will be tried again", now.failing_alerts)
         yield _gauge("failed_alerts", "Alerts and replies that were given up", now.failed_alerts)
         yield _gauge("dead_letters", "Broker messages that started no run", now.dead_letters)
 
