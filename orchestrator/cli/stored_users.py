@@ -14,8 +14,8 @@ from orchestrator.settings import Settings
 from orchestrator.store import schema
 from orchestrator.store.database import Database
 from orchestrator_client import limits, models
-from orchestrator_client.methods.users import UserFields
 from orchestrator_client.errors import SetupError
+from orchestrator_client.methods.users import UserFields
 
 Item = TypeVar("Item")
 

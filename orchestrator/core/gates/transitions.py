@@ -1,7 +1,7 @@
 """A gate's life: it opens, moves from stage to stage, may open anew, and closes."""
 
 from orchestrator.core import live_steps, titles
-from orchestrator.core.gates import eligibility, gate_draft, material_keys, material_keys
+from orchestrator.core.gates import eligibility, gate_draft, material_keys
 from orchestrator.core.gates.records import DecisionRecord, Gate, Rung
 from orchestrator.core.graph import edges
 from orchestrator.core.run import POLICY, TIMEOUT, Activation, Actor, Step
