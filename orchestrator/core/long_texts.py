@@ -7,9 +7,9 @@ from orchestrator_client.values import JsonObject
 _WRITTEN = ("text", "reason")
 
 
-def beginning(text: str) -> str:
-    """As many whole characters as fit in the limit of a comment."""
-    return text[: limits.COMMENT_BYTES].encode()[: limits.COMMENT_BYTES].decode(errors="ignore")
+def beginning(text: str, most_bytes: int = limits.COMMENT_BYTES) -> str:
+    """As many whole characters as fit."""
+    return text[:most_bytes].encode()[:most_bytes].decode(errors="ignore")
 
 
 def shortened(data: JsonObject) -> JsonObject | None:

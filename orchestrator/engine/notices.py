@@ -1,5 +1,9 @@
 """What a command leaves in the outbox: notices for the alert channels, and the reply to a broker trigger."""
 
+from dataclasses import replace
+
+from orchestrator.core import long_texts
+from orchestrator.core.run import Event
 from orchestrator.core.turn import Notice, Turn
 from orchestrator.engine import views
 from orchestrator.store import rows
@@ -32,9 +36,14 @@ def _notice(turn: Turn, notice: Notice) -> JsonObject:
     return {
         "kind": notice.kind,
         "run": values.loads(rows.RUN.dump(turn.run)),
-        "event": views.event(turn.run.id, notice.event).model_dump(mode="json") if notice.event else None,
+        "event": _event(turn, notice.event) if notice.event else None,
         "gate": values.loads(rows.GATE.dump(notice.gate)) if notice.gate else None,
     }
+
+
+def _event(turn: Turn, event: Event) -> JsonObject:
+    shown = views.event(turn.run.id, replace(event, data=long_texts.shortened(event.data) or event.data))
+    return shown.model_dump(mode="json")
 
 
 def _result(turn: Turn) -> JsonObject:

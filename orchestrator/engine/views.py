@@ -29,7 +29,10 @@ def all_steps(graph: Graph, contents: Contents) -> list[Step]:
 
 
 def run(graph: Graph, contents: Contents, directory: Directory) -> models.Run:
-    steps = [_step(graph, contents.run, step) for step in all_steps(graph, contents)]
+    steps = [
+        step(graph, contents.run, each, truncated=each.number in contents.truncated_steps)
+        for each in all_steps(graph, contents)
+    ]
     return models.Run(**_run_fields(graph, contents, directory), steps=steps)
 
 
@@ -85,6 +88,13 @@ def gate(graph: Graph, run: Run, gate: Gate, directory: Directory) -> models.Gat
     )
 
 
+def pending_gates(graph: Graph, contents: Contents, directory: Directory) -> list[models.Gate]:
+    shown = {number: gate(graph, contents.run, each, directory) for number, each in contents.gates.items()}
+    for number in contents.truncated_gates:
+        shown[number].truncated = True
+    return list(shown.values())
+
+
 def event(run_id: str, event: Event) -> models.Event:
     return models.Event(
         seq=event.seq,
@@ -104,7 +114,7 @@ def user(user: User) -> models.User:
 
 def _run_fields(graph: Graph, contents: Contents, directory: Directory) -> dict[str, Any]:
     run = contents.run
-    gates = [gate(graph, run, each, directory) for each in contents.gates.values()]
+    gates = pending_gates(graph, contents, directory)
     queue = [each.node_id for each in gates] + [work.node_id for work in contents.work.values()]
     queue += sorted((node for node, join in contents.joins.items() if join.taken), key=graph.position.__getitem__)
     finished = sorted((exit.number, node_id) for node_id, exit in contents.exits.items() if exit.took is not None)
@@ -132,14 +142,15 @@ def _run_fields(graph: Graph, contents: Contents, directory: Directory) -> dict[
     }
 
 
-def _step(graph: Graph, run: Run, step: Step) -> models.Step:
+def step(graph: Graph, run: Run, step: Step, *, truncated: bool = False) -> models.Step:
     return models.Step(
         id=activation_id(run.id, step.number),
         node_id=step.node_id,
         label=graph.label(step.node_id),
         status=step.status,
-        input=step.input,
-        output=step.output,
+        input=None if truncated else step.input,
+        output=None if truncated else step.output,
+        truncated=truncated,
         error=step.error,
         attempts=step.attempts,
         started_at=_maybe(step.started_at),

@@ -1,7 +1,8 @@
 """The audit trail: runs' events, their decisions, and changes to workflows, users and keys."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from sqlalchemy import Connection, func, select
 
@@ -48,6 +49,17 @@ def decisions_of(connection: Connection, run_id: str, number: int | None = None)
     """One at a time, oldest first: the run's, or those on the gate with that number. Needs a snapshot."""
     only = [] if number is None else [decision_log.c.number == number]
     return map(rows.DECISION.load, large_rows.of_run(connection, decision_log, run_id, *only))
+
+
+def bare_decisions_of(connection: Connection, run_id: str, number: int | None = None) -> list[DecisionRecord]:
+    """Who decided and how, with the beginning of the reason and none of the values."""
+    bare: dict[str, Any] = {"subject": None, "source": None, "response_hash": None, "poll_id": None}
+    return [
+        replace(
+            each, input={}, signed={}, evidence_ids=[], reason=long_texts.beginning(each.reason or "") or None, **bare
+        )
+        for each in decisions_of(connection, run_id, number)
+    ]
 
 
 def add_change(connection: Connection, change_id: str, at: float, kind: str, by: Actor, data: JsonObject) -> None:

@@ -34,11 +34,12 @@ class Row:
 
 def measured(connection: Connection, wanted: Select[Any], table: Table, body: ColumnElement[Any]) -> list[Row]:
     """`wanted` must select the table's primary key. Needs a snapshot, which must last until the texts are read."""
-    length = size(connection, body)
-    found = connection.execute(
-        wanted.add_columns(length.label("size"), case((length <= _INLINE_BYTES, body)).label("inline"))
-    )
-    return [Row(columns, connection, table, body) for columns in found]
+    wanted = wanted.add_columns(size(connection, body).label("size"), if_small(connection, body).label("inline"))
+    return [Row(columns, connection, table, body) for columns in connection.execute(wanted)]
+
+
+def if_small(connection: Connection, text: ColumnElement[Any]) -> ColumnElement[Any]:
+    return case((size(connection, text) <= _INLINE_BYTES, text))
 
 
 def of_run(

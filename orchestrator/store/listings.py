@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby, islice
 from typing import Any, Literal, TypeVar
@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, Connection, Table, exists, func, or_, sele
 
 from orchestrator.core.gates.records import DecisionRecord, Gate
 from orchestrator.core.run import Exit, Join, Run, Step, Work
-from orchestrator.store import rows, tables
+from orchestrator.store import audit_trail, large_rows, rows, tables
 from orchestrator.store.tables import asked, gates, inbox, runs
 from orchestrator_client import values
 from orchestrator_client.values import JsonObject
@@ -20,6 +20,30 @@ Record = TypeVar("Record")
 Order = Literal["opened_at", "urgency"]
 # A gate's place in a list: its age or urgency, its run and its number.
 Place = tuple[float, str, int]
+
+
+@dataclass(frozen=True)
+class ListedGate:
+    """An open gate in a list. A large one is only read if the page has room for it."""
+
+    place: Place
+    # Empty for a large one.
+    inline: str
+
+    def read(self, connection: Connection) -> tuple[Gate, int]:
+        """The gate and its size. Needs the snapshot that it was listed from."""
+        this = select(gates.c.body).where(gates.c.run_id == self.place[1], gates.c.number == self.place[2])
+        body = self.inline or connection.execute(this).scalar_one()
+        return rows.GATE.load(body), len(body)
+
+
+def inline_gate(connection: Connection) -> ColumnElement[str]:
+    return func.coalesce(large_rows.if_small(connection, gates.c.body), "")
+
+
+def listed_gates(found: Iterable[Sequence[Any]]) -> list[ListedGate]:
+    """From rows that hold a place and then `inline_gate`."""
+    return [ListedGate((row[0], row[1], row[2]), row[3]) for row in found]
 
 
 @dataclass(frozen=True)
@@ -77,12 +101,12 @@ def revisions(connection: Connection, run_ids: Collection[str]) -> dict[str, tup
 
 def human_gates(
     connection: Connection, scope: Scope, order: Order, after: Place | None, limit: int, run_id: str | None = None
-) -> list[tuple[Place, Gate]]:
-    wanted = _in_order(gates, gates.c.body, order, after, limit).where(~gates.c.external)
+) -> list[ListedGate]:
+    wanted = _in_order(gates, inline_gate(connection), order, after, limit).where(~gates.c.external)
     wanted = wanted.where(scope.admits(gates.c.run_id, gates.c.workflow_id))
     if run_id is not None:
         wanted = wanted.where(gates.c.run_id == run_id)
-    return [((row[0], row[1], row[2]), rows.GATE.load(row.body)) for row in connection.execute(wanted)]
+    return listed_gates(connection.execute(wanted))
 
 
 def gates_asking(
@@ -93,7 +117,7 @@ def gates_asking(
     order: Order,
     after: Place | None,
     limit: int,
-) -> list[tuple[Place, Gate]]:
+) -> list[ListedGate]:
     """Open gates whose current stage asks one of `tags`, unless they shut out one of `own_tags`."""
     position = func.instr if connection.dialect.name == "sqlite" else func.strpos
     same_gate = (gates.c.run_id == inbox.c.run_id) & (gates.c.number == inbox.c.number)
@@ -102,12 +126,12 @@ def gates_asking(
         visible = or_(gates.c.workflow_id.not_in(scope.hidden_workflows), visible)
     let_in = [position(gates.c.shut_out, values.dumps(tag)) == 0 for tag in own_tags]
     # Not a join: PostgreSQL would guess that hardly any gate lets them in, and so begin by reading every gate.
-    body = select(gates.c.body).where(same_gate, visible, *let_in).scalar_subquery()
+    body = select(inline_gate(connection)).where(same_gate, visible, *let_in).scalar_subquery()
     wanted = _in_order(inbox, body, order, after, limit).where(body.is_not(None))
     # A range of the index for each tag, merged here: given all the tags at once, the database would sort every match.
     ranges = [list(map(tuple, connection.execute(wanted.where(inbox.c.tag == tag)))) for tag in tags]
     distinct = (row for row, _ in groupby(heapq.merge(*ranges)))
-    return [((row[0], row[1], row[2]), rows.GATE.load(row[3])) for row in islice(distinct, limit)]
+    return listed_gates(islice(distinct, limit))
 
 
 def gates_awaiting_report(connection: Connection, gate_id: str, subject: JsonObject) -> list[tuple[str, int]]:
@@ -135,10 +159,26 @@ class Contents:
     steps: dict[int, Step] = field(default_factory=dict)
     # The decision that closed each gate's step. Only read where the run's outcome has to be worked out from them.
     closings: dict[int, DecisionRecord] = field(default_factory=dict)
+    # The numbers of those that `large_runs` had no room for.
+    truncated_steps: set[int] = field(default_factory=set)
+    truncated_gates: set[int] = field(default_factory=set)
 
 
-def contents(connection: Connection, wanted: list[Run], *, with_steps: bool) -> list[Contents]:
-    """Needs a snapshot."""
+def stored_bytes(connection: Connection, wanted: list[Run]) -> list[int]:
+    """About how much `contents` would read for each."""
+    texts = [tables.starts.c.input, tables.exits.c.body, tables.queue.c.body, gates.c.body]
+    sums = (
+        select(func.coalesce(func.sum(large_rows.size(connection, text)), 0)).where(text.table.c.run_id == runs.c.id)
+        for text in texts
+    )
+    measured = select(runs.c.id, *(each.scalar_subquery() for each in sums))
+    found = connection.execute(measured.where(runs.c.id.in_([run.id for run in wanted])))
+    sizes = {run_id: sum(parts) for run_id, *parts in found}
+    return [run.state_bytes + sizes[run.id] for run in wanted]
+
+
+def contents(connection: Connection, wanted: list[Run], *, with_live: bool) -> list[Contents]:
+    """Without ended steps. `with_live` adds live work and open gates, whatever their size. Needs a snapshot."""
 
     def by_run(table: Table, load: Callable[[str], Record], among: list[Run]) -> dict[str, dict[Any, Record]]:
         found: dict[str, dict[Any, Record]] = defaultdict(dict)
@@ -155,14 +195,13 @@ def contents(connection: Connection, wanted: list[Run], *, with_steps: bool) -> 
     state = by_run(tables.state, values.loads, wanted)
     joins = by_run(tables.joins, rows.JOIN.load, [run for run in wanted if not run.ended])
     exits = by_run(tables.exits, rows.EXIT.load, wanted)
-    work = by_run(tables.queue, rows.WORK.load, [run for run in wanted if run.live_work])
-    opened = by_run(gates, rows.GATE.load, [run for run in wanted if run.open_gates])
-    steps = by_run(tables.steps, rows.STEP.load, wanted if with_steps else [])
+    work = by_run(tables.queue, rows.WORK.load, [run for run in wanted if with_live and run.live_work])
+    opened = by_run(gates, rows.GATE.load, [run for run in wanted if with_live and run.open_gates])
     unsettled = [run for run in wanted if run.status == "success" and run.outcome is None]
     detoured = [run for run in unsettled if any(exit.detoured for exit in exits[run.id].values())]
     closings = {
-        run_id: {record.number: record for record in records.values() if record.closed_gate}
-        for run_id, records in by_run(tables.decision_log, rows.DECISION.load, detoured).items()
+        run.id: {each.number: each for each in audit_trail.bare_decisions_of(connection, run.id) if each.closed_gate}
+        for run in detoured
     }
-    parts: list[dict[str, Any]] = [inputs, state, joins, exits, work, opened, steps, closings]
+    parts: list[dict[str, Any]] = [inputs, state, joins, exits, work, opened, {}, closings]
     return [Contents(run, *(part.get(run.id, {}) for part in parts)) for run in wanted]

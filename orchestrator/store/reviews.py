@@ -5,10 +5,9 @@ from collections.abc import Collection
 
 from sqlalchemy import Connection, exists, func, select, tuple_
 
-from orchestrator.core.gates.records import Gate
 from orchestrator.core.run import Event
 from orchestrator.store import audit_trail, large_rows, listings, rows
-from orchestrator.store.listings import Place, Scope
+from orchestrator.store.listings import ListedGate, Place, Scope
 from orchestrator.store.tables import asked, events, gates, state
 from orchestrator_client import values
 from orchestrator_client.values import JsonObject
@@ -17,7 +16,7 @@ _LOOKAHEAD = 2_000
 _CARRIED_VALUES = ("input", "subject", "evidence_ids", "source", "response_hash", "poll_id", "observed_at")
 
 
-def most_urgent(connection: Connection, scope: Scope, after: Place | None, limit: int) -> list[tuple[Place, Gate]]:
+def most_urgent(connection: Connection, scope: Scope, after: Place | None, limit: int) -> list[ListedGate]:
     """Open human gates.
 
     For somebody who sees only the runs that asked them, the general query sorts all of those. If they are many, a page
@@ -29,10 +28,10 @@ def most_urgent(connection: Connection, scope: Scope, after: Place | None, limit
         first = (in_line if after is None else in_line.where(tuple_(*place) > after)).subquery()
         asks = exists().where(asked.c.run_id == first.c.run_id, asked.c.tag.in_(scope.tags))
         same_gate = (gates.c.run_id == first.c.run_id) & (gates.c.number == first.c.number) & ~gates.c.external
-        body = select(gates.c.body).where(same_gate).scalar_subquery()
+        body = select(listings.inline_gate(connection)).where(same_gate).scalar_subquery()
         found = connection.execute(select(first, body).where(asks, body.is_not(None)).order_by(*first.c).limit(limit))
         if len(page := found.all()) == limit:
-            return [((row[0], row[1], row[2]), rows.GATE.load(row[3])) for row in page]
+            return listings.listed_gates(page)
     return listings.human_gates(connection, scope, "urgency", after, limit)
 
 

@@ -52,6 +52,8 @@ class Step(Answer):
     finished_at: datetime | None
     outcome: str | None = None
     """What a condition or a gate chose."""
+    truncated: bool = False
+    """True if `input` and `output` are null because the answer had no room for them. The run's `/steps` has them."""
 
 
 class Vote(Answer):
@@ -92,6 +94,9 @@ class Gate(Answer):
     """For each value whose change opened the gate anew, the last few that it had before, oldest first."""
     allow_bulk: bool = False
     """Whether it may be decided together with others."""
+    truncated: bool = False
+    """True if the run's answer had no room for the context, the subject and all of the prompt. `/api/approvals` has
+    them."""
 
 
 class Checkpoint(Answer):

@@ -26,7 +26,7 @@ _KEEP_ALIVE_SECONDS = 15
 def list_events(
     engine: TheEngine, caller: TheCaller, run_id: str, limit: Limit = PAGE, cursor: str | None = None
 ) -> Page[Event]:
-    """Oldest first."""
+    """Oldest first. A text of more than 64 KiB is cut, and its `data` then has `truncated: true`."""
     return run_queries.events(engine, caller, run_id, limit=limit, cursor=cursor)
 
 
@@ -70,6 +70,12 @@ async def stream_events(
     return EventSourceResponse(stream(seen, *first), headers={"Cache-Control": "no-cache", "X-Accel-Buffering": "no"})
 
 
+@router.get("/runs/{run_id}/events/{seq}")
+def get_event(engine: TheEngine, caller: TheCaller, run_id: str, seq: int) -> Event:
+    """One event, with the whole of a long reason or comment."""
+    return run_queries.event(engine, caller, run_id, seq)
+
+
 @router.get("/audit")
 def audit(
     engine: TheEngine,
@@ -79,6 +85,9 @@ def audit(
     limit: Limit = PAGE,
     cursor: str | None = None,
 ) -> Page[AuditEntry]:
-    """Events of all runs, and changes to workflows, users and keys, oldest first. `until` is exclusive."""
+    """Events of all runs, and changes to workflows, users and keys, oldest first. `until` is exclusive.
+
+    An entry that was committed late comes after those already listed, so following the cursor misses none.
+    """
     start, end = (moment.timestamp() if moment else None for moment in (since, until))
     return run_queries.audit(engine, caller, since=start, until=end, limit=limit, cursor=cursor)

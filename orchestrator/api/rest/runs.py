@@ -10,7 +10,7 @@ from orchestrator.core.lifecycle import Repair
 from orchestrator.core.run import RunStatus
 from orchestrator.engine.commands import runs
 from orchestrator.engine.queries import run_queries
-from orchestrator_client.models import Page, Run, RunSummary
+from orchestrator_client.models import Page, Run, RunSummary, Step
 
 router = routing.router("Runs")
 
@@ -70,6 +70,14 @@ def list_runs(
 @router.get("/runs/{run_id}")
 def get_run(engine: TheEngine, caller: TheCaller, run_id: str) -> Run:
     return run_queries.run(engine, caller, run_id)
+
+
+@router.get("/runs/{run_id}/steps")
+def list_steps(
+    engine: TheEngine, caller: TheCaller, run_id: str, limit: Limit = PAGE, cursor: str | None = None
+) -> Page[Step]:
+    """In the order created, each with its whole input and output."""
+    return run_queries.steps(engine, caller, run_id, limit=limit, cursor=cursor)
 
 
 @router.post("/runs/{run_id}/cancel")

@@ -16,6 +16,7 @@ from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
 from orchestrator.store import listings
 from orchestrator.store.users import StoredDirectory
+from orchestrator_client import limits
 from orchestrator_client.errors import Forbidden, GateClosed, InvalidRequest, NotEligible, NotFound
 
 Result = TypeVar("Result")
@@ -57,6 +58,10 @@ def comment(
     access.require_on_run(engine, caller, run_id, "approve_gates", "run")
     if not text.strip():
         raise InvalidRequest("A comment needs text")
+    if len(text.encode()) > limits.COMMENT_BYTES:
+        raise InvalidRequest(
+            f"The comment is longer than the limit of {limits.COMMENT_BYTES >> 10} KiB; shorten it, or link to the rest"
+        )
 
     def command(turn: Turn) -> None:
         reassignment.comment(turn, idempotency.open_gate(turn, activation, node_id), text, caller.actor)

@@ -1,7 +1,8 @@
 """Lists of open human gates: all that somebody may see, or those that they can sign now."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 from sqlalchemy import Connection
@@ -16,8 +17,9 @@ from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import paging
-from orchestrator.store import listings, rows
-from orchestrator.store.listings import Order, Place, Scope
+from orchestrator.store import listings, reviews, rows
+from orchestrator.store.large_runs import Room
+from orchestrator.store.listings import ListedGate, Order, Place, Scope
 from orchestrator.store.users import StoredDirectory
 from orchestrator_client import limits, models
 
@@ -31,6 +33,8 @@ class OpenGate:
     run: Run
     gate: Gate
     people: Directory
+    # About how many bytes showing it takes.
+    size: int = 0
 
     def view(self) -> models.Approval:
         return models.Approval(
@@ -64,22 +68,60 @@ def listed(
     with engine.database.snapshot() as connection:
         directory = StoredDirectory(connection, now)
         scope = access.scope(connection, now, caller) if run_id is None else Scope([], True, [])
-        found: list[OpenGate] = []
-        # The query leaves out nearly all that the caller cannot sign. The core has the last word, and may want more.
-        while len(found) <= limit:
+
+        def candidates(after: Place | None) -> list[ListedGate]:
             if mine:
-                candidates = _asking(connection, caller, directory, scope, order, after, limit + 1)
-            else:
-                candidates = listings.human_gates(connection, scope, order, after, limit + 1, run_id)
-            runs = listings.runs_by_id(connection, {place[1] for place, _ in candidates})
-            for after, gate in candidates:
-                run = runs[after[1]]
-                each = OpenGate(after, engine.graph(connection, run.workflow_id, run.version), run, gate, directory)
-                if not mine or each.can_be_signed_by(caller):
-                    found.append(each)
-            if len(candidates) <= limit:
-                break
-        return paging.page(found, limit, lambda each: each.place, show)
+                return _asking(connection, caller, directory, scope, order, after, limit + 1)
+            return listings.human_gates(connection, scope, order, after, limit + 1, run_id)
+
+        found = _open_gates(engine, connection, directory, candidates, after, limit)
+        # The query leaves out nearly all that the caller cannot sign. The core has the last word.
+        return _page((each for each in found if not mine or each.can_be_signed_by(caller)), limit, show)
+
+
+def most_urgent(
+    engine: Engine, caller: Caller, show: Callable[[OpenGate], Shown], limit: int, cursor: str | None
+) -> models.Page[Shown]:
+    """The open human gates that the caller may see."""
+    after, now = paging.start(limit, cursor, paging.Place), engine.now()
+    with engine.database.snapshot() as connection:
+        scope = access.scope(connection, now, caller)
+        candidates = partial(reviews.most_urgent, connection, scope, limit=limit + 1)
+        found = _open_gates(engine, connection, StoredDirectory(connection, now), candidates, after, limit)
+        return _page(found, limit, show)
+
+
+def _open_gates(
+    engine: Engine,
+    connection: Connection,
+    directory: Directory,
+    candidates: Callable[[Place | None], list[ListedGate]],
+    after: Place | None,
+    limit: int,
+) -> Iterator[OpenGate]:
+    """Reads each gate only when it is asked for, and asks for more candidates while a full batch came."""
+    while True:
+        batch = candidates(after)
+        runs = listings.runs_by_id(connection, {each.place[1] for each in batch})
+        for each in batch:
+            after, run = each.place, runs[each.place[1]]
+            gate, size = each.read(connection)
+            graph = engine.graph(connection, run.workflow_id, run.version)
+            config = graph.policies[gate.node_id].config
+            # A form is shown with the state's present values.
+            size += run.state_bytes if config.form or config.rejection_form else 0
+            yield OpenGate(each.place, graph, run, gate, directory, size)
+        if len(batch) <= limit:
+            return
+
+
+def _page(gates: Iterator[OpenGate], limit: int, show: Callable[[OpenGate], Shown]) -> models.Page[Shown]:
+    found, room = list[OpenGate](), Room()
+    for each in gates:
+        found.append(each)
+        if len(found) > limit or (not room.take(each.size) and len(found) > 1):
+            return paging.page(found, len(found) - 1, lambda each: each.place, show)
+    return paging.page(found, limit, lambda each: each.place, show)
 
 
 def _asking(
@@ -90,7 +132,7 @@ def _asking(
     order: Order,
     after: Place | None,
     limit: int,
-) -> list[tuple[Place, Gate]]:
+) -> list[ListedGate]:
     user = caller.person
     if not (user.decides and caller.key_allows("approve_gates")):
         return []

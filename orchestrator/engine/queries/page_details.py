@@ -15,7 +15,7 @@ from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import reviews, run_queries
-from orchestrator.store import audit_trail
+from orchestrator.store import audit_trail, large_runs
 from orchestrator.store import workflows as stored_workflows
 from orchestrator.store.users import StoredDirectory
 from orchestrator_client import models
@@ -60,7 +60,8 @@ def of_run(
     now = engine.now()
     with run_queries.reading(engine, run_id) as read:
         graph, contents, run = read.graph, read.contents, read.contents.run
-        gates = sorted(contents.gates.values(), key=lambda gate: gate.node_id != first_gate)[:_MOST_GATES]
+        first = sorted(contents.gates.values(), key=lambda gate: gate.node_id != first_gate)[:_MOST_GATES]
+        gates = large_runs.whole_gates(read.connection, run_id, [gate.number for gate in first])
         last = run.last_event if before_event is None else max(0, min(before_event - 1, run.last_event))
         latest, _ = audit_trail.events_of(read.connection, run_id, last + 1, _MOST_EVENTS, newest_first=True)
         events = [views.event(run_id, each) for each in reversed(latest)]

@@ -9,7 +9,7 @@ from pydantic import Field, TypeAdapter
 
 from orchestrator_client import limits, values
 from orchestrator_client.errors import InvalidRequest
-from orchestrator_client.models import Page
+from orchestrator_client.models import Answer, Page
 
 Found = TypeVar("Found")
 Shown = TypeVar("Shown")
@@ -38,9 +38,17 @@ def cursor_at(place: object) -> str:
 def page(
     found: Sequence[Found], limit: int, place: Callable[[Found], object], show: Callable[[Found], Shown]
 ) -> Page[Shown]:
-    """`found` has one item more than `limit` if there is a next page."""
-    next_cursor = cursor_at(place(found[limit - 1])) if len(found) > limit else None
-    return Page(items=[show(each) for each in found[:limit]], next_cursor=next_cursor)
+    """`found` has one item more than `limit` if there is a next page. A page of large items ends early."""
+    items: list[Shown] = []
+    room = limits.ANSWER_BYTES
+    for each in found[:limit]:
+        item = show(each)
+        room -= values.size(item) if isinstance(item, Answer) else 0
+        if room < 0 and items:
+            break
+        items.append(item)
+    next_cursor = cursor_at(place(found[len(items) - 1])) if len(found) > len(items) else None
+    return Page(items=items, next_cursor=next_cursor)
 
 
 @cache

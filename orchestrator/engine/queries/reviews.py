@@ -16,7 +16,7 @@ from orchestrator.engine import views
 from orchestrator.engine.engine import Engine, no_such_run
 from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
-from orchestrator.engine.queries import approvals, gate_progress, paging
+from orchestrator.engine.queries import approvals, gate_progress
 from orchestrator.store import listings, reviews
 from orchestrator.store.runs import StoredRun
 from orchestrator.store.users import StoredDirectory
@@ -68,21 +68,12 @@ class Review:
 def signable(engine: Engine, caller: Caller, limit: int, cursor: str | None = None) -> models.Page[Review]:
     """The gates that the caller can sign now, most urgent first."""
     page = approvals.listed(engine, caller, _parts, mine=True, order="urgency", limit=limit, cursor=cursor)
-    now = engine.now()
-    with engine.database.snapshot() as connection:
-        return models.Page(items=of_gates(connection, now, caller, page.items), next_cursor=page.next_cursor)
+    return _reviewed(engine, caller, page)
 
 
 def visible(engine: Engine, caller: Caller, limit: int, cursor: str | None = None) -> models.Page[Review]:
     """The open human gates that the caller may see, most urgent first."""
-    after, now = paging.start(limit, cursor, paging.Place), engine.now()
-    with engine.database.snapshot() as connection:
-        found = reviews.most_urgent(connection, access.scope(connection, now, caller), after, limit + 1)
-        runs = listings.runs_by_id(connection, {place[1] for place, _ in found})
-        placed = [(runs[place[1]], gate) for place, gate in found[:limit]]
-        gates = [(engine.graph(connection, run.workflow_id, run.version), run, gate) for run, gate in placed]
-        next_cursor = paging.cursor_at(found[limit - 1][0]) if found[limit:] else None
-        return models.Page(items=of_gates(connection, now, caller, gates), next_cursor=next_cursor)
+    return _reviewed(engine, caller, approvals.most_urgent(engine, caller, _parts, limit, cursor))
 
 
 def at_node(engine: Engine, caller: Caller, run_id: str, node_id: str) -> Review | None:
@@ -125,6 +116,12 @@ def of_gates(connection: Connection, now: float, caller: Caller, gates: list[tup
         _review(caller, graph, run, gate, directory, state[run.id], remarks[run.id, gate.node_id])
         for graph, run, gate in gates
     ]
+
+
+def _reviewed(engine: Engine, caller: Caller, page: "models.Page[tuple[Graph, Run, Gate]]") -> models.Page[Review]:
+    now = engine.now()
+    with engine.database.snapshot() as connection:
+        return models.Page(items=of_gates(connection, now, caller, page.items), next_cursor=page.next_cursor)
 
 
 def _parts(each: approvals.OpenGate) -> tuple[Graph, Run, Gate]:

@@ -2,7 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
+from orchestrator.core import long_texts
 from orchestrator.core.gates.decisions import Decided
 from orchestrator.core.gates.records import DecisionRecord
 from orchestrator.core.run import Run, Step, activation_id
@@ -12,8 +14,10 @@ from orchestrator.engine.engine import Engine, no_such_run
 from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import run_queries
-from orchestrator.store import audit_trail, listings
-from orchestrator_client import limits
+from orchestrator.engine.queries.run_queries import Reading
+from orchestrator.store import audit_trail, large_runs, listings
+from orchestrator.store.large_runs import Room
+from orchestrator_client import limits, values
 from orchestrator_client.values import JsonObject
 
 _ENDINGS = {"success": "completed", "failed": "failed", "cancelled": "canceled"}
@@ -29,6 +33,13 @@ _STEP_STATUSES = {
 }
 _GATE_STATUSES = {"satisfied": "completed", "rejected": "rejected"}
 _EVENT_KINDS = {"gate_voted": "gate", "step_succeeded": "transition", "gate_resolved": "transition"}
+# What an output's or a piece of evidence's own row adds to an answer.
+_ROW_BYTES = 100
+_LEFT_OUT_OF_A_DECISION: JsonObject = {
+    **dict.fromkeys(["reason", "subject", "response_hash", "source"]),
+    "evidence_ids": [],
+    "truncated": True,
+}
 
 
 def instance(run: Run) -> JsonObject:
@@ -53,35 +64,37 @@ def status(engine: Engine, caller: Caller, run_id: str) -> JsonObject:
 
 def inspect(engine: Engine, caller: Caller, run_id: str, *, pending_gates: bool = False) -> JsonObject:
     access.require_on_run(engine, caller, run_id, "view")
-    with run_queries.reading(engine, run_id) as read:
+    with run_queries.reading(engine, run_id, with_steps=False) as read:
         graph, run = read.graph, read.contents.run
-        records = list(audit_trail.decisions_of(read.connection, run_id))
-        open_gates = read.contents.gates.values() if pending_gates else ()
-        pending = [views.gate(graph, run, gate, read.people) for gate in open_gates]
-    steps = views.all_steps(graph, read.contents)
-    decisions = [_gate_row(graph, run, each) for each in records if each.operation not in ("timeout", "policy")]
+        decisions = list(_gate_rows(read))
+        pending = views.pending_gates(graph, read.contents, read.people) if pending_gates else []
+        activations, outputs = _activations_and_outputs(read)
     return {
         "workflow_id": run.id,
         "revision": run.revision,
         "instance": instance(run),
-        "activations": [_activation(graph, run, step) for step in steps],
+        "activations": activations,
         "gates": decisions,
         "evidence": [
             {"evidence_id": evidence_id, "activation_id": row["activation_id"]}
             for row in decisions
             for evidence_id in row["evidence_ids"]
         ],
-        "outputs": list(_outputs(run, steps)),
+        "outputs": outputs,
         **({"pending_gates": pending} if pending_gates else {}),
     }
 
 
 def events(engine: Engine, caller: Caller, run_id: str, after: int, limit: int | None) -> list[JsonObject]:
+    """Stops short once the answer is full, so the caller asks again after the last one that it got."""
     found: list[JsonObject] = []
+    room = Room()
     while limit is None or len(found) < limit:
         wanted = limits.PAGE_SIZE if limit is None else min(limits.PAGE_SIZE, limit - len(found))
         page = run_queries.events(engine, caller, run_id, after=after, limit=wanted)
         for event in page.items:
+            if not room.take(values.size(event)) and found:
+                return found
             after, kind = event.seq, _EVENT_KINDS.get(event.kind, event.kind)
             found.append({"sequence": after, **event.model_dump(exclude={"seq"}), "kind": f"workflow.event.{kind}"})
         if page.next_cursor is None:
@@ -95,9 +108,10 @@ def after_decision(engine: Engine, run: Run, decided: Decided) -> JsonObject:
     if record.closed_gate:
         now = "satisfied" if record.status in ("passed", "waived") else "rejected"
     else:  # An edit has opened the gate anew, perhaps, or others have closed it since the vote that this repeats.
-        with run_queries.reading(engine, run.id) as read:
-            ended = read.contents.steps.get(record.number)
-        now = _activation_status(read.graph, ended) if ended else "awaiting_gate"
+        with engine.database.connect() as connection:
+            ended = large_runs.ended_step(connection, run.id, record.number)
+            graph = engine.graph(connection, run.workflow_id, run.version)
+        now = _activation_status(graph, ended) if ended else "awaiting_gate"
     answer = {"status": _GATE_STATUSES.get(now, "gated"), "activation_status": now}
     if decided.idempotent:
         return answer | {"idempotent": True}
@@ -123,12 +137,22 @@ def _activation(graph: Graph, run: Run, step: Step) -> JsonObject:
 
 
 def _activation_status(graph: Graph, step: Step) -> str:
-    if step.node_id in graph.policies:
+    if policy := graph.policies.get(step.node_id):
         if step.status == "waiting":
             return "awaiting_gate"
-        if step.output:
-            return "satisfied" if step.output["approved"] else "rejected"
+        if step.outcome is not None:
+            return "satisfied" if step.outcome in policy.approving_outcomes else "rejected"
     return _STEP_STATUSES[step.status]
+
+
+def _gate_rows(read: Reading) -> Iterator[JsonObject]:
+    room = Room()
+    for record in audit_trail.decisions_of(read.connection, read.contents.run.id):
+        if record.operation not in ("timeout", "policy"):
+            row = _gate_row(read.graph, read.contents.run, record)
+            row = long_texts.shortened(row) or row
+            fits = room.take(values.size(row) + _ROW_BYTES * len(record.evidence_ids))
+            yield row if fits else row | _LEFT_OUT_OF_A_DECISION
 
 
 def _gate_row(graph: Graph, run: Run, record: DecisionRecord) -> JsonObject:
@@ -151,11 +175,33 @@ def _gate_instance_id(run: Run, record: DecisionRecord) -> str:
     return f"{run.id}-decision-{record.seq}"
 
 
-def _outputs(run: Run, steps: list[Step]) -> Iterator[JsonObject]:
+def _activations_and_outputs(read: Reading) -> tuple[list[JsonObject], list[JsonObject]]:
+    """Only the newest outputs, if not all fit. Leaving out any other would make an old value pass for the latest."""
+    graph, run, room = read.graph, read.contents.run, Room()
+    activations = {step.number: _activation(graph, run, step) for step in views.all_steps(graph, read.contents)}
+    kept: list[Step] = []
+    revisions_left_out: Counter[str] = Counter()
+    kept_keys: set[str] = set()
+    full = False
+    for step in large_runs.ended_steps(read.connection, run.id):
+        output = step.output if isinstance(step.output, dict) else {}
+        size = values.size([output, step.subject]) + _ROW_BYTES * len(output)
+        if output or step.subject:
+            full = full or not room.take(size)
+        if full and (output or step.subject):
+            activations[step.number] = _activation(graph, run, replace(step, subject=None)) | {"truncated": True}
+            revisions_left_out.update(kept_keys.intersection(output))
+        else:
+            activations[step.number] = _activation(graph, run, step)
+            kept.append(replace(step, input=None, output=output))
+            kept_keys.update(output)
+    return [activations[number] for number in sorted(activations)], list(_outputs(run, kept[::-1], revisions_left_out))
+
+
+def _outputs(run: Run, steps: list[Step], revisions: Counter[str]) -> Iterator[JsonObject]:
     """In the order of finishing, so that a key's highest revision is the value that was written last."""
-    revisions: Counter[str] = Counter()
     for step in sorted(steps, key=lambda step: step.finished_at or 0):
-        for key, value in step.output.items() if isinstance(step.output, dict) else ():
+        for key, value in step.output.items():
             revisions[key] += 1
             origin = activation_id(run.id, step.number)
             yield {"definition_id": key, "activation_id": origin, "revision": revisions[key], "value": value}

@@ -3,30 +3,27 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import accumulate
 
 from sqlalchemy import Connection
 
+from orchestrator.core.run import Run, split_activation_id
 from orchestrator.definition.model.graph import Graph
 from orchestrator.engine import views
 from orchestrator.engine.engine import Engine, no_such_run
 from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import paging
-from orchestrator.store import audit_order, audit_trail, listings
+from orchestrator.store import audit_order, audit_trail, large_rows, large_runs, listings
 from orchestrator.store.audit_order import Span
 from orchestrator.store.listings import Contents
 from orchestrator.store.users import StoredDirectory
 from orchestrator_client import limits, models
 from orchestrator_client.errors import NotFound
 
-# A page of runs ends early once their states come to this much.
-_PAGE_BYTES = 32 * limits.MIB
-
 
 @dataclass(frozen=True)
 class Reading:
-    """A run in full, and the snapshot that it was read from."""
+    """A run, as much of it as one answer holds, and the snapshot that it was read from."""
 
     graph: Graph
     contents: Contents
@@ -38,15 +35,15 @@ class Reading:
 
 
 @contextmanager
-def reading(engine: Engine, run_id: str) -> Iterator[Reading]:
+def reading(engine: Engine, run_id: str, *, with_steps: bool = True) -> Iterator[Reading]:
     """Checks nobody's access."""
     now = engine.now()
     with engine.database.snapshot() as connection:
         run = listings.runs_by_id(connection, [run_id]).get(run_id)
         if run is None:
             raise no_such_run(run_id)
-        (contents,) = listings.contents(connection, [run], with_steps=True)
         graph = engine.graph(connection, run.workflow_id, run.version)
+        contents = large_runs.contents(connection, graph, run, with_steps=with_steps)
         yield Reading(graph, contents, StoredDirectory(connection, now), connection)
 
 
@@ -77,18 +74,41 @@ def runs(
         found = listings.page_of_runs(
             connection, scope, status=status, workflow_id=workflow_id, before=before, limit=limit + 1
         )
-        sizes = accumulate(each.state_bytes for each in found[:limit])
-        limit = max(1, sum(size <= _PAGE_BYTES for size in sizes))
-        contents = {each.run.id: each for each in listings.contents(connection, found[:limit], with_steps=False)}
-        directory = StoredDirectory(connection, now)
-        return paging.page(
-            found,
-            limit,
-            lambda each: each.id,
-            lambda each: views.run_summary(
-                engine.graph(connection, each.workflow_id, each.version), contents[each.id], directory
-            ),
-        )
+        limit = large_rows.fitting(listings.stored_bytes(connection, found[:limit]), limits.ANSWER_BYTES)
+        # A run that is alone on its page may be larger than the page by itself.
+        together = listings.contents(connection, found[:limit], with_live=True) if limit > 1 else []
+        contents, directory = {each.run.id: each for each in together}, StoredDirectory(connection, now)
+
+        def show(run: Run) -> models.RunSummary:
+            graph = engine.graph(connection, run.workflow_id, run.version)
+            read = contents.get(run.id) or large_runs.contents(connection, graph, run, with_steps=False)
+            return views.run_summary(graph, read, directory)
+
+        return paging.page(found, limit, lambda each: each.id, show)
+
+
+def steps(
+    engine: Engine, caller: Caller, run_id: str, *, limit: int = limits.DEFAULT_PAGE_SIZE, cursor: str | None = None
+) -> models.Page[models.Step]:
+    """Whole, in the order created."""
+    access.require_on_run(engine, caller, run_id, "view")
+    after = paging.start(limit, cursor, paging.Number) or 0
+    with engine.database.snapshot() as connection:
+        run = listings.runs_by_id(connection, [run_id]).get(run_id)
+        if run is None:
+            raise no_such_run(run_id)
+        graph = engine.graph(connection, run.workflow_id, run.version)
+        found, more = large_runs.whole_steps(connection, graph, run, after, limit)
+    items = [views.step(graph, run, each) for each in found]
+    return models.Page(items=items, next_cursor=paging.cursor_at(found[-1].number) if more else None)
+
+
+def step(engine: Engine, caller: Caller, run_id: str, step_id: str) -> models.Step:
+    before = paging.cursor_at(max(split_activation_id(step_id)[1] - 1, 0))
+    for found in steps(engine, caller, run_id, limit=1, cursor=before).items:
+        if found.id == step_id:
+            return found
+    raise NotFound(f"Run '{run_id}' has no step '{step_id[:80]}'; its list of steps gives each one's `id`")
 
 
 def events(
