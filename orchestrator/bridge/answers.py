@@ -1,4 +1,4 @@
-"""Takes answers from the decision directory to the server. Each is tried until it is accepted or refused."""
+"""Submits the answers in the decision directory to the server. Each is tried until it is accepted or refused."""
 
 import logging
 import time
@@ -10,7 +10,7 @@ from orchestrator_client import values
 from orchestrator_client.errors import InvalidRequest, OrchestratorError, Unauthenticated
 from orchestrator_client.values import Json, JsonObject
 
-# How long a file that is not JSON must lie unchanged before we take it that nobody is still writing it.
+# A file that is not JSON may still be being written. It is refused only after staying unchanged for this long.
 STILL_SECONDS = 10
 
 log = logging.getLogger(__package__)
@@ -21,40 +21,40 @@ class Collector:
         self, control: ControlClient, directory: DecisionDirectory, clock: Callable[[], float] = time.monotonic
     ) -> None:
         self._control, self._directory, self._clock = control, directory, clock
-        # When to complain of each file that cannot be read, and why. Never, once we have.
+        # For each unreadable file: when to report it (infinity once that is done), and the cause.
         self._unreadable: dict[AnswerFile, tuple[float, str]] = {}
 
     def collect(self, questions: Mapping[str, Question]) -> bool:
-        """Returns whether anything was settled. If the server fails on an answer, that is raised after the others."""
+        """Returns whether any answer was recorded or refused. A server error is raised after all have been tried."""
         answers = [each for each in self._directory.answers() if each.question in questions]
         self._unreadable = {each: self._unreadable[each] for each in answers if each in self._unreadable}
         settled, failure = False, None
         for file in answers:
             try:
-                settled |= self._take(file, questions[file.question])
+                settled |= self._submit(file, questions[file.question])
             except (OrchestratorError, OSError) as error:
                 failure = error
         if failure:
             raise failure
         return settled
 
-    def _take(self, file: AnswerFile, question: Question) -> bool:
+    def _submit(self, file: AnswerFile, question: Question) -> bool:
         if file in self._unreadable:
-            return self._wait_out(file, question)
+            return self._handle_unreadable(file, question)
         try:
             answer = file.read()
         except (OSError, ValueError) as error:
             self._unreadable[file] = (self._clock() + STILL_SECONDS, f"The decision file cannot be read: {error}")
             return False
         if file.path.parent == self._directory.path:
-            # Moved and then read again, so that an answer written over it meanwhile is not filed away unread.
-            return self._take(self._directory.move(file, "submitting"), question)
+            # Move it and read it again, since another answer may have overwritten it after the first read.
+            return self._submit(self._directory.move(file, "submitting"), question)
         try:
             result = self._control.call("workflow.command", workflow_id=question.run_id, **_command(question, answer))
         except OrchestratorError as error:
             if error.status >= 500 or isinstance(error, Unauthenticated):
                 raise
-            self._ask_again(question, error.message)
+            self._record_refusal(question, error.message)
             self._directory.refuse(file, error.message)
         else:
             self._directory.move(file, "recorded")
@@ -62,25 +62,25 @@ class Collector:
             log.info("%s by %r at %s %s", answer["decision"], answer["actor"], question.activation_id, done)
         return True
 
-    def _wait_out(self, file: AnswerFile, question: Question) -> bool:
+    def _handle_unreadable(self, file: AnswerFile, question: Question) -> bool:
         """The file stays while its question is open, since a slow writer may yet finish it."""
         due, why = self._unreadable[file]
         if self._clock() >= due:
             self._unreadable[file] = (float("inf"), why)
-            self._ask_again(question, why)
+            self._record_refusal(question, why)
             return True
         if question.closed_at and due == float("inf"):
             self._directory.refuse(file, why)
         return False
 
-    def _ask_again(self, question: Question, why: str) -> None:
+    def _record_refusal(self, question: Question, why: str) -> None:
         log.warning("An answer at %s is refused: %r", question.activation_id, why)
         question.error, question.refusals = values.storable(why), question.refusals + 1
         self._directory.remember(question)
 
 
 def _command(question: Question, answer: Json) -> JsonObject:
-    """The server checks the rest."""
+    """Turns an answer into a gate command. Only `decision` is checked here; the server checks the other fields."""
     if not isinstance(answer, dict) or answer.get("decision") not in ("satisfy", "reject"):
         raise InvalidRequest('An answer is an object whose `decision` is "satisfy" or "reject"')
     reason, evidence = answer.get("reason"), answer.get("evidence")

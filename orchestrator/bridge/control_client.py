@@ -17,7 +17,7 @@ _INVALID_PARAMS = -32602
 
 class ControlClient:
     def __init__(self, socket_path: Path | None = None, url: str | None = None) -> None:
-        """Without a socket, over HTTP: the address and the key have the Python client's defaults."""
+        """Uses HTTP if there is no socket, with the Python client's defaults for the address and the key."""
         self._exchange: Callable[[JsonObject], Json]
         if socket_path:
             self._exchange = partial(_over_socket, socket_path)
@@ -36,7 +36,7 @@ class ControlClient:
 
 
 def _over_socket(path: Path, request: JsonObject) -> Json:
-    """A connection for each call, so that none is ever stale after the server's restart."""
+    """Connects anew for each call, so that a server restart leaves no stale connection."""
     with socket.socket(socket.AF_UNIX) as connection, connection.makefile("rb") as lines:
         connection.settimeout(_TIMEOUT_SECONDS)
         try:

@@ -1,6 +1,6 @@
-"""The bridge's decision directory, which is all that it remembers.
+"""The decision directory, which holds all of the bridge's state.
 
-The transport writes answers at the top. Each moves to `submitting/`, and once the server has spoken to `recorded/` or
+The transport writes answers at the top. Each moves to `submitting/`, and once the server has replied to `recorded/` or
 `refused/`. `asked/` says what each question was about. Every change is one rename, so the bridge may die at any point.
 """
 
@@ -30,7 +30,7 @@ class Progress(NamedTuple):
 
 
 class Question(BaseModel):
-    """One stage of one activation. An answer decides that, and never what is open by the time it comes."""
+    """One stage of one activation. An answer applies only to that stage, even if another is open by then."""
 
     run_id: str
     node_id: str
@@ -40,7 +40,7 @@ class Question(BaseModel):
     pinned: dict[str, Any] | None
     # The gate has a subject, but leaves it to the decision to supply.
     takes_subject: bool
-    # How things stood when the webhook last took the question.
+    # The gate's progress when the webhook last accepted the question.
     asked_at: Progress | None = None
     refusals: int = 0
     # Why the last answer was refused, until the webhook has been told.
@@ -59,7 +59,7 @@ def question_name(activation_id: str, stage: int) -> str:
 @dataclass(frozen=True)
 class AnswerFile:
     path: Path
-    # These change while the file is being written, and the last with its permissions too.
+    # These change while the file is being written. `changed_at` also changes when its permissions are corrected.
     size: int
     written_at: int
     changed_at: int
@@ -71,7 +71,7 @@ class AnswerFile:
 
     @property
     def question(self) -> str:
-        """`NAME.json` answers a question, and so does `NAME.anything.json`, for people who answer at once."""
+        """`NAME.json` answers a question. So does `NAME.anything.json`, which lets several users answer at once."""
         return self.path.name.partition(".")[0]
 
     def read(self) -> Json:
@@ -94,7 +94,7 @@ class DecisionDirectory:
 
     def questions(self) -> Iterator[Question]:
         for path in self._folder("asked").glob("*.json"):
-            with suppress(OSError, ValidationError):  # Torn by a power cut. It is asked again.
+            with suppress(OSError, ValidationError):  # A damaged file is skipped, and its question is posted again.
                 yield Question.model_validate_json(path.read_bytes())
 
     def remember(self, question: Question) -> None:
@@ -115,7 +115,7 @@ class DecisionDirectory:
         return sorted(found, key=lambda answer: answer.written_at)
 
     def move(self, answer: AnswerFile, folder: Folder) -> AnswerFile:
-        """Under a new name, so that no answer overwrites another."""
+        """Gives the file a new name, so that no answer overwrites another."""
         return AnswerFile.at(answer.path.rename(self._folder(folder) / f"{answer.question}.{time.time_ns()}.json"))
 
     def refuse(self, answer: AnswerFile, why: str) -> None:

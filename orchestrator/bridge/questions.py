@@ -1,4 +1,4 @@
-"""Posts open human gates to the webhook, and has their answers collected."""
+"""Posts open human gates to the webhook, and submits the answers that come back."""
 
 import logging
 import time
@@ -22,14 +22,14 @@ from orchestrator_client.values import JsonObject
 _TICK_SECONDS = 0.2
 _LIST_SECONDS = 1
 # The longer the list of open gates, the less often it is read.
-_REST_PER_SECOND_OF_LISTING = 10
-# On threads, so that a slow webhook holds up no answer.
+_PAUSE_PER_SECOND_OF_LISTING = 10
+# Posts run on threads, so that a slow webhook does not delay answers.
 _POSTS_AT_ONCE = 4
 _LONGEST_BACKOFF_SECONDS = 30
-# Until then, a late answer is filed as refused, with the server's word on what closed its gate.
+# For this long, a late answer is moved to `refused/` with the server's explanation of what closed its gate.
 _REMEMBER_CLOSED_SECONDS = 7 * 86_400
-# What a question repeats of the gate, besides the fields that every bridge of the protocol sends.
-_SHOWN = (
+# The gate's fields that a question includes, in addition to those that the protocol requires.
+_GATE_FIELDS = (
     *("node_id", "activation_id", "gate_id", "subject_type", "allowed_outcomes", "rejection_outcomes", "context"),
     *("form", "rejection_form", "stage", "stage_name", "approvals", "approvals_needed", "eligible", "deadline_at"),
 )
@@ -52,59 +52,59 @@ class Bridge:
         run_id: str | None = None,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._control, self._webhook_url, self._run_id, self._clock = control, _checked(webhook_url), run_id, clock
+        self._control, self._webhook_url, self._run_id, self._clock = control, _valid_url(webhook_url), run_id, clock
         self._directory = DecisionDirectory(directory)
         self._collector = Collector(control, self._directory, clock)
         self._questions = {each.name: each for each in self._directory.questions() if run_id in (None, each.run_id)}
-        # The items of `gates.list`, by the name of the question that each raises.
+        # The items of `gates.list`, by question name.
         self._open: dict[str, JsonObject] = {}
         self._list_at = self._post_at = -float("inf")
         self._pool = futures.ThreadPoolExecutor(_POSTS_AT_ONCE)
         self._posts: dict[str, _Post] = {}
         # For a question that the webhook did not take: when to try again, and how long that wait is.
         self._backoffs: dict[str, tuple[float, float]] = {}
-        self._reached, self._trouble = False, ""
+        self._has_connected, self._last_error = False, ""
         self.ending: str | None = None
 
     def run(self) -> None:
         """Returns only if it serves one run, once that has ended."""
         while self.ending is None:
-            with self._outlasting_trouble():
+            with self._surviving_errors():
                 self.tick()
-            if self._posts and not self._trouble:
+            if self._posts and not self._last_error:
                 futures.wait([post.sending for post in self._posts.values()], _TICK_SECONDS, futures.FIRST_COMPLETED)
             else:
-                time.sleep(_LIST_SECONDS if self._trouble else _TICK_SECONDS)
+                time.sleep(_LIST_SECONDS if self._last_error else _TICK_SECONDS)
         log.info("The run has ended: %s", self.ending)
 
     def tick(self) -> None:
-        self._note_posts()
-        ending = self._list() if self._clock() >= self._list_at else None
+        self._handle_finished_posts()
+        ending = self._refresh_open_gates() if self._clock() >= self._list_at else None
         try:
             if self._collector.collect(self._questions):
-                self._list()  # Do not ask again what has just been closed.
+                self._refresh_open_gates()  # Do not ask again what has just been closed.
         finally:
-            self._ask()
+            self._post_due_questions()
         self.ending = ending
 
     @contextmanager
-    def _outlasting_trouble(self) -> Iterator[None]:
+    def _surviving_errors(self) -> Iterator[None]:
         try:
             yield
         except (OrchestratorError, OSError) as error:
-            hopeless = isinstance(error, Unauthenticated | Forbidden | NotFound)
-            if hopeless or (isinstance(error, SetupError) and not self._reached):
+            permanent = isinstance(error, Unauthenticated | Forbidden | NotFound)
+            if permanent or (isinstance(error, SetupError) and not self._has_connected):
                 raise
-            if str(error) != self._trouble:
+            if str(error) != self._last_error:
                 log.warning("%s The bridge keeps trying.", f"{str(error).rstrip('.')}.")
-            self._trouble, self._list_at = str(error), -float("inf")
+            self._last_error, self._list_at = str(error), -float("inf")
         else:
-            if self._trouble:
+            if self._last_error:
                 log.info("The bridge is working again")
-            self._trouble = ""
+            self._last_error = ""
 
-    def _list(self) -> str | None:
-        """Learns what is open. Returns how the one run has ended, if it has."""
+    def _refresh_open_gates(self) -> str | None:
+        """Fetches the open gates. If the bridge serves one run and that has ended, returns its outcome."""
         began, call = self._clock(), self._control.call
         ending = call("workflow.status", workflow_id=self._run_id)["terminal_outcome"] if self._run_id else None
         found: dict[str, JsonObject] = {}
@@ -115,8 +115,8 @@ class Bridge:
                 question_name(each["gate"]["activation_id"], each["gate"]["stage"]): each for each in page["items"]
             }
             cursor = page["next_cursor"]
-        self._open, self._reached = found, True
-        self._list_at = self._clock() + max(_LIST_SECONDS, (self._clock() - began) * _REST_PER_SECOND_OF_LISTING)
+        self._open, self._has_connected = found, True
+        self._list_at = self._clock() + max(_LIST_SECONDS, (self._clock() - began) * _PAUSE_PER_SECOND_OF_LISTING)
         for name, question in list(self._questions.items()):
             if (name in found) != (question.closed_at is None):
                 question.closed_at = None if name in found else time.time()
@@ -126,7 +126,7 @@ class Bridge:
                 self._directory.forget(self._questions.pop(name))
         return ending or None
 
-    def _ask(self) -> None:
+    def _post_due_questions(self) -> None:
         for name, item in list(self._open.items()):
             if len(self._posts) >= _POSTS_AT_ONCE or self._clock() < self._post_at:
                 return
@@ -141,17 +141,17 @@ class Bridge:
                     del self._open[name]
 
     def _post(self, name: str, item: JsonObject, progress: Progress) -> None:
-        seen = self._control.call("workflow.inspect", workflow_id=item["run_id"])
+        inspection = self._control.call("workflow.inspect", workflow_id=item["run_id"])
         if name not in self._questions:
-            question = _question(item, seen)
-            self._directory.remember(question)  # First, since the answer may outlive this process.
+            question = _question(item, inspection)
+            self._directory.remember(question)  # Saved before posting, since the answer may come after a restart.
             self._questions[name] = question
         error = self._questions[name].error
-        message = _message(name, item, seen) | ({"previous_decision_error": error} if error else {})
+        message = _message(name, item, inspection) | ({"previous_decision_error": error} if error else {})
         sending = self._pool.submit(outgoing_http.post, "The webhook", self._webhook_url, refusals=(), json=message)
         self._posts[name] = _Post(sending, progress)
 
-    def _note_posts(self) -> None:
+    def _handle_finished_posts(self) -> None:
         for name in [name for name, post in self._posts.items() if post.sending.done()]:
             post, question = self._posts.pop(name), self._questions[name]
             try:
@@ -163,16 +163,16 @@ class Bridge:
                 log.warning("Asking about %s failed, and will be tried again: %r", question.activation_id, str(error))
                 continue
             self._backoffs.pop(name, None)
-            if question.refusals == post.progress.refusals:  # Otherwise there is a newer refusal to tell of.
+            if question.refusals == post.progress.refusals:  # Otherwise there is a newer refusal to report.
                 question.asked_at, question.error = post.progress, None
                 self._directory.remember(question)
             log.info("Asked about gate %r at %s", question.gate_id, question.activation_id)
 
 
-def _question(item: JsonObject, seen: JsonObject) -> Question:
+def _question(item: JsonObject, inspection: JsonObject) -> Question:
     gate = item["gate"]
     pins = next(
-        each["resolved_gates"] for each in seen["activations"] if each["activation_id"] == gate["activation_id"]
+        each["resolved_gates"] for each in inspection["activations"] if each["activation_id"] == gate["activation_id"]
     )
     return Question(
         run_id=item["run_id"],
@@ -182,20 +182,20 @@ def _question(item: JsonObject, seen: JsonObject) -> Question:
     )
 
 
-def _message(name: str, item: JsonObject, seen: JsonObject) -> JsonObject:
+def _message(name: str, item: JsonObject, inspection: JsonObject) -> JsonObject:
     gate = item["gate"]
     return {
         "workflow_id": item["run_id"],
         "workflow_name": item["workflow_name"],
         "gate_name": gate["prompt"],
-        **{field: gate[field] for field in _SHOWN},
+        **{field: gate[field] for field in _GATE_FIELDS},
         **({"subject": gate["subject"]} if gate["subject"] else {}),
-        "outputs": {each["definition_id"]: each["value"] for each in seen["outputs"]},
+        "outputs": {each["definition_id"]: each["value"] for each in inspection["outputs"]},
         "decision_file": f"{name}.json",
     }
 
 
-def _checked(webhook_url: str) -> str:
+def _valid_url(webhook_url: str) -> str:
     with suppress(httpx2.InvalidURL, ValueError):
         url = httpx2.URL(webhook_url.strip())
         if url.scheme in ("http", "https") and url.host and (url.port or 0) < 2**16:

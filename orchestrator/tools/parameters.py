@@ -16,7 +16,7 @@ from orchestrator.tools.step import Step, StepError
 from orchestrator_client.values import JsonObject
 
 _CONFIG = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False)
-# Where the params for `**kwargs` are checked. No parameter can have this name.
+# The model's field that collects the params for `**kwargs`. No parameter can have this name.
 _REST = "**"
 
 
@@ -51,7 +51,7 @@ class Parameters:
         try:
             checked = self._model.model_validate({**params, _REST: rest})
         except ValidationError as error:
-            # Without the values: pydantic would cut a secret short, and so hide it from redaction.
+            # The values are left out, since pydantic would shorten a secret and redaction would then miss it.
             faults += [f"{_path(each['loc'])}: {each['msg']}" for each in error.errors()]
         if faults:
             raise StepError(f"Bad params for the tool '{self._tool_name}': {'; '.join(faults)}", permanent=True)

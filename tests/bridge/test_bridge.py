@@ -101,7 +101,7 @@ def test_it_asks_once_and_submits_the_pinned_subject(serve, rows):
     assert (transport.bridge.ending, len(transport.questions)) == ("completed", 1)
 
 
-def test_a_subject_that_is_not_pinned_is_each_answers_own(serve, rows):
+def test_each_answer_supplies_a_subject_that_is_not_pinned(serve, rows):
     transport = serve(sequence(gate(subject_type="commit", min_approvals=2)))
     transport.answer(subject=commit("abc"))
     transport.answer(0, actor="bob", subject=commit("other"))
@@ -132,7 +132,7 @@ def test_a_refused_answer_is_kept_and_asked_again(serve, rows, answer, cause):
     assert transport.dev.wait(transport.run["id"], "success")["output"]["note"] == "Fine"
 
 
-def test_a_half_written_file_is_waited_out_however_long_it_takes(serve, rows):
+def test_a_half_written_file_is_submitted_once_it_is_complete(serve, rows):
     transport = serve(sequence(gate()))
     text = json.dumps(YES, ensure_ascii=False).encode()
     cut = text.index("è".encode()) + 1
@@ -201,7 +201,7 @@ def test_a_gate_that_nobody_can_decide_is_not_asked(serve):
     assert serve(sequence(gate(subject_binding=BINDING))).questions == []
 
 
-def test_a_webhook_that_fails_is_tried_again_when_it_says(serve, webhook):
+def test_a_failing_webhook_is_tried_again_after_its_retry_after(serve, webhook):
     webhook.replies = [Reply(429, headers={"Retry-After": "60"})]
     transport = serve(sequence(gate()))
     transport.tick()
@@ -222,7 +222,7 @@ def test_a_webhook_that_hangs_holds_up_no_answer(dev, webhook, tmp_path):
         assert transport.filed("recorded") == [YES]
 
 
-def test_what_cannot_work_is_said_at_once(dev, webhook, tmp_path, monkeypatch):
+def test_a_bad_setup_is_reported_at_once(dev, webhook, tmp_path, monkeypatch):
     control = ControlClient(url=dev.url)
     with pytest.raises(SetupError, match="--webhook-url"):
         Bridge(control, "chat.example/ask", tmp_path)

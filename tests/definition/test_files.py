@@ -22,7 +22,7 @@ def refusal(data, name="flow.yaml"):
     "text", [YAML, f"%YAML 1.2\n---\n{YAML}...\n", f"{YAML}---\n", json.dumps(DOCUMENT, indent="\t")]
 )
 @pytest.mark.parametrize(("mark", "line_end"), [("", "\n"), ("\ufeff", "\r\n")])
-def test_files_as_people_save_them(text, mark, line_end):
+def test_a_file_reads_the_same_however_an_editor_saved_it(text, mark, line_end):
     assert read((mark + text.replace("\n", line_end)).encode()).document == DOCUMENT
 
 
@@ -40,7 +40,7 @@ def test_files_as_people_save_them(text, mark, line_end):
         ("a:\n'<<': 1", {"a": None, "<<": 1}),
     ],
 )
-def test_yaml_1_2(text, expected):
+def test_scalars_are_read_by_the_rules_of_yaml_1_2(text, expected):
     assert values.same(read(text.encode()).document, expected)
 
 
@@ -89,7 +89,7 @@ def test_a_json_file_is_never_read_as_yaml(end, cause):
 
 
 @pytest.mark.parametrize("prefix", ["", "# YAML\n"])
-def test_the_limit_on_nesting(prefix):
+def test_nesting_has_a_limit(prefix):
     assert read((prefix + "[" * 64 + "]" * 64).encode()).document
     for levels in (65, 100_000):
         assert "64 levels" in refusal(prefix + "[" * levels + "]" * levels)
@@ -121,7 +121,7 @@ def test_faults_and_warnings_have_file_and_line(tmp_path):
     ]
 
 
-def test_a_missing_file(tmp_path):
+def test_a_missing_file_is_refused_with_the_cause(tmp_path):
     with pytest.raises(InvalidWorkflow, match=r"absent\.yaml: cannot be read"):
         load(tmp_path / "absent.yaml")
 

@@ -28,7 +28,7 @@ SLOW_PATTERN, SLOW_TEXT = "^(a+)+$", "a" * 100 + "!"
         ({"$id": "http://[", "$defs": {"a": {"$id": "b"}}}, "cannot be read"),
     ],
 )
-def test_an_unusable_schema(schema, cause):
+def test_an_unusable_schema_is_refused_with_its_cause(schema, cause):
     assert cause in "\n".join(user_schemas.faults(schema))
 
 
@@ -49,7 +49,7 @@ def test_an_unusable_schema(schema, cause):
         ({"unevaluatedProperties": False, "properties": {"a": {}}}, {"a": 1}, {"b": 1}),
     ],
 )
-def test_what_fits(schema, fits, breaks):
+def test_values_are_checked_against_the_schema(schema, fits, breaks):
     assert user_schemas.faults(schema) == []
     assert user_schemas.violations(schema, fits) == []
     assert user_schemas.violations(schema, breaks) != []
@@ -63,7 +63,7 @@ def test_references_that_multiply_are_stopped(monkeypatch):
     assert "limit" in user_schemas.violations(schema, 1)[0]
 
 
-def test_compiling_patterns_spends_the_schemas_allowance(monkeypatch):
+def test_compiling_patterns_counts_towards_the_schemas_cost_limit(monkeypatch):
     monkeypatch.setattr(jsonschema_limits, "PROCESSOR_SECONDS", 0.2)
     assert "limit" in user_schemas.faults({"patternProperties": {rf"{n}\pL{{200}}": True for n in range(200)}})[0]
 
@@ -75,7 +75,7 @@ def test_only_a_complex_pattern_has_a_limit_on_its_text():
     assert user_schemas.violations({"pattern": "a[ab]{999}c"}, text[:400_000] + "c") == []
 
 
-def test_the_limit_on_a_chain_of_references():
+def test_a_chain_of_references_has_a_limit():
     def chain(length):
         links = {f"d{n}": {"$ref": f"#/$defs/d{n + 1}"} for n in range(2, length)}
         return {"$ref": "#/$defs/d2", "$defs": links | {f"d{length}": {"type": "null"}}}
@@ -84,7 +84,7 @@ def test_the_limit_on_a_chain_of_references():
     assert "64 levels" in user_schemas.faults(chain(limits.NESTING + 1))[0]
 
 
-def test_the_limit_on_unevaluated_members():
+def test_unevaluated_members_have_a_limit():
     schema = {"items": True, "unevaluatedItems": False}
     assert user_schemas.violations(schema, [0] * 5000) == []
     assert "at most 5,000" in user_schemas.violations(schema, [0] * 5001)[0]
@@ -99,7 +99,7 @@ def test_deep_values_fit_a_recursive_schema_and_never_overflow_the_stack():
     assert "too deeply" in user_schemas.violations({"$ref": "#/$defs/d0", "$defs": chain}, value)[0]
 
 
-def test_a_schema_that_trips_the_library_refuses_the_value():
+def test_a_schema_that_makes_the_library_raise_refuses_the_value():
     schema = {"$schema": DRAFT_7, "items": True, "additionalItems": True}
     assert "cannot be checked" in user_schemas.violations(schema, [1])[0]
 
@@ -113,7 +113,7 @@ def test_violations_have_paths_and_are_bounded():
     assert max(map(len, found)) < 400
 
 
-def test_declared_keys():
+def test_declared_keys_are_the_objects_own_properties():
     schema = {
         "properties": {"a": {"properties": {"inner": {}}}},
         "allOf": [{"$ref": "#/$defs/b"}],

@@ -58,7 +58,7 @@ def test_openais_responses_protocol_gives_an_object(service):
 @pytest.mark.parametrize(
     "reply", [completion(arguments='{"category": "billing"}'), completion('```json\n{"category": "billing"}\n```')]
 )
-def test_a_schema_gives_its_object(service, reply):
+def test_with_a_schema_the_output_is_its_object(service, reply):
     service.default = reply
     assert ask(output_schema=SCHEMA) == {"category": "billing"}
     assert json.dumps(["billing", "other"], separators=(",", ":")) in service.requests[0].text
@@ -86,7 +86,7 @@ def test_an_answer_that_breaks_the_schema_may_be_retried(service, reply, cause):
 
 
 @pytest.mark.parametrize(("status", "permanent"), [(429, False), (500, False), (400, True), (401, True)])
-def test_a_refusal_is_one_call(service, status, permanent):
+def test_an_http_error_is_not_retried_within_the_attempt(service, status, permanent):
     service.default = Reply(status, {"error": {"message": "the reason"}})
     error = failure()
     assert error.permanent is permanent and str(status) in error.message and "the reason" in error.message

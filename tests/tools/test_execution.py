@@ -33,7 +33,7 @@ def raising(error):
     return "fail"
 
 
-def test_set_takes_any_names(call):
+def test_the_set_tool_accepts_any_param_names(call):
     params = dict.fromkeys(("ctx", "self", "params", "step", "a-b", "", "**", "model_config", "field_0"), "{n}")
     assert call("set", params, {"n": [7]}) == {name: [7] for name in params}
 
@@ -47,7 +47,7 @@ def test_params_arrive_as_annotated(call):
     assert output == ["1.0", ["run-1", "node-1", 2, "key-1"], 2026, 3, "x", {"more": 4}]
 
 
-def test_annotations_may_be_text_and_the_function_wrapped(call):
+def test_string_annotations_work_on_a_wrapped_function(call):
     def inner(ctx: "Context | None", order: "Order") -> "OnlyForTypeCheckers":  # noqa: F821
         return [ctx.attempt, order.day.day]
 
@@ -55,7 +55,7 @@ def test_annotations_may_be_text_and_the_function_wrapped(call):
     assert call("inner", {"order": {"day": "2026-01-02"}}) == [2, 2]
 
 
-def test_an_annotation_that_names_nothing_is_permanent(failure):
+def test_an_undefined_annotation_fails_without_retries(failure):
     @tool
     def vague(order: "Missing"): ...  # noqa: F821
 
@@ -73,7 +73,7 @@ def test_bad_params_are_all_named(failure):
         assert words in error.message
 
 
-def test_an_unknown_tool_is_named_with_the_nearest(failure):
+def test_an_unknown_tool_suggests_the_nearest_name(failure):
     error = failure("http_requets")
     assert error.permanent and "'http_requets' (did you mean 'http_request'?)" in error.message
 

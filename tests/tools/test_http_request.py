@@ -50,7 +50,7 @@ def test_the_state_cannot_choose_scheme_host_or_port(failure, service, monkeypat
 @pytest.mark.parametrize(
     ("path", "value"), [("/a/{x}/b", ".."), ("/a/{x}", "."), ("/a/{x}{x}?q", "."), ("/a/.{x}", ".")]
 )
-def test_the_state_cannot_climb_the_path(failure, service, path, value):
+def test_the_state_cannot_put_dot_segments_in_the_path(failure, service, path, value):
     assert failure("http_request", {"url": service.url + path}, {"x": value}).permanent
     assert service.requests == []
 
@@ -67,7 +67,7 @@ def test_a_secret_may_be_the_host_the_url_or_a_query_value(call, service, monkey
 
 
 @pytest.mark.parametrize("headers", [{"X-Note": "a\r\nX-Admin: yes"}, {"X-Note": "a\nb"}, {"X Note:": "a"}])
-def test_a_header_stays_one_header(failure, service, headers):
+def test_a_header_value_cannot_add_another_header(failure, service, headers):
     assert failure("http_request", {"url": service.url, "headers": headers}).permanent
     assert service.requests == []
 
@@ -75,7 +75,7 @@ def test_a_header_stays_one_header(failure, service, headers):
 @pytest.mark.parametrize(
     ("status", "permanent"), [(400, True), (404, True), (408, False), (429, False), (500, False), (503, False)]
 )
-def test_only_what_may_pass_is_retried(failure, service, status, permanent):
+def test_only_temporary_errors_are_retried(failure, service, status, permanent):
     service.default = Reply(status, "the reason")
     error = failure("http_request", {"url": service.url})
     assert error.permanent is permanent and f"{status}: the reason" in error.message
@@ -111,13 +111,13 @@ def test_an_answer_just_within_the_limit_is_whole(call, service):
     assert call("http_request", {"url": service.url})["response"]["body"] == text
 
 
-def test_an_answer_past_the_limit_fails_however_it_is_packed(failure, service):
+def test_an_answer_past_the_limit_fails_even_if_compressed(failure, service):
     service.default = Reply(200, gzip.compress(b" " * 2 * limits.STATE_BYTES), {"Content-Encoding": "gzip"})
     error = failure("http_request", {"url": service.url})
     assert error.permanent and "8 MiB" in error.message
 
 
-def test_no_answer_may_be_retried(failure, service):
+def test_a_request_that_gets_no_answer_may_be_retried(failure, service):
     with service.hanging():
         error = failure("http_request", {"url": service.url}, timeout_seconds=0.2)
     assert not error.permanent and "timed out" in error.message

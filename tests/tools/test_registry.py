@@ -14,7 +14,7 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-def test_a_tool_stays_the_function_that_it_was(call):
+def test_the_decorator_returns_the_function_unchanged(call):
     def double(n):
         return 2 * n
 
@@ -23,7 +23,7 @@ def test_a_tool_stays_the_function_that_it_was(call):
     assert call("double", {"n": 2}) == call("twice", {"n": 2}) == 4
 
 
-def test_a_name_is_taken_once():
+def test_two_tools_cannot_share_a_name():
     tool(name="refund")(lambda: 1)
     with pytest.raises(SetupError, match=r"already a tool named 'refund', at .*test_registry.py:\d+"):
         tool(name="refund")(lambda: 2)
@@ -52,7 +52,7 @@ def test_modules_are_found_in_the_working_directory(folder, call):
         ("from orchestrator.tools.registry import tool\n@tool\ndef set(): ...", "faulty.py:2: 'set' is the name"),
     ],
 )
-def test_a_module_that_does_not_import_is_one_message(folder, source, cause):
+def test_a_failed_import_gives_one_clear_message(folder, source, cause):
     (folder / "faulty.py").write_text(source)
     with pytest.raises(SetupError) as caught:
         load_modules(["faulty"])
@@ -61,11 +61,11 @@ def test_a_module_that_does_not_import_is_one_message(folder, source, cause):
 
 
 @pytest.mark.parametrize("name", ["absent", "absent.tools", "absent.py", "./absent.py", "shop/absent.py"])
-def test_a_module_that_is_not_there_says_what_to_give(folder, name):
+def test_a_missing_module_explains_how_to_name_one(folder, name):
     with pytest.raises(SetupError, match=r"no such module.*shop\.tools"):
         load_modules([name])
 
 
-def test_the_registry_is_light():
+def test_importing_the_registry_loads_no_heavy_library():
     code = "import sys, orchestrator.tools.registry; print({'pydantic', 'httpx2', 'celery'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -44,7 +44,7 @@ def test_an_encoded_secret_is_redacted_too(call, encode):
 
 @pytest.mark.parametrize("encode", [base64.b64encode, base64.urlsafe_b64encode])
 @pytest.mark.parametrize("user", ["", ":", "a:", "ab:"])
-def test_of_base64_only_the_characters_shared_with_its_neighbours_stay(call, monkeypatch, user, encode):
+def test_a_secret_inside_base64_is_redacted_except_for_its_edge_characters(call, monkeypatch, user, encode):
     monkeypatch.setenv("ORCHESTRATOR_SECRET_TOKEN", "hunter2???>>>~~~")
     tool(name="echo")(lambda token: encode(f"{user}{token}".encode()).decode())
     assert re.fullmatch(r"\w{0,4}\[redacted]\w?=*", call("echo", PARAMS))

@@ -20,7 +20,7 @@ def cut(text: str, length: int) -> str:
 
 
 def label(text: str, length: int) -> JsonObject:
-    """For where Slack takes no rich text."""
+    """Plain text, for the places where Slack accepts no rich text."""
     return {"type": "plain_text", "text": cut(text.strip() or "—", length), "emoji": False}
 
 
@@ -31,7 +31,7 @@ def paragraph(text: str, *, bold: bool = False) -> JsonObject:
 def describe(alert: Alert, run_url: str) -> list[JsonObject]:
     """Each part has its share of the room, so that no long value crowds out the terms."""
     facts = alert.facts[:_MOST_FACTS]
-    room = _share([len(value) for _, value in facts], _FACT_CHARACTERS)
+    room = _cut_length([len(value) for _, value in facts], _FACT_CHARACTERS)
     blocks = [paragraph(cut(alert.title, _LINE_CHARACTERS), bold=True)]
     if alert.text.strip():
         blocks.append(_rich([_span(cut(alert.text, _PROMPT_CHARACTERS))], kind="rich_text_quote"))
@@ -44,7 +44,7 @@ def describe(alert: Alert, run_url: str) -> list[JsonObject]:
         blocks.append(_rich([span for line in lines for span in line]))
     if alert.terms:
         blocks.append(paragraph("\n".join(cut(line, _LINE_CHARACTERS) for line in alert.terms)))
-    # Wording cuts a value too, and leaves an ellipsis.
+    # `wording` may have cut a value already, which leaves an ellipsis.
     was_cut = any(len(value) > room or value.endswith("…") for _, value in facts)
     if was_cut or facts != alert.facts or len(alert.text) > _PROMPT_CHARACTERS:
         blocks.append(paragraph(_SHORTENED, bold=True))
@@ -58,17 +58,17 @@ def message(alert: Alert, run_url: str) -> JsonObject:
 
 
 def button(action: str, value: str, *, confirm: str | None = None) -> JsonObject:
-    """`action` is `approve` or `reject`. Slack itself asks the `confirm` question, before it tells us."""
+    """`action` is `approve` or `reject`. Slack shows the `confirm` question before it sends us the press."""
     word, style = action.capitalize(), "primary" if action == "approve" else "danger"
     made = {"type": "button", "action_id": action, "value": value, "text": label(word, 75), "style": style}
     if confirm is None:
         return made
-    asking = {"title": label(f"{word}?", 100), "text": label(confirm, 300), "style": style}
-    return made | {"confirm": asking | {"confirm": label(word, 30), "deny": label("Back", 30)}}
+    question = {"title": label(f"{word}?", 100), "text": label(confirm, 300), "style": style}
+    return made | {"confirm": question | {"confirm": label(word, 30), "deny": label("Back", 30)}}
 
 
-def _share(lengths: Sequence[int], room: int) -> int:
-    """The length to cut at, so that all fit: what short values leave goes to the long ones."""
+def _cut_length(lengths: Sequence[int], room: int) -> int:
+    """The length at which to cut values so that all fit. Room that short values do not use goes to long ones."""
     for index, length in enumerate(sorted(lengths)):
         if length > (share := room // (len(lengths) - index)):
             return share

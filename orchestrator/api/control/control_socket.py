@@ -19,20 +19,21 @@ from orchestrator_client.values import Json
 _BACKLOG = 2048
 # Past this, a connection's further lines stay unread until one of its waits has ended.
 _WAITS_PER_CONNECTION = 1_000
-_BYTES_WITH_THE_ID = 4096
+# How much of an oversized line is searched for the request's id.
+_ID_SEARCH_BYTES = 4096
 
 
 class ControlSocket:
     def __init__(self, path: Path) -> None:
-        """Takes the path at once, so that a clash is one message before anything else starts."""
+        """Binds at once, so that a path in use is reported before anything else starts."""
         self._path, self._listener = path.absolute(), socket.socket(socket.AF_UNIX)
         try:
-            _clear(path)
+            _remove_stale_socket(path)
             self._listener.bind(str(path))
             path.chmod(0o600)  # Nobody can connect before `listen`.
             self._listener.listen(_BACKLOG)
             self._file = path.lstat()
-        except (OSError, _Taken) as error:
+        except (OSError, _PathInUse) as error:
             self._listener.close()
             cause = "its directory does not exist" if isinstance(error, FileNotFoundError) else error.args[-1]
             raise SetupError(
@@ -41,12 +42,12 @@ class ControlSocket:
 
     @asynccontextmanager
     async def serving(self, call: jsonrpc.Call) -> AsyncIterator[None]:
-        conversations: set[asyncio.Task[None]] = set()
+        connections: set[asyncio.Task[None]] = set()
 
         def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-            task = asyncio.create_task(_Conversation(reader, writer, call).hold())
-            conversations.add(task)
-            task.add_done_callback(conversations.discard)
+            task = asyncio.create_task(_Connection(reader, writer, call).serve())
+            connections.add(task)
+            task.add_done_callback(connections.discard)
 
         server = await asyncio.start_unix_server(accept, sock=self._listener, limit=limits.BODY_BYTES, backlog=_BACKLOG)
         try:
@@ -54,9 +55,9 @@ class ControlSocket:
         finally:
             server.close()
             self.close()
-            for task in conversations:
+            for task in connections:
                 task.cancel()
-            await asyncio.gather(*conversations, return_exceptions=True)
+            await asyncio.gather(*connections, return_exceptions=True)
 
     def close(self) -> None:
         with suppress(OSError):
@@ -65,39 +66,39 @@ class ControlSocket:
         self._listener.close()
 
 
-class _Taken(Exception):
+class _PathInUse(Exception):
     pass
 
 
-def _clear(path: Path) -> None:
+def _remove_stale_socket(path: Path) -> None:
     """Removes the socket that a killed server left behind, and nothing else."""
     if not os.path.lexists(path):
         return
     if not stat.S_ISSOCK(path.lstat().st_mode):
-        raise _Taken("something is there that is not a socket")
+        raise _PathInUse("something is there that is not a socket")
     with socket.socket(socket.AF_UNIX) as probe:
         probe.setblocking(False)
         try:
-            with suppress(BlockingIOError):  # A server whose queue is full.
+            with suppress(BlockingIOError):  # A live server with a full backlog raises this.
                 probe.connect(str(path))
         except ConnectionRefusedError:
             path.unlink()
             return
-    raise _Taken("another server is listening there")
+    raise _PathInUse("another server is listening there")
 
 
-class _Conversation:
+class _Connection:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, call: jsonrpc.Call) -> None:
         self._reader, self._writer, self._call = reader, writer, call
         self._waits: set[asyncio.Task[None]] = set()
 
-    async def hold(self) -> None:
+    async def serve(self) -> None:
         try:
             with suppress(OSError):
                 while not self._reader.at_eof():
                     if (line := await self._next_line()).strip():
-                        await self._take(jsonrpc.read(line))
-                # `echo ... | socat` has finished speaking by now, but still listens.
+                        await self._dispatch(jsonrpc.read(line))
+                # A client such as `echo ... | socat` closes its sending side, but still reads our replies.
                 while self._waits and not self._writer.is_closing():
                     os.write(self._writer.get_extra_info("socket").fileno(), b"")  # Fails once the client has gone.
                     await asyncio.wait(self._waits, timeout=1)
@@ -107,7 +108,7 @@ class _Conversation:
             self._writer.close()
 
     async def _next_line(self) -> bytes:
-        """A line past the limit is refused at once, dropped as it arrives, and given as empty."""
+        """A line past the limit is refused at once and discarded as it arrives. It is returned as empty."""
         refused = False
         while True:
             try:
@@ -115,14 +116,14 @@ class _Conversation:
             except asyncio.IncompleteReadError as last:
                 line = last.partial
             except asyncio.LimitOverrunError as overrun:
-                beginning = (await self._reader.readexactly(overrun.consumed))[:_BYTES_WITH_THE_ID]
+                beginning = (await self._reader.readexactly(overrun.consumed))[:_ID_SEARCH_BYTES]
                 if not refused:
                     await self._send(jsonrpc.refuse_unread(beginning, too_large("The line")))
                 refused = True
                 continue
             return b"" if refused else line
 
-    async def _take(self, message: Json) -> None:
+    async def _dispatch(self, message: Json) -> None:
         if not jsonrpc.waits(message):
             await self._answer(message)
             return

@@ -1,4 +1,4 @@
-"""The control protocol's gate command, which is checked whole and then becomes an ordinary decision."""
+"""The control protocol's gate command, which is validated and then turned into an ordinary decision."""
 
 from datetime import datetime
 from difflib import get_close_matches
@@ -20,12 +20,12 @@ _OPERATIONS: dict[str, Operation] = {
     "waive": "waive",
     "external_result": "report",
 }
-_OF_A_PERSON = ("actor", "reason")
-_OF_A_MACHINE = ("poll_id", "source", "result", "observed_at", "response_hash")
+_REQUIRED_FOR_DECISION = ("actor", "reason")
+_REQUIRED_FOR_RESULT = ("poll_id", "source", "result", "observed_at", "response_hash")
 
 
 class GateCommand(BaseModel):
-    """Bridges that were written for another server may send fields of their own, so unknown ones are let pass."""
+    """Bridges that were written for another server may send fields of their own, so unknown ones are ignored."""
 
     model_config = ConfigDict(strict=True)
 
@@ -65,7 +65,7 @@ class GateCommand(BaseModel):
             command = cls.model_validate({name: value for name, value in fields.items() if value not in (None, "")})
         except ValidationError as error:
             raise errors.invalid(error.errors()) from None
-        required = _OF_A_MACHINE if command.operation == "external_result" else _OF_A_PERSON
+        required = _REQUIRED_FOR_RESULT if command.operation == "external_result" else _REQUIRED_FOR_DECISION
         if missing := [name for name in required if not (getattr(command, name) or "").strip()]:
             raise InvalidRequest(f"The operation '{command.operation}' needs {', '.join(missing)}")
         return command
@@ -76,7 +76,7 @@ class GateCommand(BaseModel):
 
 
 def _refuse_misspelt(fields: JsonObject) -> None:
-    """To let `outcom` pass would approve with the default outcome."""
+    """Ignoring a misspelt field is unsafe: `outcom` would approve with the default outcome."""
     unknown = sorted(fields.keys() - GateCommand.model_fields.keys())
     for absent in sorted(GateCommand.model_fields.keys() - fields.keys()):
         if near := get_close_matches(absent, unknown, n=1, cutoff=0.8):

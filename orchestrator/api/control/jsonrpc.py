@@ -1,4 +1,4 @@
-"""JSON-RPC 2.0: requests, notifications and batches, whatever carries them."""
+"""JSON-RPC 2.0: requests, notifications and batches, on any transport."""
 
 import asyncio
 import json
@@ -14,9 +14,9 @@ from orchestrator_client.values import Json, JsonObject
 
 PARSE_ERROR, INVALID_REQUEST, NO_SUCH_METHOD, INVALID_PARAMS, INTERNAL_ERROR = -32700, -32600, -32601, -32602, -32603
 REFUSED = -32000
-# Its answers are held together in memory, and each may be as large as a run.
+# A batch's replies are held together in memory, and each may be as large as a run.
 _LARGEST_BATCH = 100
-# Requests are taken in order, but none stands in line behind this one.
+# Requests are handled in order, except that later ones do not wait for this method to return.
 WAIT = "workflow.wait"
 
 Call = Callable[[str, Json], Awaitable[Json]]
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 
 
 class Fault(Exception):
-    """One of the standard errors."""
+    """One of JSON-RPC's standard errors."""
 
     def __init__(self, code: int, message: str) -> None:
         super().__init__(message)
@@ -64,7 +64,7 @@ async def answer(message: Json | Fault, call: Call) -> Json:
 
 
 def refuse_unread(beginning: bytes, error: OrchestratorError) -> JsonObject:
-    """Clients match replies by id, which most of them write before the params."""
+    """Refuses a request from its first bytes. Most clients write the id before the params, so it is usually there."""
     request = None
     with suppress(ValueError):
         request = pydantic_core.from_json(beginning, allow_partial=True)
@@ -92,7 +92,7 @@ async def _answer_one(request: Json, call: Call) -> JsonObject | None:
 
 
 def _id_of(request: Json) -> Json:
-    """None unless it can be sent back as it came."""
+    """The request's id, or None if it has none that can be sent back unchanged."""
     if isinstance(request, dict) and type(request.get("id")) in (str, int, float):
         with suppress(values.NotJson):
             values.check(request["id"])

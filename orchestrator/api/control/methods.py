@@ -21,7 +21,7 @@ from orchestrator_client import limits
 from orchestrator_client.errors import NotFound
 from orchestrator_client.values import Json, JsonObject
 
-# A wait reads the database when it begins and ends. A thousand doing so at once must leave room for other requests.
+# A wait reads the database when it begins and ends. This limit keeps many waits from using every connection.
 _READERS_FOR_WAITS = 2
 
 
@@ -53,9 +53,9 @@ class Wait(Inspect):
     timeout_ms: Annotated[float, Field(ge=0, le=limits.DURATION_SECONDS * 1000)] = 5000
 
     def run(self, engine: Engine, caller: Caller) -> JsonObject:
-        seen = super().run(engine, caller)
-        terminal = seen["instance"]["status"] != "active"
-        return seen | {"terminal": terminal, "timed_out": not terminal}
+        inspection = super().run(engine, caller)
+        terminal = inspection["instance"]["status"] != "active"
+        return inspection | {"terminal": terminal, "timed_out": not terminal}
 
 
 class Events(Method):
@@ -75,7 +75,7 @@ class ListGates(Method):
     def run(self, engine: Engine, caller: Caller) -> JsonObject:
         run_id = self.workflow_id or None
         if run_id:
-            run_inspection.status(engine, caller, run_id)  # A mistyped id must not pass for a run with nothing open.
+            run_inspection.status(engine, caller, run_id)  # Raises for an unknown id, which would list nothing.
         view = approvals.OpenGate.view
         page = approvals.listed(engine, caller, view, run_id=run_id, limit=self.limit, cursor=self.cursor)
         items = [dict(item) | {"gate_id": item.gate.gate_id} for item in page.items]
@@ -120,7 +120,7 @@ METHODS: dict[str, type[Method]] = {
 @dataclass(frozen=True)
 class Client:
     caller: Caller
-    # Says who they are now. A key may be revoked during a long wait.
+    # Authenticates the caller again, since a key may be revoked during a long wait.
     identify: Callable[[], Caller]
 
 
@@ -130,7 +130,7 @@ class Control:
         self._readers = CapacityLimiter(_READERS_FOR_WAITS)
 
     async def call(self, client: Client, name: str, params: Json) -> JsonObject:
-        method = _read(name, params)
+        method = _parse_method(name, params)
         try:
             if isinstance(method, Wait):
                 return await self._wait(client, method)
@@ -152,7 +152,7 @@ class Control:
         return await to_thread.run_sync(lambda: wait.run(engine, client.identify()), limiter=self._readers)
 
 
-def _read(name: str, params: Json) -> Method:
+def _parse_method(name: str, params: Json) -> Method:
     if name not in METHODS:
         raise Fault(jsonrpc.NO_SUCH_METHOD, f"There is no method '{name[:80]}'; choose from: {', '.join(METHODS)}")
     if not isinstance(params, dict | None):

@@ -41,5 +41,5 @@ class SignedCookie:
 
 
 def _over_https(request: Request) -> bool:
-    """A proxy that ends TLS may not say so, and then the public address does."""
+    """Also checks the public address, since a proxy that terminates TLS may not pass the scheme on."""
     return request.url.scheme == "https" or request.app.state.engine.settings.public_url.lower().startswith("https:")

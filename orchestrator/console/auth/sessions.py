@@ -1,4 +1,4 @@
-"""Who is at the browser. The cookie only names them: user and key are looked up on every request."""
+"""Browser sessions. The cookie holds only names: the user and key are looked up on every request."""
 
 import secrets
 from dataclasses import asdict, dataclass, field
@@ -12,7 +12,7 @@ from orchestrator.engine.identity import access, session_users
 from orchestrator.engine.identity.access import Caller
 from orchestrator_client.errors import Forbidden, Unauthenticated
 
-# How the person proved who they are: with an API key, by sitting at `dev`'s machine, or to another part of ours.
+# How the user signed in: with an API key, from `dev`'s own machine, or (`vouched`) through company sign-in.
 Proof = Literal["key", "dev", "vouched"]
 
 _COOKIE = SignedCookie("session", seconds=12 * 3600)
@@ -20,7 +20,7 @@ _COOKIE = SignedCookie("session", seconds=12 * 3600)
 
 @dataclass(frozen=True)
 class Session:
-    """Somebody who has not signed in has one too, since the sign-in form needs its token."""
+    """A browser has a session before it signs in, since the sign-in form needs a CSRF token."""
 
     user: str | None = None
     credential: str | None = None
@@ -47,7 +47,7 @@ def current(request: Request) -> Session:
 
 
 def keep(request: Request, response: Response) -> None:
-    """For a page whose forms carry the token of a session that the browser does not have yet."""
+    """Sets the cookie of a new session, so that the CSRF token in the page's forms will be accepted."""
     session = current(request)
     if request.state.session_is_new:
         _COOKIE.write(request, response, asdict(session))

@@ -17,7 +17,7 @@ from orchestrator_client import limits, values
 from orchestrator_client.errors import InvalidWorkflow
 from orchestrator_client.values import Json, JsonObject
 
-# Indentation and comments are no part of the document, so a file may be larger than the limit on that.
+# Indentation and comments do not count towards a document's limit, so its file may be larger.
 _FILE_BYTES = 4 * limits.BODY_BYTES
 
 
@@ -76,7 +76,7 @@ def _text(data: bytes) -> str:
 
 
 def _tokens(text: str, name: str) -> Iterator[tokens.Token]:
-    # YAML includes JSON on paper, but libyaml refuses JSON's escaped emoji and its long keys.
+    # JSON is tried first. It is valid YAML in theory, but libyaml refuses its escaped emoji and long keys.
     try:
         return tokens.of_json(text)
     except json.JSONDecodeError as error:
@@ -98,7 +98,7 @@ class _Dumper(yaml.CSafeDumper):
         return True
 
     def represent_text(self, text: str) -> yaml.ScalarNode:
-        # libyaml itself quotes what YAML 1.1 would misread, and it takes three more characters for line breaks.
+        # libyaml quotes only what YAML 1.1 would misread. Also quote what 1.2 would, and the Unicode line breaks.
         misread = not isinstance(tokens.plain_value(text), str) or re.search("[\x85\u2028\u2029]", text)
         return self.represent_scalar("tag:yaml.org,2002:str", text, '"' if misread else "|" if "\n" in text else None)
 

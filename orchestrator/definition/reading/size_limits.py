@@ -1,4 +1,4 @@
-"""Refuses a large document of junk early. Pydantic gives all of its errors or none, and millions take gigabytes."""
+"""Refuses a huge invalid document early. Pydantic always collects every error, and millions take gigabytes."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -14,13 +14,13 @@ from orchestrator_client.values import Json, JsonObject
 _MOST_ERRORS = 50_000
 # Pydantic does not look inside these, so each gives one error at most.
 _FREE_FORM = {"defaults", "input_schema", "params", "args", "kwargs", "output_schema", "form", "rejection_form"}
-_READERS: dict[str, TypeAdapter[Any]] = {"nodes": TypeAdapter(Node), "edges": TypeAdapter(Edge)}
+_VALIDATORS: dict[str, TypeAdapter[Any]] = {"nodes": TypeAdapter(Node), "edges": TypeAdapter(Edge)}
 
 
 def fault(document: JsonObject) -> Fault | None:
     total = 0
     for location, part in _parts(document):
-        total += (settings := _settings(part))
+        total += (settings := _count_settings(part))
         if settings > limits.SETTINGS:
             return Fault(location, f"it has more than the limit of {limits.SETTINGS:,} settings and list items")
     if total <= limits.SETTINGS:
@@ -28,7 +28,7 @@ def fault(document: JsonObject) -> Fault | None:
     errors = 0
     for location, part in _parts(document):
         try:
-            (_READERS[str(location[0])].validate_python if location else Workflow.model_validate)(part)
+            (_VALIDATORS[str(location[0])].validate_python if location else Workflow.model_validate)(part)
         except ValidationError as error:
             errors += error.error_count()
         if errors > _MOST_ERRORS:
@@ -37,14 +37,14 @@ def fault(document: JsonObject) -> Fault | None:
 
 
 def _parts(document: JsonObject) -> Iterator[tuple[Location, Json]]:
-    yield (), document | {field: [] for field in _READERS}
-    for field in _READERS:
+    yield (), document | {field: [] for field in _VALIDATORS}
+    for field in _VALIDATORS:
         if isinstance(members := document.get(field), list):
             yield from (((field, index), member) for index, member in enumerate(members))
 
 
-def _settings(part: Json) -> int:
-    """Counts no further than the limit."""
+def _count_settings(part: Json) -> int:
+    """How many settings and list items a part has. Stops counting once past the limit."""
     config = part.get("config") if isinstance(part, dict) else None
     count, unvisited = 0, [part]
     while unvisited:

@@ -28,37 +28,37 @@ class Source:
             if isinstance(part, list):
                 key = int(index[1]) if (index := re.match(r"\[(\d+)\]", rest)) else None
             else:
-                key = max((each for each in part if _begins(rest, path_step(each))), key=len, default=None)
+                key = max((each for each in part if _starts_with_step(rest, path_step(each))), key=len, default=None)
             if key is None or key not in lines:
                 break
             part, line, rest = part[key], lines[key], rest.removeprefix(path_step(key))
         return line
 
 
-def _begins(path: str, step: str) -> bool:
+def _starts_with_step(path: str, step: str) -> bool:
     return path.startswith(step) and path[len(step) : len(step) + 1] in ("", ".", "[", ":")
 
 
-class _Built(NamedTuple):
+class _MeasuredValue(NamedTuple):
     value: Json
     size: int
-    """About what it takes as compact JSON."""
+    """Its approximate size in bytes as compact JSON."""
     height: int
 
 
 class Builder:
-    """An alias shares its anchor's value and counts at its full size, so nothing is ever expanded."""
+    """Builds a document from tokens. An alias shares its anchor's value, but counts in full towards the limits."""
 
     def __init__(self, tokens: Iterator[Token]) -> None:
         self._tokens = tokens
-        self._anchors: dict[str, _Built | None] = {}
+        self._anchors: dict[str, _MeasuredValue | None] = {}
         self._size = 0
         self._lines: dict[int, dict[str | int, int]] = {}
-        # Merged objects are in no document, and their ids must not be given to others.
+        # Keeps merged objects alive, so that Python does not reuse an `id()` that is a key of `_lines`.
         self._merged: list[Json] = []
 
     def source(self) -> Source:
-        # A stray `---` makes an empty document, which says nothing.
+        # A stray `---` makes an empty document, which is skipped.
         starts = (token for token in self._tokens if token.kind != "scalar" or token.text or not token.plain)
         first = next(starts, None)
         if first is None:
@@ -68,7 +68,7 @@ class Builder:
             raise Unreadable(second.line, "a second document begins here; keep one workflow in each file")
         return Source(document, first.line, self._lines)
 
-    def _value(self, token: Token, depth: int) -> _Built:
+    def _value(self, token: Token, depth: int) -> _MeasuredValue:
         if token.kind == "alias":
             return self._alias(token, depth)
         before, height = self._size, 0
@@ -82,12 +82,12 @@ class Builder:
             if token.anchor:
                 self._anchors[token.anchor] = None
             height = 1 + (self._object if isinstance(token.value, dict) else self._list)(token, depth)
-        built = _Built(token.value, self._size - before, height)
+        built = _MeasuredValue(token.value, self._size - before, height)
         if token.anchor:
             self._anchors[token.anchor] = built
         return built
 
-    def _alias(self, token: Token, depth: int) -> _Built:
+    def _alias(self, token: Token, depth: int) -> _MeasuredValue:
         if token.anchor not in self._anchors:
             raise Unreadable(token.line, f"no anchor &{token.anchor} comes before this; quote text that begins with *")
         built = self._anchors[token.anchor]

@@ -24,14 +24,14 @@ class Token(NamedTuple):
     value: Json = None
     """A scalar's value, or the empty container that opens."""
     text: str = ""
-    """A scalar as a key would read."""
+    """A scalar's text, which is used if it is a key."""
     anchor: str | None = None
     plain: bool = False
-    """For a scalar, that it has no quotes. For a container, that it is written in YAML's brackets."""
+    """True for a scalar with no quotes, and for a YAML container that is written in brackets."""
 
 
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\[\]\n]|[^\s,:{}\[\]"]++')
-_WORDS = {
+_KEYWORD_VALUES = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
     **dict.fromkeys(("true", "True", "TRUE"), True),
     **dict.fromkeys(("false", "False", "FALSE"), False),
@@ -50,7 +50,7 @@ QUOTE_IT = 'YAML reads an unquoted { as an object, so put text that has a templa
 
 def of_json(text: str) -> Iterator[Token]:
     """Raises JSONDecodeError at once if the text is not JSON."""
-    # Whoever reads the tokens meets the limit on nesting first, and knows the line.
+    # Too deep a document is reported later by the token reader, which knows the line.
     with suppress(RecursionError):
         json.loads(text, parse_int=str)
     return _json_tokens(text)
@@ -86,7 +86,7 @@ def _json_tokens(text: str) -> Iterator[Token]:
 
 
 def of_yaml(text: str) -> Iterator[Token]:
-    """libyaml parses, many times faster than a parser in Python. What the scalars mean, YAML 1.2 says."""
+    """Parses with libyaml, which is much faster than a parser in Python, but reads scalars by YAML 1.2's rules."""
     line = 1
     try:
         for event in yaml.parse(text, yaml.CBaseLoader):
@@ -106,13 +106,13 @@ def of_yaml(text: str) -> Iterator[Token]:
 
 def plain_value(text: str) -> Json:
     """What unquoted text means in YAML 1.2, where `no`, `12:30` and dates are text."""
-    if text in _WORDS:
-        return _WORDS[text]
+    if text in _KEYWORD_VALUES:
+        return _KEYWORD_VALUES[text]
     number = _NUMBER.fullmatch(text)
     if number is None:
         return text
     if number["integer"]:
-        # Python refuses to read a longer one; this one is refused later, with the limit named.
+        # Python cannot parse a very long integer, so return a stand-in that is refused later with a clear message.
         return int(text) if len(text) <= limits.INTEGER_DIGITS else 10**limits.INTEGER_DIGITS
     return int(text, 0) if number["based"] else float(text if number["float"] else text.replace(".", ""))
 
@@ -125,7 +125,7 @@ def _token(event: Any) -> Token | None:
         return Token("scalar", line, value, event.value, event.anchor, plain)
     if isinstance(event, yaml.CollectionStartEvent):
         if event.tag not in (None, "!", f"{_TAG}map", f"{_TAG}seq"):
-            raise _foreign_tag(event.tag, line)
+            raise _unsupported_tag(event.tag, line)
         empty: Json = {} if isinstance(event, yaml.MappingStartEvent) else []
         return Token("open", line, empty, "", event.anchor, bool(event.flow_style))
     if isinstance(event, yaml.CollectionEndEvent):
@@ -137,11 +137,11 @@ def _tagged(text: str, tag: str | None, line: int) -> Json:
     if tag is None or tag in _TEXT_TAGS:
         return text
     if tag not in _TYPED_TAGS or not isinstance(value := plain_value(text), _TYPED_TAGS[tag]):
-        raise _foreign_tag(tag, line)
+        raise _unsupported_tag(tag, line)
     return value
 
 
-def _foreign_tag(tag: str, line: int) -> Unreadable:
+def _unsupported_tag(tag: str, line: int) -> Unreadable:
     shown = tag.replace(_TAG, "!!")[:80]
     return Unreadable(line, f"the tag {shown!r} gives no JSON value here; remove it, or quote text that begins with !")
 

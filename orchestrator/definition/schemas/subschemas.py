@@ -14,7 +14,7 @@ from orchestrator_client import limits
 from orchestrator_client.values import Json, JsonObject
 
 _MOST_FAULTS = 10
-_DECLARING = ("allOf", "anyOf", "oneOf", "if", "then", "else", "dependentSchemas", "dependencies")
+_SAME_VALUE_KEYWORDS = ("allOf", "anyOf", "oneOf", "if", "then", "else", "dependentSchemas", "dependencies")
 
 
 class Subschemas:
@@ -24,7 +24,7 @@ class Subschemas:
         self.root = schema
         self.faults: list[str] = []
         self._found: dict[int, JsonObject] = {}
-        self._referred: dict[int, list[JsonObject]] = {}
+        self._reference_targets: dict[int, list[JsonObject]] = {}
         self._dialect = jsonschema_limits.dialect_of(schema)
         if self._dialect.__name__ == "Draft3Validator":
             self.faults.append("draft 3 is not supported; use draft 4 or later")
@@ -33,9 +33,11 @@ class Subschemas:
             self._check_patterns()
             self._check_cycles()
 
-    def beside(self, schema: JsonObject, keywords: tuple[str, ...] = _DECLARING) -> Iterator[JsonObject]:
-        """The subschemas that apply to the very value that this one does."""
-        yield from self._referred.get(id(schema), ())
+    def on_same_value(
+        self, schema: JsonObject, keywords: tuple[str, ...] = _SAME_VALUE_KEYWORDS
+    ) -> Iterator[JsonObject]:
+        """The subschemas that apply to the same value as this one, rather than to a property or item of it."""
+        yield from self._reference_targets.get(id(schema), ())
         for keyword in keywords:
             part: Json = schema.get(keyword)
             if isinstance(part, dict) and keyword.startswith("depend"):
@@ -62,7 +64,7 @@ class Subschemas:
                 for part in specification.subresources_of(schema):
                     if isinstance(part, dict):
                         unvisited.append((part, resolver.in_subresource(specification.create_resource(part))))
-            # References wait, so that one to a subschema that was already validated is known as such.
+            # References are followed last, so that a target which the walk has reached is not validated twice.
             while references and not unvisited:
                 unvisited += self._follow(*references.pop())
 
@@ -77,7 +79,7 @@ class Subschemas:
         if id(target.contents) not in self._found and not self._is_valid(target.contents, where):
             return []
         if isinstance(target.contents, dict):
-            self._referred.setdefault(id(schema), []).append(target.contents)
+            self._reference_targets.setdefault(id(schema), []).append(target.contents)
         return [(target.contents, target.resolver)]
 
     def _check_patterns(self) -> None:
@@ -96,11 +98,14 @@ class Subschemas:
             self.faults.append("unevaluatedProperties cannot be used with patternProperties; use additionalProperties")
 
     def _check_cycles(self) -> None:
-        beside = {key: list(map(id, self.beside(each, (*_DECLARING, "not")))) for key, each in self._found.items()}
+        on_same_value = {
+            key: list(map(id, self.on_same_value(each, (*_SAME_VALUE_KEYWORDS, "not"))))
+            for key, each in self._found.items()
+        }
         depth: dict[int, int] = {}
         try:
-            for key in TopologicalSorter(beside).static_order():
-                depth[key] = 1 + max((depth[each] for each in beside[key]), default=0)
+            for key in TopologicalSorter(on_same_value).static_order():
+                depth[key] = 1 + max((depth[each] for each in on_same_value[key]), default=0)
         except CycleError:
             self.faults.append("a $ref leads back to itself without entering a property or an item, so it never ends")
         if max(depth.values(), default=0) > limits.NESTING:

@@ -11,18 +11,18 @@ from orchestrator_client.values import Json
 
 _MOST_MESSAGES = 10
 _LONGEST_MESSAGE = 300
-# What the meta-schema lets through and the library still trips on, such as an $id that is no URL.
-_LIBRARY_SLIPS = (ValueError, TypeError, AttributeError)
+# The library raises these for some schemas that pass the meta-schema, such as one whose $id is not a URL.
+_LIBRARY_ERRORS = (ValueError, TypeError, AttributeError)
 
 
 def faults(schema: Json) -> list[str]:
     """Why the schema itself cannot be used."""
-    return list(_study(values.dumps(schema))[0])
+    return list(_analyse(values.dumps(schema))[0])
 
 
 def declared_keys(schema: Json) -> frozenset[str]:
     """The properties that the schema names for the object as a whole."""
-    return _study(values.dumps(schema))[1]
+    return _analyse(values.dumps(schema))[1]
 
 
 def violations(schema: Json, value: Json) -> list[str]:
@@ -35,14 +35,14 @@ def violations(schema: Json, value: Json) -> list[str]:
     jsonschema_limits.start_meter()
     try:
         errors = jsonschema_limits.errors(schema, value, _MOST_MESSAGES)
-    except (jsonschema_limits.TooCostly, Unresolvable, *_LIBRARY_SLIPS) as error:
+    except (jsonschema_limits.TooCostly, Unresolvable, *_LIBRARY_ERRORS) as error:
         return [_shortened(f"cannot be checked against the schema: {error}")]
     causes = [best_match([error]) for error in errors]
     return [_shortened(": ".join(filter(None, [path_of(each.absolute_path), each.message]))) for each in causes]
 
 
 @lru_cache(256)
-def _study(text: str) -> tuple[tuple[str, ...], frozenset[str]]:
+def _analyse(text: str) -> tuple[tuple[str, ...], frozenset[str]]:
     from orchestrator.definition.schemas.subschemas import Subschemas
     from orchestrator.patches.jsonschema_limits import TooCostly, start_meter
 
@@ -52,13 +52,13 @@ def _study(text: str) -> tuple[tuple[str, ...], frozenset[str]]:
         parts = Subschemas(schema)
     except TooCostly as error:
         return (str(error),), frozenset()
-    except _LIBRARY_SLIPS as error:
+    except _LIBRARY_ERRORS as error:
         return (_shortened(f"it cannot be read as a JSON Schema: {error}"),), frozenset()
     if parts.faults or not isinstance(schema, dict):
         return tuple(map(_shortened, list(dict.fromkeys(parts.faults))[:_MOST_MESSAGES])), frozenset()
     applying, seen = [schema], {id(schema)}
     for each in applying:
-        for part in parts.beside(each):
+        for part in parts.on_same_value(each):
             if id(part) not in seen:
                 seen.add(id(part))
                 applying.append(part)

@@ -74,7 +74,7 @@ def test_bad_input_is_answered_with_the_standard_codes(rpc):
         assert (reply["id"], refusal(reply)) == (request_id, code), reply
 
 
-def test_a_batch_is_taken_in_order_but_not_behind_a_wait(rpc, run):
+def test_a_batch_runs_in_order_and_a_wait_does_not_block_it(rpc, run):
     status = request("workflow.status", "status", workflow_id=run["id"])
     replies = rpc.exchange([wait(run), notification(satisfy(run)), 7, status])
     assert [reply["id"] for reply in replies] == ["wait", None, "status"]
@@ -114,7 +114,7 @@ def test_an_oversized_line_is_refused_by_its_id_and_not_kept(dev, control, run):
     assert control.exchange(line.ljust(limits.BODY_BYTES))["result"]["gate_status"] == "passed"
 
 
-def test_over_http_the_usual_guards_come_first(dev):
+def test_over_http_the_usual_request_checks_apply(dev):
     assert dev.http.post("/api/rpc", content=b" " * (limits.BODY_BYTES + 1)).status_code == 413
     assert dev.http.post("/api/rpc", json=request("gates.list"), headers=bearer("wrong")).status_code == 401
     foreign = {"Origin": "https://elsewhere.example"}
@@ -127,7 +127,7 @@ def test_a_wait_on_a_parked_run_times_out(rpc, run, timeout_ms):
     assert result == rpc.call("workflow.inspect", run) | {"terminal": False, "timed_out": True}
 
 
-def test_a_wait_outlasts_the_next_gate(dev, control):
+def test_a_wait_continues_when_the_run_parks_at_another_gate(dev, control):
     run = dev.run(sequence(gate("first"), gate("second")))
     control.send(wait(run), satisfy(run))
     assert control.receive()["id"] == 1
@@ -151,7 +151,7 @@ def test_waiting_takes_no_thread_or_database_connection(dev, control, run):
         assert all(waiter.receive()["result"]["terminal"] for waiter in waiters)
 
 
-def test_a_client_that_has_finished_speaking_gets_its_answer_and_one_that_left_is_forgotten(dev, control, run):
+def test_a_half_closed_client_gets_its_answer_and_a_disconnected_one_is_dropped(dev, control, run):
     control.call("gates.list")
     before = open_sockets(dev)
     with closing(OverSocket(dev.socket_path)) as listening, closing(OverSocket(dev.socket_path)) as leaving:
@@ -214,7 +214,7 @@ class TestTheSocketsPath:
         with closing(OverSocket(dev.socket_path)) as control:
             assert "items" in control.call("gates.list")
 
-    def test_a_file_is_left_alone(self, path):
+    def test_a_regular_file_at_the_socket_path_is_left_alone(self, path):
         path.write_text("notes")
         with pytest.raises(SetupError, match="not a socket"):
             ControlSocket(path)

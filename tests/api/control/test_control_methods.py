@@ -25,7 +25,7 @@ def statuses(control, run):
     return [(each["node_id"], each["status"]) for each in control.call("workflow.inspect", run)["activations"]]
 
 
-def test_status_follows_a_run_to_each_end(dev, control):
+def test_status_reports_each_way_that_a_run_can_end(dev, control):
     approved, rejected, cancelled = (dev.run(sequence(gate(), id="ends")) for _ in range(3))
     parked = control.call("workflow.status", approved)
     assert parked | {"revision": 0} == {
@@ -77,7 +77,7 @@ def test_each_round_has_its_own_pin_and_outputs(dev, control):
     assert [each["evidence_id"] for each in seen["evidence"]] == ["a", "b"]
 
 
-def test_a_vote_and_its_repeat_say_how_the_gate_stands(dev, control, tokens):
+def test_a_vote_and_its_repeat_report_the_gates_progress(dev, control, tokens):
     run = dev.run(sequence(gate(approvers=users("ann", "bob"), mode="all")))
     first = decide(control, run, "satisfy", actor="ann@chat")["result"]
     assert (first["status"], first["activation_status"], first["gate_status"]) == ("gated", "awaiting_gate", "pending")
@@ -96,7 +96,7 @@ def test_an_edit_says_that_its_activation_is_gone(dev, control, tokens):
     assert statuses(control, run) == [("review", "canceled"), ("review", "awaiting_gate")]
 
 
-def test_a_timeout_is_no_decision(dev, control):
+def test_a_timeout_is_not_reported_as_a_decision(dev, control):
     run = dev.run(sequence(gate(deadline_seconds=0.01, on_timeout="auto_reject")), until="failed")
     assert (statuses(control, run), control.call("workflow.inspect", run)["gates"]) == ([("review", "rejected")], [])
 
@@ -202,5 +202,5 @@ class TestTheGateCommand:
         assert command(run, "reject").stdout == "Recorded. The gate is rejected.\n"
         assert command(run, "reject").exception.code == "not_paused"
 
-    def test_a_missing_server_is_one_message(self, command):
+    def test_a_missing_server_gives_one_clear_message(self, command):
         assert "No server answers on /no/where" in command({"id": "x"}, "reject", path="/no/where").exception.message

@@ -50,7 +50,7 @@ def requests(bench):
     return [{"jsonrpc": "2.0", "id": 1, "method": name, "params": {"workflow_id": run.id} | to} for name, to in calls]
 
 
-def test_protocol_lines(bench, monkeypatch):
+def test_a_mangled_protocol_line_causes_no_internal_error(bench, monkeypatch):
     async def time_is_up(_run_id, revision, _timeout):
         return revision
 
@@ -105,7 +105,7 @@ def envelope(chance):
     return Envelope(json.dumps(damage(outer) if chance.random() < 0.3 else outer).encode())
 
 
-def test_broker_messages(bench, caplog):
+def test_a_mangled_broker_message_causes_no_internal_error(bench, caplog):
     chance, intake = mangling.chance(), Intake(bench.engine)
     bench.save(GATES)
     for _ in range(mangling.ROUNDS):

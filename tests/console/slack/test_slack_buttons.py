@@ -109,7 +109,7 @@ def test_a_button_decides_nothing_that_its_message_did_not_show(company, slack):
     assert len(company.votes(run)) == 2
 
 
-def test_a_gate_that_closes_while_its_message_is_on_the_way(company, slack):
+def test_a_message_is_updated_if_its_gate_closed_while_it_was_being_posted(company, slack):
     run = company.start(refund(approvers=users("ann")), REFUND)
 
     def close_first(request):
@@ -210,7 +210,7 @@ def test_users_text_stays_text_within_slacks_limits(company, slack):
     assert "form is too large" in words(slack.view)
 
 
-def test_only_slack_itself_is_heard(company, slack):
+def test_only_requests_signed_by_slack_are_accepted(company, slack):
     run = company.ask(refund(), REFUND)
     for signing in ({"secret": "another"}, {"age": 400}, {"age": -400}):
         assert press(slack, "UANN", **signing).status_code == 401
@@ -221,7 +221,7 @@ def test_only_slack_itself_is_heard(company, slack):
     assert company.votes(run) == []
 
 
-def test_a_member_is_a_user_only_by_alias(company, slack):
+def test_a_slack_member_is_matched_to_a_user_only_by_alias(company, slack):
     company.user("UNAMED@slack", "admin"), company.person("cy", "approver")
     run = company.ask(refund(), REFUND)
     people.change(company.engine, company.admin, "ann", {"disabled": True})
@@ -307,7 +307,7 @@ def test_a_deleted_message_is_forgotten(company, slack):
     assert stored(company) == [0, 0]
 
 
-def test_erasing_a_run_removes_its_messages_even_one_on_its_way(on_each_database):
+def test_erasing_a_run_removes_its_messages_even_one_being_posted(on_each_database):
     company, slack = on_each_database, on_each_database.slack
     company.person("ann"), company.person("bob")
     run = company.start(refund(), REFUND)
