@@ -281,3 +281,5 @@ class FailedAlert(Answer):
     attempts: int
     error: str
     created_at: datetime
+    next_attempt_at: datetime | None = None
+    """Null once it has been given up."""
