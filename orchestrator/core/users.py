@@ -4,6 +4,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
+from orchestrator.definition.model import names
+
 Kind = Literal["human", "agent", "service"]
 Capability = Literal["view", "run", "approve_gates", "audit", "manage", "relay", "report"]
 
@@ -21,8 +23,8 @@ ASKED: frozenset[Capability] = frozenset({"view", "approve_gates"})
 
 
 def user_tag(identity: str) -> str:
-    """A tag is how a gate names people: by role, or by a name, email or alias in any letter case."""
-    return f"user:{identity.strip().casefold()}"
+    """A tag is how a gate names people: by role, or by a name, email or alias in any letter case or Unicode form."""
+    return f"user:{names.folded(identity)}"
 
 
 def role_tag(role: str) -> str:
@@ -68,6 +70,9 @@ class Directory(Protocol):
     def members(self, tags: Collection[str]) -> list[User]:
         """Everybody who has one of the tags, by name."""
 
+    def some_members(self, tags: Collection[str], enough: int) -> list[User]:
+        """Some of `members`, for a caller who needs only so many. It gives at least one, if any exist."""
+
     def delegators(self, delegate: User) -> list[User]:
         """Those for whom this person stands in now."""
 
@@ -76,4 +81,7 @@ class Directory(Protocol):
 
 
 def find(directory: Directory, identity: str) -> User | None:
-    return next(iter(directory.members([user_tag(identity)])), None)
+    """Users stored before names were normalised may share a tag. Each is then found by their own spelling."""
+    found, spelt = directory.members([user_tag(identity)]), identity.strip().casefold()
+    exact = (user for user in found if spelt in map(str.casefold, user.identities))
+    return next(exact, found[0]) if found else None

@@ -74,6 +74,7 @@ def gate(graph: Graph, run: Run, gate: Gate, directory: Directory) -> models.Gat
             for vote in gate.votes
         ],
         escalated=gate.escalated,
+        stalled=gate.stalled,
         opened_at=moment(gate.opened_at),
         deadline_at=_maybe(deadline.at if deadline else gate.deadline_at),
         on_timeout=ladder.at_deadline(policy, gate, deadline, once_rejected=once_rejected) if deadline else None,

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from itertools import groupby, islice
 from typing import Any, Literal, TypeVar
 
-from sqlalchemy import ColumnElement, Connection, Table, exists, func, or_, select, true, tuple_
+from sqlalchemy import ColumnElement, Connection, Table, and_, exists, func, or_, select, true, tuple_
 
 from orchestrator.core.gates.records import DecisionRecord, Gate
 from orchestrator.core.run import Exit, Join, Run, Step, Work
 from orchestrator.store import audit_trail, large_rows, rows, tables
 from orchestrator.store.tables import asked, gates, inbox, runs
+from orchestrator.store.tables.open_gates import IS_STALLED
 from orchestrator_client import values
 from orchestrator_client.values import JsonObject
 
@@ -48,23 +49,38 @@ def listed_gates(found: Iterable[Sequence[Any]]) -> list[ListedGate]:
 
 @dataclass(frozen=True)
 class Scope:
-    """Which runs somebody may see: those whose gates asked one of `tags`, and maybe all but the hidden ones."""
+    """Which runs somebody may see: `Viewer.capabilities` as a condition on many runs.
+
+    They see a run whose audience has one of `tags`. Outside the hidden workflows, they also see every run if
+    `sees_by_role`, and else those whose audience has one of `own_tags`.
+    """
 
     tags: Collection[str]
     sees_by_role: bool
     hidden_workflows: Collection[str]
+    own_tags: Collection[str] = ()
 
     def admits(self, run_id: Any, workflow_id: Any) -> ColumnElement[bool]:
-        if not self.sees_by_role:
-            # Driven from `asked`, so that it costs what this person sees, not what exists.
-            return run_id.in_(select(asked.c.run_id).where(asked.c.tag.in_(self.tags)))  # type: ignore[no-any-return]
+        if self.sees_by_role:
+            return self.not_hidden(run_id, workflow_id)
+        # Driven from `asked`, so that it costs what this user sees, not what exists.
+        in_audience = run_id.in_(select(asked.c.run_id).where(asked.c.tag.in_([*self.tags, *self.own_tags])))
+        return and_(in_audience, self.not_hidden(run_id, workflow_id))
+
+    def admits_one(self, run_id: Any, workflow_id: Any) -> ColumnElement[bool]:
+        """The same, for a query that has found its few runs by other means."""
+        in_audience = true() if self.sees_by_role else _asks(run_id, [*self.tags, *self.own_tags])
+        return and_(in_audience, self.not_hidden(run_id, workflow_id))
+
+    def not_hidden(self, run_id: Any, workflow_id: Any) -> ColumnElement[bool]:
         if not self.hidden_workflows:
             return true()
         return or_(workflow_id.not_in(self.hidden_workflows), _asks(run_id, self.tags))
 
 
-def has_asked(connection: Connection, run_id: str, tags: Collection[str]) -> bool:
-    return bool(connection.scalar(select(_asks(run_id, tags))))
+def audience_among(connection: Connection, run_id: str, tags: Collection[str]) -> set[str]:
+    """Those of the tags that are in the run's audience."""
+    return set(connection.scalars(select(asked.c.tag).where(asked.c.run_id == run_id, asked.c.tag.in_(tags))))
 
 
 def _asks(run_id: Any, tags: Collection[str]) -> ColumnElement[bool]:
@@ -100,10 +116,19 @@ def revisions(connection: Connection, run_ids: Collection[str]) -> dict[str, tup
 
 
 def human_gates(
-    connection: Connection, scope: Scope, order: Order, after: Place | None, limit: int, run_id: str | None = None
+    connection: Connection,
+    scope: Scope,
+    order: Order,
+    after: Place | None,
+    limit: int,
+    run_id: str | None = None,
+    *,
+    stalled: bool | None = None,
 ) -> list[ListedGate]:
     wanted = _in_order(gates, inline_gate(connection), order, after, limit).where(~gates.c.external)
     wanted = wanted.where(scope.admits(gates.c.run_id, gates.c.workflow_id))
+    if stalled is not None:
+        wanted = wanted.where(IS_STALLED if stalled else ~gates.c.stalled)
     if run_id is not None:
         wanted = wanted.where(gates.c.run_id == run_id)
     return listed_gates(connection.execute(wanted))
@@ -121,9 +146,7 @@ def gates_asking(
     """Open gates whose current stage asks one of `tags`, unless they shut out one of `own_tags`."""
     position = func.instr if connection.dialect.name == "sqlite" else func.strpos
     same_gate = (gates.c.run_id == inbox.c.run_id) & (gates.c.number == inbox.c.number)
-    visible = _asks(gates.c.run_id, scope.tags)
-    if scope.sees_by_role:
-        visible = or_(gates.c.workflow_id.not_in(scope.hidden_workflows), visible)
+    visible = scope.admits_one(gates.c.run_id, gates.c.workflow_id)
     let_in = [position(gates.c.shut_out, values.dumps(tag)) == 0 for tag in own_tags]
     # Not a join: PostgreSQL would guess that hardly any gate lets them in, and so begin by reading every gate.
     body = select(inline_gate(connection)).where(same_gate, visible, *let_in).scalar_subquery()

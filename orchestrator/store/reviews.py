@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Collection
 
-from sqlalchemy import Connection, exists, func, select, tuple_
+from sqlalchemy import Connection, func, select, tuple_
 
 from orchestrator.core.run import Event
 from orchestrator.store import audit_trail, large_rows, listings, rows
 from orchestrator.store.listings import ListedGate, Place, Scope
-from orchestrator.store.tables import asked, events, gates, state
+from orchestrator.store.tables import events, gates, state
 from orchestrator_client import values
 from orchestrator_client.values import JsonObject
 
@@ -24,12 +24,13 @@ def most_urgent(connection: Connection, scope: Scope, after: Place | None, limit
     """
     if not scope.sees_by_role:
         place = (gates.c.urgency, gates.c.run_id, gates.c.number)
-        in_line = select(*place).order_by(*place).limit(_LOOKAHEAD)
+        in_line = select(*place, gates.c.workflow_id).order_by(*place).limit(_LOOKAHEAD)
         first = (in_line if after is None else in_line.where(tuple_(*place) > after)).subquery()
-        asks = exists().where(asked.c.run_id == first.c.run_id, asked.c.tag.in_(scope.tags))
+        asks = scope.admits_one(first.c.run_id, first.c.workflow_id)
         same_gate = (gates.c.run_id == first.c.run_id) & (gates.c.number == first.c.number) & ~gates.c.external
         body = select(listings.inline_gate(connection)).where(same_gate).scalar_subquery()
-        found = connection.execute(select(first, body).where(asks, body.is_not(None)).order_by(*first.c).limit(limit))
+        order = (first.c.urgency, first.c.run_id, first.c.number)
+        found = connection.execute(select(*order, body).where(asks, body.is_not(None)).order_by(*order).limit(limit))
         if len(page := found.all()) == limit:
             return listings.listed_gates(page)
     return listings.human_gates(connection, scope, "urgency", after, limit)

@@ -58,11 +58,6 @@ def report_key(gate_id: str, subject: JsonObject) -> str:
     return values.digest([gate_id, subject])
 
 
-def delegated(tag: str) -> str:
-    """The tag under which a gate asks whoever stands in for the people of `tag`."""
-    return f"for:{tag}"
-
-
 def kind_tag(kind: str) -> str:
     return f"kind:{kind}"
 
@@ -112,6 +107,7 @@ def gate_row(run: Run, policy: Policy, gate: Gate) -> Row:
         "external": policy.external,
         "report_key": report_key(gate_id, gate.subject) if reportable and gate.subject else None,
         "due_at": gate.due_at,
+        "stalled": gate.stalled,
         "shut_out": values.dumps(shut_out),
         "body": GATE.dump(gate),
     }
@@ -124,10 +120,7 @@ def inbox_rows(run: Run, policy: Policy, gate: Gate) -> list[Row]:
     return [{**_ordering(run, gate), "entry": f"{gate.number} {tag}", "tag": tag} for tag in sorted(tags)]
 
 
-def asked_rows(run: Run, policy: Policy, gate: Gate) -> list[Row]:
-    tags = eligibility.asked_tags(gate, policy)
-    if eligibility.delegable(policy):
-        tags |= set(map(delegated, tags))
+def audience_rows(run: Run, tags: set[str]) -> list[Row]:
     return [{"run_id": run.id, "tag": tag} for tag in sorted(tags)]
 
 

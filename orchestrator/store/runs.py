@@ -8,6 +8,7 @@ from typing import Any, Generic
 
 from sqlalchemy import Connection, Select, Table, bindparam, select
 
+from orchestrator.core import visibility
 from orchestrator.core.gates.records import Gate
 from orchestrator.core.run import Run, Work
 from orchestrator.core.tracked import Key, Tracked, Value
@@ -83,7 +84,8 @@ class StoredRun:
         work, ended = records.work.take_changes()
         batch.add("put", tables.queue, [rows.work_row(run, turn.graph, each, lease_seconds) for each in work.values()])
         batch.add("remove", tables.queue, ended)
-        self._gates(batch, turn)
+        audience = self._gates(batch, turn) | (visibility.audience_of_run(run) if run.revision == 1 else set())
+        batch.add("put", tables.asked, rows.audience_rows(run, audience))
 
         decisions, _ = records.decisions.take_changes()
         batch.add("put", tables.decision_log, [rows.decision_row(run, record) for record in decisions.values()])
@@ -97,11 +99,12 @@ class StoredRun:
         batch.add("put", table, [{"run_id": run_id, "node_id": k, "body": body.dump(v)} for k, v in written.items()])
         batch.add("remove", table, removed)
 
-    def _gates(self, batch: Batch, turn: Turn) -> None:
+    def _gates(self, batch: Batch, turn: Turn) -> set[str]:
+        """Returns the audience of the gates that it wrote."""
         run, policies = turn.run, turn.graph.policies
         gates, closed = self.records.gates.take_changes()
         if not gates and not closed:
-            return
+            return set()
         before = [self._listed.pop(number) for number in [*gates, *closed] if number in self._listed]
         self._listed |= deepcopy(gates)
         inbox = [row for gate in gates.values() for row in rows.inbox_rows(run, policies[gate.node_id], gate)]
@@ -111,10 +114,7 @@ class StoredRun:
         batch.add("put", tables.inbox, inbox)
         batch.add("remove", tables.inbox, sorted(listed - {row["entry"] for row in inbox}))
         # A gate that was passed or withdrawn in the turn that opened it has asked nobody.
-        asked = {
-            row["tag"]: row for gate in gates.values() for row in rows.asked_rows(run, policies[gate.node_id], gate)
-        }
-        batch.add("put", tables.asked, list(asked.values()))
+        return {tag for gate in gates.values() for tag in visibility.audience_of_gate(gate, policies[gate.node_id])}
 
     def _load_gate(self, body: str) -> Gate:
         gate = rows.GATE.load(body)

@@ -1,25 +1,22 @@
-"""Users, their keys and their delegations."""
+"""Users, and the tags by which gates find them."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
 
 from sqlalchemy import Connection, Select, bindparam, delete, select
 
-from orchestrator.core.users import Capability, User, user_tag
-from orchestrator.store import driver_sql
+from orchestrator.core.users import User, find, role_tag, user_tag
+from orchestrator.store import recounts
 from orchestrator.store.database import insert
 from orchestrator.store.rows import USER
-from orchestrator.store.tables import delegations, keys, user_tags, users
-from orchestrator_client import values
+from orchestrator.store.tables import delegations, user_tags, users
 
 _NAMES_PER_QUERY = 5_000
 
 _MEMBERS = select(users.c.body).join(user_tags, user_tags.c.name == users.c.name)
 _MEMBERS = _MEMBERS.where(user_tags.c.tag.in_(bindparam("wanted", expanding=True)))
-_BY_TOKEN = """
-SELECT keys.id, keys.name, capabilities, created_at, body FROM keys JOIN users USING (name) WHERE token_hash = :hash
-"""
-_KEY_COLUMNS = (keys.c.id, keys.c.name, keys.c.capabilities, keys.c.created_at)
+_SOME_MEMBERS = _MEMBERS.limit(bindparam("enough"))
+# Any number that nothing else locks on.
+_ADMINS_LOCK = 7_202_620
 
 
 def _across_delegations(known: str, wanted: str) -> Select[str]:
@@ -37,9 +34,19 @@ class StoredDirectory:
     def __init__(self, connection: Connection, now: float) -> None:
         self._connection, self._now = connection, now
         self._answers: dict[tuple[Select[str], frozenset[str]], list[User]] = {}
+        self._samples: dict[tuple[frozenset[str], int], list[User]] = {}
 
     def members(self, tags: Collection[str]) -> list[User]:
         return self._ask(_MEMBERS, frozenset(tags))
+
+    def some_members(self, tags: Collection[str], enough: int) -> list[User]:
+        wanted = frozenset(tags)
+        if (_MEMBERS, wanted) in self._answers or len(wanted) > _NAMES_PER_QUERY:
+            return self.members(wanted)
+        if (wanted, enough) not in self._samples:
+            bodies = self._connection.scalars(_SOME_MEMBERS, {"wanted": list(wanted), "enough": enough})
+            self._samples[wanted, enough] = [USER.load(body) for body in set(bodies)]
+        return self._samples[wanted, enough]
 
     def delegators(self, delegate: User) -> list[User]:
         return self._ask(_DELEGATORS, frozenset([delegate.name]))
@@ -65,62 +72,53 @@ def add_user(connection: Connection, user: User) -> bool:
 
 
 def lock_user(connection: Connection, identity: str) -> User | None:
-    name = select(user_tags.c.name).where(user_tags.c.identity == user_tag(identity)).scalar_subquery()
-    body = connection.scalar(select(users.c.body).where(users.c.name == name).with_for_update())
-    return USER.load(body) if body else None
+    if (user := find(StoredDirectory(connection, 0), identity)) is None:
+        return None
+    return USER.load(
+        connection.execute(select(users.c.body).where(users.c.name == user.name).with_for_update()).one()[0]
+    )
 
 
 def put_user(connection: Connection, user: User) -> str | None:
     """Returns a name, email or alias that is somebody else's, if there is one: then the transaction must fail."""
-    connection.execute(users.update().where(users.c.name == user.name).values(body=USER.dump(user)))
-    connection.execute(delete(user_tags).where(user_tags.c.name == user.name))
+    this, tagged = users.c.name == user.name, user_tags.c.name == user.name
+    before = USER.load(connection.execute(select(users.c.body).where(this)).one()[0])
+    had = set(connection.scalars(select(user_tags.c.tag).where(tagged)))
+    connection.execute(users.update().where(this).values(body=USER.dump(user)))
+    connection.execute(delete(user_tags).where(tagged, user_tags.c.tag.in_(had - user.tags)))
     identities = {user_tag(identity): identity for identity in user.identities}
-    for tag in sorted(user.tags):
+    # Only new tags are checked, so that two users who share one since an upgrade can still be changed.
+    new_identities = identities.keys() - had
+    if taken := connection.scalar(select(user_tags.c.tag).where(user_tags.c.tag.in_(new_identities)).limit(1)):
+        return identities[taken]
+    for tag in sorted(user.tags - had):
         row = insert(connection, user_tags).values(tag=tag, name=user.name, identity=tag if tag in identities else None)
         if connection.execute(row.on_conflict_do_nothing().returning(user_tags.c.tag)).first() is None:
             return identities[tag]
+    # A gate may bar them by a new email or alias, or stop counting them whichever tag it asks them by.
+    may_be_barred = new_identities or before.kind != user.kind or not user.decides
+    recounts.request(connection, {recounts.STALLED, *(had if may_be_barred else had - user.tags)})
     return None
+
+
+def has_other_admin(connection: Connection, name: str) -> bool:
+    """Needs a transaction. Two that each remove an admin take turns here, so that the second sees the first."""
+    if connection.dialect.name != "sqlite":
+        connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_ADMINS_LOCK})")
+    admins = StoredDirectory(connection, 0).members([role_tag("admin")])
+    return any(admin.name != name and not admin.disabled for admin in admins)
+
+
+def shared_identities(connection: Connection) -> dict[str, list[str]]:
+    """The names of the users who share each name, email or alias. Only an upgrade can leave any."""
+    second_holders = select(user_tags.c.tag).where(user_tags.c.identity.is_(None), user_tags.c.tag.startswith("user:"))
+    holders = select(user_tags.c.tag, user_tags.c.name).where(user_tags.c.tag.in_(second_holders))
+    found: dict[str, list[str]] = {}
+    for tag, name in connection.execute(holders.order_by(*user_tags.primary_key)):
+        found.setdefault(tag.removeprefix("user:"), []).append(name)
+    return {identity: names for identity, names in found.items() if len(names) > 1}
 
 
 def page_of_users(connection: Connection, after: str, limit: int) -> list[User]:
     wanted = select(users.c.body).where(users.c.name > after).order_by(users.c.name).limit(limit)
     return [USER.load(body) for body in connection.scalars(wanted)]
-
-
-@dataclass(frozen=True)
-class Key:
-    id: str
-    name: str
-    capabilities: list[Capability] | None
-    created_at: float
-
-
-def add_key(connection: Connection, key: Key, token_hash: str) -> None:
-    capabilities = None if key.capabilities is None else values.dumps(key.capabilities)
-    row = {"id": key.id, "name": key.name, "created_at": key.created_at}
-    connection.execute(keys.insert().values(**row, capabilities=capabilities, token_hash=token_hash))
-
-
-def key_holder(connection: Connection, token_hash: str) -> tuple[Key, User] | None:
-    for *key, user in driver_sql.run(connection, _BY_TOKEN, {"hash": token_hash}):
-        return _key(*key), USER.load(user)
-    return None
-
-
-def find_key(connection: Connection, key_id: str) -> Key | None:
-    row = connection.execute(select(*_KEY_COLUMNS).where(keys.c.id == key_id)).first()
-    return _key(*row) if row else None
-
-
-def page_of_keys(connection: Connection, name: str, after: str, limit: int) -> list[Key]:
-    wanted = select(*_KEY_COLUMNS).where(keys.c.name == name, keys.c.id > after).order_by(keys.c.id).limit(limit)
-    return [_key(*row) for row in connection.execute(wanted)]
-
-
-def remove_key(connection: Connection, key_id: str) -> Key | None:
-    row = connection.execute(delete(keys).where(keys.c.id == key_id).returning(*_KEY_COLUMNS)).first()
-    return _key(*row) if row else None
-
-
-def _key(key_id: str, name: str, capabilities: str | None, created_at: float) -> Key:
-    return Key(key_id, name, None if capabilities is None else values.loads(capabilities), created_at)

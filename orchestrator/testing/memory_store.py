@@ -5,17 +5,17 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial
 
+from orchestrator.core import visibility
 from orchestrator.core.gates import ladder
 from orchestrator.core.graph import work
 from orchestrator.core.graph.advance import advance
 from orchestrator.core.run import Event, Run, Step, Work
 from orchestrator.core.turn import Records, Turn
-from orchestrator.core.users import ASKED, Capability, User, find
+from orchestrator.core.users import Capability, User, find
 from orchestrator.definition.model.graph import Graph
 from orchestrator.engine import views
 from orchestrator.engine.engine import Command, Result
 from orchestrator.engine.identity import access
-from orchestrator.store import rows
 from orchestrator.store.listings import Contents
 from orchestrator.testing.stubs import Stubs
 from orchestrator.tools.registry import Context
@@ -52,6 +52,9 @@ class World:
     def members(self, tags: Collection[str]) -> list[User]:
         return [user for _, user in sorted(self.users.items()) if not user.tags.isdisjoint(tags)]
 
+    def some_members(self, tags: Collection[str], enough: int) -> list[User]:
+        return self.members(tags)
+
     def delegators(self, delegate: User) -> list[User]:
         names = {absent for absent, by, end in self.delegations if by == delegate.name and end > self.now}
         return [self.users[name] for name in sorted(names)]
@@ -67,7 +70,7 @@ class MemoryRun:
         self.world, self.records, self.input = world, Records(run), input
         self.steps: dict[int, Step] = {}
         self.events: list[Event] = []
-        self._asked: set[str] = set()
+        self._asked = visibility.audience_of_run(run)
 
     def change(self, command: Command[Result]) -> Result:
         """A command that is refused leaves nothing behind."""
@@ -93,10 +96,7 @@ class MemoryRun:
 
     def require(self, user: User, *any_of: Capability) -> None:
         """As `access.require_on_run`, which asks the database."""
-        standing_in = (tag for each in self.world.delegators(user) if each.decides for tag in each.tags)
-        granted = user.capabilities if access.admitted(user, self.world.graph.workflow.visible_to) else frozenset()
-        if user.decides and not self._asked.isdisjoint([*user.tags, *map(rows.delegated, standing_in)]):
-            granted = user.capabilities | ASKED
+        granted = visibility.Viewer.of(user, self.world).capabilities(self.world.graph.workflow.visible_to, self._asked)
         if "view" not in granted:
             raise NotFound(f"'{user.name}' may not see this run: no role lets them, and no gate has asked them")
         if granted.isdisjoint(any_of):
@@ -117,9 +117,7 @@ class MemoryRun:
         self.steps |= {step.number: step for step in turn.steps}
         self.events += turn.events
         for gate in self.records.gates.take_changes()[0].values():
-            self._asked.update(
-                row["tag"] for row in rows.asked_rows(turn.run, world.graph.policies[gate.node_id], gate)
-            )
+            self._asked |= visibility.audience_of_gate(gate, world.graph.policies[gate.node_id])
         return result
 
     def _attempt(self, step: Work) -> None:

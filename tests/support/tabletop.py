@@ -48,6 +48,9 @@ class People:
     def members(self, tags):
         return [person for _, person in sorted(self.by_name.items()) if not person.tags.isdisjoint(tags)]
 
+    def some_members(self, tags, enough):
+        return self.members(tags)[:enough]
+
     def delegators(self, delegate):
         return [self.by_name[name] for name, to in sorted(self.delegate_of.items()) if to == delegate.name]
 

@@ -90,6 +90,8 @@ class Gate(Answer):
     rejection_outcomes: list[str]
     subject_type: str | None
     unresolved: list[str]
+    stalled: bool = False
+    """Too few users can sign the current stage, even with its fallbacks."""
     earlier_values: dict[str, list[Any]] = {}
     """For each value whose change opened the gate anew, the last few that it had before, oldest first."""
     allow_bulk: bool = False
@@ -248,6 +250,9 @@ class Key(Answer):
     capabilities: list[str] | None
     """Null if the key can do all that its user can."""
     created_at: datetime
+    expires_at: datetime | None = None
+    last_used_at: datetime | None = None
+    """Accurate to a minute. Null if it has not been used."""
 
 
 class NewKey(Key):

@@ -16,6 +16,8 @@ from orchestrator_client.errors import Forbidden, Unauthenticated
 Proof = Literal["key", "dev", "vouched"]
 
 _COOKIE = SignedCookie("session", seconds=12 * 3600)
+# A cookie's age is judged by this machine's clock, and a session's by the database's.
+_CLOCK_MARGIN_SECONDS = 3600
 
 
 @dataclass(frozen=True)
@@ -31,11 +33,19 @@ class Session:
 
 def start(request: Request, response: Response, user: str, credential: str | None, proof: Proof = "vouched") -> None:
     """Signs the browser in. `credential` is what the audit trail records beside the user's name."""
+    _end_on_server(request)  # The session that this one replaces could not be signed out later.
     _COOKIE.write(request, response, asdict(Session(user, credential, proof, request.app.state.engine.now())))
 
 
 def end(request: Request, response: Response) -> None:
+    _end_on_server(request)
     _COOKIE.clear(request, response)
+
+
+def _end_on_server(request: Request) -> None:
+    engine, session = request.app.state.engine, current(request)
+    if session.proof != "dev":
+        session_users.end(engine, session.csrf, session.since + _COOKIE.seconds + _CLOCK_MARGIN_SECONDS)
 
 
 def current(request: Request) -> Session:
@@ -56,6 +66,8 @@ def keep(request: Request, response: Response) -> None:
 def identify(request: Request) -> Caller:
     """Reads the database, so it belongs on a thread."""
     engine, session = request.app.state.engine, current(request)
+    if session.proof != "dev":
+        session_users.require_not_ended(engine, session.csrf)
     if session.proof == "key":
         return session_users.by_key(engine, session.credential or "", session.since)
     if session.proof == "vouched":

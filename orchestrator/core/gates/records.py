@@ -70,6 +70,8 @@ class Gate(Activation):
     stages: list[int] = field(default_factory=list)
     stage: int = 0
     escalated: bool = False
+    # Too few users can sign the current stage, even with its fallbacks.
+    stalled: bool = False
     barred: set[str] = field(default_factory=set)
     handovers: dict[str, Handover] = field(default_factory=dict)
     votes: list[Vote] = field(default_factory=list)

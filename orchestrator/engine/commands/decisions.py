@@ -53,9 +53,8 @@ def report(engine: Engine, caller: Caller, decision: Decision) -> list[str]:
 def comment(
     engine: Engine, caller: Caller, run_id: str, text: str, *, activation: str | None = None, node_id: str | None = None
 ) -> None:
-    """Reviewers ask, and whoever runs workflows may answer."""
     access.check_storable(text, activation, node_id)
-    access.require_on_run(engine, caller, run_id, "approve_gates", "run")
+    access.require_comment(engine, caller, run_id)
     if not text.strip():
         raise InvalidRequest("A comment needs text")
     if len(text.encode()) > limits.COMMENT_BYTES:

@@ -1,18 +1,26 @@
 """Who is calling, and what they may see and do."""
 
 import hashlib
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 from sqlalchemy import Connection
 
+from orchestrator.core import visibility
 from orchestrator.core.run import Actor
 from orchestrator.core.users import ASKED, ROLES, Capability, User, find
+from orchestrator.core.visibility import Viewer
+from orchestrator.core.visibility import admitted as admitted
 from orchestrator.engine.engine import Engine, no_such_run
-from orchestrator.store import listings, rows, users, workflows
+from orchestrator.store import keys, listings, workflows
 from orchestrator.store.listings import Scope
 from orchestrator.store.users import StoredDirectory
 from orchestrator_client import values
-from orchestrator_client.errors import Forbidden, InvalidRequest, Unauthenticated
+from orchestrator_client.errors import Forbidden, InvalidRequest, Unauthenticated, Unavailable
+
+# A key's use is written at most this often, so that requests do not each cost a commit.
+_KEY_USE_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -24,6 +32,8 @@ class Caller:
     narrowed: frozenset[Capability] | None = None
     # For the control socket, the broker and commands that open the database: whoever reaches those may do anything.
     trusted: bool = False
+    # When the key expires.
+    expires_at: float | None = None
 
     @classmethod
     def system(cls, surface: str) -> "Caller":
@@ -58,11 +68,24 @@ def token_hash(token: str) -> str:
 
 def authenticate(engine: Engine, token: str) -> Caller:
     with engine.database.connect() as connection:
-        found = users.key_holder(connection, token_hash(token))
+        found = keys.with_holder(connection, token_hash(token))
     if found is None or found[1].disabled:
         raise Unauthenticated("The API key is unknown or revoked, or its user is disabled; ask an admin for a new one")
-    key, user = found
-    return Caller(user, key.id, None if key.capabilities is None else frozenset(key.capabilities))
+    return using_key(engine, *found)
+
+
+def using_key(engine: Engine, key: keys.Key, user: User) -> Caller:
+    """Refuses a key that has expired, and records the use of any other."""
+    now = engine.now()
+    if key.expires_at is not None and key.expires_at <= now:
+        expired = datetime.fromtimestamp(key.expires_at, UTC)
+        raise Unauthenticated(f"The API key expired at {expired:%Y-%m-%d %H:%M} UTC; ask an admin for a new one")
+    if key.last_used_at is None or key.last_used_at <= now - _KEY_USE_SECONDS:
+        # A database that takes no writes must not stop requests that only read.
+        with suppress(Unavailable), engine.database.transaction() as connection:
+            keys.mark_used(connection, key.id, now, if_before=now - _KEY_USE_SECONDS)
+    narrowed = None if key.capabilities is None else frozenset(key.capabilities)
+    return Caller(user, key.id, narrowed, expires_at=key.expires_at)
 
 
 def acting_as(engine: Engine, identity: str, credential: str | None = None) -> Caller:
@@ -83,20 +106,30 @@ def check_storable(*parts: object) -> None:
         raise InvalidRequest(str(fault)) from None
 
 
-def admitted(user: User, visible_to: list[str] | None) -> bool:
-    """Whether a workflow exists for this person, leaving aside the runs that asked them."""
-    return visible_to is None or not {"admin", *visible_to}.isdisjoint(user.roles)
-
-
 def capabilities_on(connection: Connection, now: float, user: User, run_id: str) -> frozenset[Capability]:
-    """What a person may do with a run. Nothing, if it does not exist for them."""
+    """What a user may do with a run. Nothing, if it does not exist for them."""
     workflow = workflows.of_run(connection, run_id)
     if workflow is None:
         return frozenset()
-    by_role = user.capabilities if admitted(user, workflow.visible_to) else frozenset()
-    if by_role >= ASKED or not listings.has_asked(connection, run_id, _asking_tags(connection, now, user)):
-        return by_role
-    return user.capabilities | ASKED
+    if user.capabilities >= ASKED and admitted(user, workflow.visible_to):
+        return user.capabilities  # The run's audience could add nothing.
+    viewer = Viewer.of(user, StoredDirectory(connection, now))
+    audience = listings.audience_among(connection, run_id, viewer.asked_tags | viewer.own_tags)
+    return viewer.capabilities(workflow.visible_to, audience)
+
+
+def require_comment(engine: Engine, caller: Caller, run_id: str) -> None:
+    check_storable(run_id)
+    if caller.trusted:
+        return
+    now = engine.now()
+    with engine.database.connect() as connection:
+        granted = capabilities_on(connection, now, caller.person, run_id)
+        run = listings.runs_by_id(connection, [run_id]).get(run_id)
+    if run is None or "view" not in granted:
+        raise no_such_run(run_id)
+    if not visibility.may_comment(caller.person, run, granted, caller.key_allows):
+        raise caller.lacks("approve_gates")
 
 
 def require_on_run(engine: Engine, caller: Caller, run_id: str, *any_of: Capability) -> None:
@@ -117,19 +150,13 @@ def scope(connection: Connection, now: float, caller: Caller) -> Scope:
     if not caller.key_allows("view"):
         raise caller.lacks("view")
     hidden = hidden_workflows(connection, caller)
-    everything = caller.has("view") and not hidden
-    return Scope([] if everything else _asking_tags(connection, now, caller.person), caller.has("view"), hidden)
+    if caller.has("view") and not hidden:
+        return Scope([], True, [])
+    viewer = Viewer.of(caller.person, StoredDirectory(connection, now))
+    return Scope(sorted(viewer.asked_tags), caller.has("view"), hidden, sorted(viewer.own_tags))
 
 
 def hidden_workflows(connection: Connection, caller: Caller) -> list[str]:
     if "admin" in caller.person.roles:
         return []
     return [each.id for each in workflows.restricted(connection) if not admitted(caller.person, each.visible_to)]
-
-
-def _asking_tags(connection: Connection, now: float, user: User) -> list[str]:
-    """The tags by which a gate may have asked this person, or somebody for whom they stand in."""
-    if not (user.decides and user.known):
-        return []
-    delegators = StoredDirectory(connection, now).delegators(user)
-    return [*user.tags, *(rows.delegated(tag) for each in delegators if each.decides for tag in each.tags)]

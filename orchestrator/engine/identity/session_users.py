@@ -1,19 +1,18 @@
-"""Who a browser's session stands for now. It lasts no longer than its user, and the key that began it, do."""
+"""Who a browser's session stands for now. It ends on signing out, or with its user or the key that began it."""
 
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
-from orchestrator.store import gate_endings, users
+from orchestrator.store import ended_sessions, gate_endings, keys
 from orchestrator_client.errors import Unauthenticated
 
 
 def by_key(engine: Engine, key_id: str, since: float) -> Caller:
     with engine.database.connect() as connection:
-        key = users.find_key(connection, key_id)
+        key = keys.find(connection, key_id)
     if key is None:
         raise Unauthenticated("The API key that you signed in with was revoked; ask an admin for a new one")
-    narrowed = None if key.capabilities is None else frozenset(key.capabilities)
-    return Caller(by_name(engine, key.name, key.id, since).person, key.id, narrowed)
+    return access.using_key(engine, key, by_name(engine, key.name, key.id, since).person)
 
 
 def by_name(engine: Engine, name: str, credential: str | None, since: float) -> Caller:
@@ -23,3 +22,16 @@ def by_name(engine: Engine, name: str, credential: str | None, since: float) -> 
         if gate_endings.user_disabled_since(connection, caller.person.name, since):
             raise Unauthenticated("Your session ended when your user was disabled. Sign in again.")
     return caller
+
+
+def end(engine: Engine, secret: str, expires_at: float) -> None:
+    """From now on, every copy of the session's cookie is refused."""
+    now = engine.now()
+    with engine.database.transaction() as connection:
+        ended_sessions.add(connection, access.token_hash(secret), expires_at, now)
+
+
+def require_not_ended(engine: Engine, secret: str) -> None:
+    with engine.database.connect() as connection:
+        if ended_sessions.contains(connection, access.token_hash(secret)):
+            raise Unauthenticated("You have signed out of this session. Sign in again.")

@@ -4,11 +4,11 @@ JSON is stored as text, so that both databases give back exactly what they were 
 what queries filter on. There are no foreign keys: a run's rows are written and removed together, under its revision.
 """
 
-from orchestrator.store.tables.accounts import delegations, identities, keys, user_tags, users
+from orchestrator.store.tables.accounts import delegations, ended_sessions, identities, keys, user_tags, users
 from orchestrator.store.tables.columns import metadata
 from orchestrator.store.tables.definitions import workflow_versions, workflows
 from orchestrator.store.tables.history import changes, decision_log, events, steps
-from orchestrator.store.tables.open_gates import asked, gates, inbox
+from orchestrator.store.tables.open_gates import asked, gates, inbox, recounts
 from orchestrator.store.tables.run_state import exits, joins, queue, replacements, runs, starts, state
 from orchestrator.store.tables.upkeep import dead_letters, gauges, outbox, slack_messages
 
@@ -18,6 +18,7 @@ __all__ = [
     "dead_letters",
     "decision_log",
     "delegations",
+    "ended_sessions",
     "events",
     "exits",
     "gates",
@@ -29,6 +30,7 @@ __all__ = [
     "metadata",
     "outbox",
     "queue",
+    "recounts",
     "replacements",
     "runs",
     "slack_messages",

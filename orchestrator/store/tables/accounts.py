@@ -23,7 +23,18 @@ keys = Table(
     Column("token_hash", Id, nullable=False, unique=True),
     Column("capabilities", Text),
     required("created_at", Double),
+    Column("expires_at", Double),
+    Column("last_used_at", Double),
     Index("keys_by_user", "name", "id"),
+)
+
+# Console sessions that were signed out, until their cookies expire.
+ended_sessions = Table(
+    "ended_sessions",
+    metadata,
+    key("id"),
+    required("expires_at", Double),
+    Index("ended_sessions_by_expiry", "expires_at"),
 )
 
 # Who signs in as which user. `roles` are those that the provider's groups gave at the last sign-in.

@@ -1,6 +1,6 @@
 """Open gates, and whom they ask."""
 
-from sqlalchemy import Boolean, Column, Double, Index, Integer, Table
+from sqlalchemy import Boolean, Column, Double, Index, Integer, Table, Text, false, text
 
 from orchestrator.store.tables.columns import Id, key, metadata, partial_index, required
 
@@ -18,11 +18,16 @@ gates = Table(
     Column("due_at", Double),
     required("shut_out"),  # The tags of those who cannot sign now, each as JSON text.
     required("body"),
+    Column("stalled", Boolean, nullable=False, server_default=false()),
+    partial_index("gates_stalled", "opened_at", "run_id", "number", where="stalled"),
     Index("gates_by_age", "opened_at", "run_id", "number"),
     Index("gates_by_urgency", "urgency", "run_id", "number"),
     partial_index("gates_by_timer", "due_at", where="due_at IS NOT NULL"),
     partial_index("gates_by_report", "report_key", where="report_key IS NOT NULL"),
 )
+
+# Spelt as in the partial index, since SQLite would not use it for `stalled = 1`.
+IS_STALLED = text("stalled")
 
 # Whom each open gate asks now, so that a page of somebody's approvals is a range of an index.
 inbox = Table(
@@ -38,5 +43,16 @@ inbox = Table(
     Index("inbox_by_urgency", "tag", "urgency", "run_id", "number"),
 )
 
-# Whom a run's gates have ever asked, and who may therefore see it.
+# Each run's audience: whom its gates have ever asked, and who asked for it. See `core/visibility.py`.
 asked = Table("asked", metadata, key("run_id"), key("tag"), Index("asked_by_tag", "tag", "run_id"))
+
+# Groups of open gates whose signers must be counted again. `after` is how far that has come.
+recounts = Table(
+    "recounts",
+    metadata,
+    key("tag"),
+    required("version", Integer),
+    required("due_at", Double),
+    Column("after", Text),
+    required("again", Boolean),
+)
