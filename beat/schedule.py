@@ -11,6 +11,7 @@ from celery import Celery, beat
 from orchestrator.broker.celery_broker import CeleryBroker
 from orchestrator.broker.interface import BEAT_QUEUE
 from orchestrator.engine.engine import Engine
+from orchestrator.engine.liveness import Progress
 from orchestrator_client.errors import Unavailable
 
 from . import alerts, lost_work, retention, timers
@@ -74,12 +75,15 @@ def register(app: Celery, engine: Engine) -> None:
 
 def _guarded(duty: Duty, engine: Engine) -> Callable[[], int]:
     slots = threading.Semaphore(duty.slots)
+    progress = Progress(engine, duty.name, engine.settings.tick_seconds)
 
     def tick() -> int:
         if not slots.acquire(blocking=False):
             return 0
         try:
-            return duty.run(engine)
+            done = duty.run(engine)
+            progress.note()
+            return done
         except Unavailable as error:
             log.warning("The duty '%s' waits: %s", duty.name, error.message)
             return 0

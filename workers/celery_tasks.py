@@ -10,8 +10,9 @@ from typing import Any
 from celery import Celery
 
 from orchestrator.broker.celery_broker import CeleryBroker
+from orchestrator.broker.interface import RESULT_QUEUE
 from orchestrator.core.run import Trail, Work
-from orchestrator.definition.model.nodes import DEFAULT_QUEUE, CeleryTaskConfig
+from orchestrator.definition.model.nodes import CeleryTaskConfig
 from orchestrator.engine import wiring
 from orchestrator.engine.commands import steps
 from orchestrator.engine.commands.steps import Attempt, Claim, Outcome
@@ -33,12 +34,14 @@ _CONFIRM_SECONDS = 10
 _CALLBACK_OPTIONS = {
     # Straight to our queue, which that app may not know, and might declare with arguments of its own.
     "exchange": "",
-    "routing_key": DEFAULT_QUEUE,
+    "routing_key": RESULT_QUEUE,
     "declare": [],
     # For any other type, Celery would put its own default queue in the place of the above.
     "exchange_type": "topic",
     "serializer": "json",
     "ignore_result": True,
+    "delivery_mode": 2,
+    "priority": 0,
 }
 
 
@@ -47,17 +50,16 @@ class TaskFailed(Exception):
 
 
 def register(app: Celery, engine: Engine) -> None:
-    # A callback is the only word of its outcome, so it is acknowledged once that is recorded.
+    """For tasks that release 0.1.0 sent, whose callbacks come to the queue of steps and not to that of results."""
     options: dict[str, Any] = {"shared": False, "acks_late": True, "throws": (TaskFailed,)}
 
     @app.task(name=SUCCEEDED_TASK, **options)
     def succeeded(result: Json, step: JsonObject) -> str:
-        return _finish(engine, step, _outcome(result))
+        return _finish(engine, step, outcome_of(result))
 
     @app.task(name=FAILED_TASK, **options)
     def failed(task_id: str, step: JsonObject) -> str:
-        error = f"The Celery task {task_id} failed. Its worker's log says why."
-        return _finish(engine, step, Outcome(error=values.storable(error)))
+        return _finish(engine, step, failure_of(task_id))
 
 
 def send(engine: Engine, claim: Claim) -> Outcome | None:
@@ -107,6 +109,7 @@ def _try_out(broker: CeleryBroker, producer: Any, queue: str) -> None:
         producer.channel.client.ping()
     else:
         broker.ensure_queue(producer, queue)
+        broker.ensure_queue(producer, RESULT_QUEUE)
 
 
 def _not_sent(engine: Engine, claim: Claim, error: Exception) -> Outcome | None:
@@ -121,9 +124,10 @@ def _not_sent(engine: Engine, claim: Claim, error: Exception) -> Outcome | None:
 
 def _publish(app: Any, producer: Any, claim: Claim, config: CeleryTaskConfig, task_id: str, call: JsonObject) -> None:
     step = {"run_id": claim.run_id, "number": claim.number, "attempt": claim.attempt, "node_id": claim.node_id}
+    step["workflow_id"] = claim.workflow_id
     # Flower shows these in the place of the users' data.
     shown = {"argsrepr": repr([claim.activation_id]), "kwargsrepr": "{}"}
-    options = _CALLBACK_OPTIONS | shown | {"shadow": f"{claim.workflow_id}/{claim.node_id}"}
+    options = _CALLBACK_OPTIONS | shown
     succeeded, failed = (
         [{"task": task, "args": [], "kwargs": {"step": step}, "options": options}]
         for task in (SUCCEEDED_TASK, FAILED_TASK)
@@ -143,7 +147,11 @@ def _publish(app: Any, producer: Any, claim: Claim, config: CeleryTaskConfig, ta
     )
 
 
-def _outcome(result: object) -> Outcome:
+def failure_of(task_id: object) -> Outcome:
+    return Outcome(error=values.storable(f"The Celery task {task_id} failed. Its worker's log says why."))
+
+
+def outcome_of(result: object) -> Outcome:
     try:
         values.check(result)
     except values.NotJson as fault:
@@ -154,13 +162,18 @@ def _outcome(result: object) -> Outcome:
     return Outcome(result)
 
 
+def record(engine: Engine, attempt: Attempt, node_id: str, outcome: Outcome) -> str | None:
+    """Returns the error to show for the attempt, if any."""
+    finished = steps.finish(engine, attempt, outcome)
+    error = finished.error if finished.recorded else "The outcome came too late: the attempt was over already"
+    ids = {"run_id": attempt.run_id, "node_id": node_id}
+    log.info("Attempt %d %s", attempt.attempt, f"failed: {error}" if error else "succeeded", extra=ids)
+    return error
+
+
 def _finish(engine: Engine, step: JsonObject, outcome: Outcome) -> str:
     attempt = Attempt(step["run_id"], step["number"], step["attempt"], None)
-    finished = patiently(lambda: steps.finish(engine, attempt, outcome))
-    error = finished.error if finished.recorded else "The outcome came too late: the attempt was over already"
-    ids = {"run_id": attempt.run_id, "node_id": step["node_id"]}
-    log.info("Attempt %d %s", attempt.attempt, f"failed: {error}" if error else "succeeded", extra=ids)
-    if error:
+    if error := patiently(lambda: record(engine, attempt, step["node_id"], outcome)):
         raise TaskFailed(error)
     return "success"
 

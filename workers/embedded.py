@@ -1,5 +1,6 @@
 """Celery workers and beat on threads of this process: all of `dev`, and the small worker beside a fleet's beat."""
 
+import logging
 import os
 import socket
 import threading
@@ -19,9 +20,11 @@ from orchestrator.engine.engine import Engine
 from orchestrator.engine.wiring import celery_broker
 
 from . import leases
+from .attempt_threads import AttemptThreads
 from .node_task import NodeRunner
 
-# A thread cannot be stopped, so a tool that hangs past its timeout keeps its slot. There are some to spare.
+log = logging.getLogger(__name__)
+
 _STEPS_AT_ONCE = 16
 _WIND_UP_SECONDS = 5
 
@@ -34,14 +37,13 @@ class _Threads(TaskPool):
         self.executor = ThreadPoolExecutor(pool.limit, initializer=pool.app.set_current)
 
 
-def start_worker(engine: Engine) -> NodeRunner:
+def start_worker(engine: Engine) -> tuple[NodeRunner, threading.Thread]:
     """The only worker of an in-memory broker."""
-    app, runner = celery_broker(engine).app, NodeRunner(engine)
+    app, runner = celery_broker(engine).app, NodeRunner(engine, AttemptThreads().run)
     runner.register(app)
     lost_work.restart(engine)
-    _start(app, DEFAULT_QUEUE, _STEPS_AT_ONCE)
     leases.keep(engine)
-    return runner
+    return runner, _start(app, DEFAULT_QUEUE, _STEPS_AT_ONCE)
 
 
 def stop_worker(runner: NodeRunner) -> None:
@@ -61,6 +63,15 @@ def start_beat(engine: Engine) -> list[threading.Thread]:
     worker = _start(app, BEAT_QUEUE, schedule.THREADS)
     beat.start()
     return [worker, beat]
+
+
+def exit_when_one_ends(threads: list[threading.Thread], stopping: threading.Event) -> None:
+    """Returns once `stopping` is set. A process that has lost one of these threads must not seem to be at work."""
+    while not stopping.wait(1):
+        for thread in threads:
+            if not thread.is_alive():
+                log.critical("The thread '%s' has ended, so the process cannot go on", thread.name)
+                os._exit(1)
 
 
 def _start(app: Celery, queue: str, threads: int) -> threading.Thread:

@@ -2,10 +2,12 @@
 
 import logging
 import threading
+import time
 
 from celery.worker import state
 
 from orchestrator.engine.engine import Engine
+from orchestrator.engine.liveness import Progress
 from orchestrator.store import queue
 from orchestrator_client.errors import Unavailable
 
@@ -15,21 +17,24 @@ log = logging.getLogger(__name__)
 _RENEWALS_PER_LEASE = 5
 
 
-def keep(engine: Engine) -> threading.Event:
-    """Renews until the event is set. It belongs in the pool's parent, where no tool can hold the interpreter lock."""
-    stopped = threading.Event()
+def keep(engine: Engine) -> None:
+    """Renews until the process ends. It belongs in the pool's parent, where no tool can hold the interpreter lock."""
+    interval = engine.settings.lease_seconds / _RENEWALS_PER_LEASE
+    progress = Progress(engine, "leases", interval)
 
     def loop() -> None:
-        while not stopped.wait(engine.settings.lease_seconds / _RENEWALS_PER_LEASE):
+        while True:
             try:
                 _renew(engine)
-            except Unavailable:
-                pass  # The sweep waits for a whole lease once the database is back.
+                progress.note()
+            except Unavailable as error:
+                # The sweep waits for a whole lease once the database is back.
+                log.warning("Leases could not be renewed: %s", error.message)
             except Exception:
                 log.exception("Leases could not be renewed")
+            time.sleep(interval)
 
     threading.Thread(target=loop, name="leases", daemon=True).start()
-    return stopped
 
 
 def running_task_ids() -> list[str]:

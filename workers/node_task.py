@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 import uuid
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
@@ -14,9 +14,11 @@ from orchestrator.beat import lost_work
 from orchestrator.broker.celery_broker import HANDOFF_SECONDS, MARKER_TASK, NODE_TASK
 from orchestrator.definition.model.nodes import CeleryTaskConfig
 from orchestrator.engine.commands import steps
-from orchestrator.engine.commands.steps import Claim, Finished, Handoff
+from orchestrator.engine.commands.steps import Claim, Finished, Handoff, Outcome
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.wiring import celery_broker
+from orchestrator.store import lock_waits
+from orchestrator_client.errors import Unavailable
 
 from . import celery_tasks, task_events
 from .attempts import run_attempt
@@ -24,6 +26,7 @@ from .database_retry import patiently
 
 log = logging.getLogger("orchestrator.workers")
 
+_CLAIM_WAIT_SECONDS = 2
 _TOO_LATE = "The outcome came too late: the step had timed out, been recovered or been withdrawn"
 
 
@@ -32,8 +35,8 @@ class StepFailed(Exception):
 
 
 class NodeRunner:
-    def __init__(self, engine: Engine) -> None:
-        self.engine = engine
+    def __init__(self, engine: Engine, run_tool: Callable[[Claim], Outcome] = run_attempt) -> None:
+        self.engine, self._run_tool = engine, run_tool
         # The queues whose steps this worker may take on without a message. Empty unless hand-off is on.
         self.handoff_queues: Collection[str] = ()
         self.stopping = threading.Event()
@@ -54,7 +57,7 @@ class NodeRunner:
         if self.stopping.is_set():
             return "left for another worker"
         until = time.monotonic() + HANDOFF_SECONDS
-        claim = patiently(partial(steps.claim, self.engine, activation_id, request.id, uuid.uuid4().hex))
+        claim = self._claim(activation_id, request.id)
         if claim is None:
             return "nothing to do"
         first = finished = self._attempt(claim, request.id, until)
@@ -65,9 +68,21 @@ class NodeRunner:
             raise StepFailed(first.error)
         return "success"
 
+    def _claim(self, activation_id: str, holder: str) -> Claim | None:
+        """A step of a locked run is left to the sweep, which sends it again. Waiting for it would keep this slot."""
+        claim = partial(steps.claim, self.engine, activation_id, holder, uuid.uuid4().hex)
+        try:
+            with lock_waits.at_most(_CLAIM_WAIT_SECONDS):
+                return claim()
+        except lock_waits.Locked:
+            log.warning("The run is locked, so its step is left for later", extra={"activation_id": activation_id})
+            return None
+        except Unavailable:
+            return patiently(claim)  # That try may have been stored, so from here on we must find out.
+
     def _attempt(self, claim: Claim, holder: str, until: float) -> Finished:
         foreign = isinstance(claim.config, CeleryTaskConfig)
-        outcome = celery_tasks.send(self.engine, claim) if foreign else run_attempt(claim)
+        outcome = celery_tasks.send(self.engine, claim) if foreign else self._run_tool(claim)
         if outcome is None:
             return Finished(recorded=True)
         offering = self.handoff_queues and time.monotonic() < until and not self.stopping.is_set()

@@ -1,4 +1,4 @@
-"""Tells Flower of steps that were handed on, and so had no Celery message of their own."""
+"""Tells Flower of work that had no Celery task of its own: steps that were handed on, and tasks' results."""
 
 import time
 import uuid
@@ -7,6 +7,9 @@ from typing import Any
 
 from orchestrator.broker.celery_broker import CeleryBroker
 from orchestrator.engine.commands.steps import Claim, Finished
+from orchestrator_client.values import JsonObject
+
+Event = tuple[str, JsonObject]
 
 
 def shown(broker: CeleryBroker, request: Any, claim: Claim, attempt: Callable[[], Finished]) -> Finished:
@@ -14,23 +17,26 @@ def shown(broker: CeleryBroker, request: Any, claim: Claim, attempt: Callable[[]
     if not broker.app.conf.worker_send_task_events:
         return attempt()
     task_id, began = str(uuid.uuid4()), time.monotonic()
-
-    def send(*events: tuple[str, dict[str, Any]]) -> None:
-        broker.send_events(request.hostname, [(kind, {"uuid": task_id, **fields}) for kind, fields in events])
-
-    name, args = f"{claim.workflow_id}/{claim.node_id}", repr([claim.activation_id])
-    received = {
-        "name": name,
-        "args": args,
-        "kwargs": "{}",
-        "parent_id": request.id,
-        "root_id": request.id,
-        "retries": 0,
-    }
-    send(("task-received", received), ("task-started", {}))
+    name = f"{claim.workflow_id}/{claim.node_id}"
+    broker.send_events(request.hostname, _beginning(task_id, name, claim.activation_id, request.id))
     finished = attempt()
-    if finished.error is None:
-        send(("task-succeeded", {"result": "'success'", "runtime": time.monotonic() - began}))
-    else:
-        send(("task-failed", {"exception": f"StepFailed({finished.error!r})", "traceback": ""}))
+    broker.send_events(request.hostname, [_end(task_id, finished.error, time.monotonic() - began)])
     return finished
+
+
+def show_ended(broker: CeleryBroker, hostname: str, name: str, activation_id: str, error: str | None) -> None:
+    if broker.app.conf.worker_send_task_events:
+        task_id = str(uuid.uuid4())
+        broker.send_events(hostname, [*_beginning(task_id, name, activation_id, None), _end(task_id, error, 0)])
+
+
+def _beginning(task_id: str, name: str, activation_id: str, parent_id: str | None) -> list[Event]:
+    received = {"uuid": task_id, "name": name, "args": repr([activation_id]), "kwargs": "{}", "retries": 0}
+    family = {"parent_id": parent_id, "root_id": parent_id or task_id}
+    return [("task-received", received | family), ("task-started", {"uuid": task_id})]
+
+
+def _end(task_id: str, error: str | None, seconds: float) -> Event:
+    if error is None:
+        return "task-succeeded", {"uuid": task_id, "result": "'success'", "runtime": seconds}
+    return "task-failed", {"uuid": task_id, "exception": f"StepFailed({error!r})", "traceback": ""}

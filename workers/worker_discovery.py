@@ -1,7 +1,6 @@
 """Asks the workers on the broker which queues they serve. Those of other Celery apps answer too."""
 
 import time
-import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -10,16 +9,14 @@ from kombu import Consumer
 
 from orchestrator.engine import wiring
 from orchestrator.engine.engine import Engine
+from orchestrator.patches import kombu_mailbox
 
 # For each queue, the names of its workers.
 Served = dict[str, list[str]]
 
 
 def take(engine: Engine, enough: Callable[[Served], bool], shortest: float, longest: float) -> Served:
-    """Nobody knows how many will answer, so it listens for between so many seconds, until it has heard `enough`.
-
-    Celery's own `inspect` raises if any worker answers in pickle.
-    """
+    """Nobody knows how many will answer, so it listens for between so many seconds, until it has heard `enough`."""
     app: Any = wiring.celery_broker(engine).app
     served: Served = {}
 
@@ -32,7 +29,7 @@ def take(engine: Engine, enough: Callable[[Served], bool], shortest: float, long
         mailbox, channel = app.control.mailbox(connection), connection.default_channel
         replies = mailbox.reply_queue
         with Consumer(channel, [replies], True, callbacks=[note], accept=["json"], on_decode_error=lambda *_: None):
-            mailbox._publish("active_queues", {}, reply_ticket=str(uuid.uuid4()), channel=channel, timeout=longest)
+            kombu_mailbox.broadcast(mailbox, channel, "active_queues", longest)
             began = time.monotonic()
             while time.monotonic() - began < (shortest if enough(served) else longest):
                 with suppress(TimeoutError):

@@ -1,4 +1,4 @@
-"""Takes a trigger out of its wrappings: kombu's envelope, compression, and either of Celery's protocols."""
+"""Takes a message out of its wrappings: kombu's envelope, compression, and either of Celery's protocols."""
 
 import base64
 import bz2
@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from kombu import compression as celery_compression
 from kombu.utils import json as celery_json
 
 from orchestrator_client import limits
@@ -56,6 +57,24 @@ def unwrap(envelope: Envelope) -> tuple[Json, Call | None]:
     if isinstance(content, dict) and "task" in content and "workflow" not in content:  # Celery's protocol 1.
         return _parse(envelope, celery_json.loads).get("kwargs", {}), _call(content)
     return content, None
+
+
+def task_body(received: Envelope) -> tuple[bytes, str | None]:
+    """The JSON of a message that Celery sent, and the task's name if its headers have one."""
+    envelope = Envelope(received.body, received.headers, received.content_type)
+    if envelope.content_type is None:
+        _open(envelope, json.loads(envelope.body))
+    method = envelope.headers.get("compression")
+    return celery_compression.decompress(envelope.body, method) if method else envelope.body, envelope.headers.get(
+        "task"
+    )
+
+
+def task_call(content: Json, task: str | None) -> tuple[Json, Json, Json]:
+    """The name, args and kwargs in a parsed `task_body`. Celery's protocol 1 has an object there, and 2 a list."""
+    if isinstance(content, dict):
+        return content["task"], content["args"], content["kwargs"]
+    return task, content[0], content[1]
 
 
 def _call(fields: Mapping[str, Any]) -> Call:

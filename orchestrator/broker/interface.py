@@ -10,6 +10,8 @@ from orchestrator_client.values import JsonObject
 
 BEAT_QUEUE = "orchestrator.beat"
 TRIGGER_QUEUE = "orchestrator.triggers"
+# Where the user's workers send the outcomes of `celery_task` nodes.
+RESULT_QUEUE = "orchestrator.results"
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from orchestrator.engine.queries import fleet_metrics
 from orchestrator.settings import Settings
 from orchestrator.store import node_queues, schema
 from orchestrator.store.metrics import Vitals
-from orchestrator.workers import trigger_queues, worker_discovery
+from orchestrator.workers import durable_queues, worker_discovery
 from orchestrator_client.errors import SetupError
 
 Result = TypeVar("Result")
@@ -126,8 +126,8 @@ def _read_database(engine: Engine) -> tuple[Vitals, dict[str, str]]:
         return numbers, node_queues.in_use(connection)
 
 
-def _backlog(engine: Engine) -> trigger_queues.Backlog:
-    with trigger_queues.connect(engine) as queue:
+def _backlog(engine: Engine) -> durable_queues.Backlog:
+    with durable_queues.connect(engine, TRIGGER_QUEUE) as queue:
         return queue.backlog()
 
 
@@ -161,7 +161,7 @@ def _workers(served: dict[str, list[str]], numbers: Vitals | None, named: dict[s
             yield Finding("queues", "warning", message, f"Start {start} or, for a celery_task, your own worker.")
 
 
-def _triggers(backlog: trigger_queues.Backlog) -> Finding:
+def _triggers(backlog: durable_queues.Backlog) -> Finding:
     if backlog.has_reader:
         return Finding("triggers", "ok", f"They are being read. Waiting: {backlog.messages:,}.")
     if not backlog.messages:

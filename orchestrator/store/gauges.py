@@ -1,6 +1,6 @@
 """Named numbers that the processes of a fleet share."""
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, delete, select
 
 from orchestrator.store.database import insert
 from orchestrator.store.tables import gauges
@@ -33,3 +33,7 @@ def lock(connection: Connection, name: str) -> float:
 def increase(connection: Connection, name: str) -> None:
     statement = insert(connection, gauges).values(name=name, value=1)
     connection.execute(statement.on_conflict_do_update(index_elements=["name"], set_={"value": gauges.c.value + 1}))
+
+
+def remove_below(connection: Connection, prefix: str, value: float) -> None:
+    connection.execute(delete(gauges).where(gauges.c.name.startswith(prefix), gauges.c.value < value))

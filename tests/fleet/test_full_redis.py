@@ -8,7 +8,7 @@ import redis
 from orchestrator.broker.interface import TRIGGER_QUEUE
 from orchestrator.engine import wiring
 from orchestrator.settings import Settings
-from orchestrator.workers import trigger_queues
+from orchestrator.workers import durable_queues
 from support.fleets import Redis
 from support.waiting import wait_until
 
@@ -18,7 +18,7 @@ def test_a_full_redis_is_drained_of_waiting_and_abandoned_messages():
         server = stack.enter_context(Redis(stack))
         engine = wiring.build(Settings(database_url="postgresql://unused", broker_url=server.url, lease_seconds=1))
         client = stack.enter_context(redis.Redis.from_url(server.url))
-        dead, live = (stack.enter_context(trigger_queues.connect(engine)) for _ in range(2))
+        dead, live = (stack.enter_context(durable_queues.connect(engine, TRIGGER_QUEUE)) for _ in range(2))
         client.lpush(TRIGGER_QUEUE, "abandoned", "waiting")
         dead.take()
         client.config_set("maxmemory", 1)

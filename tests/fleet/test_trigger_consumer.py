@@ -20,7 +20,7 @@ from orchestrator.broker.interface import TRIGGER_QUEUE
 from orchestrator.engine import wiring
 from orchestrator.errors import Unavailable
 from orchestrator.settings import Settings
-from orchestrator.workers import trigger_queues, triggers
+from orchestrator.workers import durable_queues, queue_reader, triggers
 from support.docs import blocks
 from support.engines import missing
 from support.fleets import Fleet
@@ -73,7 +73,7 @@ def push(fleet, *messages, **properties):
 
 
 def backlog(fleet):
-    with trigger_queues.connect(fleet.engine) as queue:
+    with durable_queues.connect(fleet.engine, TRIGGER_QUEUE) as queue:
         return queue.backlog()
 
 
@@ -186,18 +186,18 @@ def test_the_message_of_a_killed_consumer_goes_to_another(fleet, workflow):
 
 def test_a_slow_database_does_not_cost_a_consumer_its_message(fleet, workflow, monkeypatch):
     """It is held for longer than Redis's lease, and than the silence that RabbitMQ bears."""
-    monkeypatch.setattr(trigger_queues, "_SHORTEST_HEARTBEAT_SECONDS", 1)
+    monkeypatch.setattr(durable_queues, "_SHORTEST_HEARTBEAT_SECONDS", 1)
     monkeypatch.setattr(fleet.engine.settings, "lease_seconds", 2)
     with consuming(fleet), stalled_starts(fleet) as trying:
         push(fleet, {"workflow": workflow})
         wait_until(trying)
-        with trigger_queues.connect(fleet.engine) as rival:
+        with durable_queues.connect(fleet.engine, TRIGGER_QUEUE) as rival:
             assert not any(rival.take() for _ in range(8))
     assert started(fleet, workflow, 1) == [{}]
 
 
 def test_a_message_that_cannot_be_stored_is_given_back_in_time(fleet, workflow, monkeypatch):
-    monkeypatch.setattr(triggers, "LONGEST_HOLD_SECONDS", 0)
+    monkeypatch.setattr(queue_reader, "LONGEST_HOLD_SECONDS", 0)
     push(fleet, {"workflow": workflow})
     database_down = threading.Event()
     connect = fleet.engine.database.connect
@@ -211,7 +211,7 @@ def test_a_message_that_cannot_be_stored_is_given_back_in_time(fleet, workflow, 
     monkeypatch.setattr(fleet.engine.database, "connect", answers_once)
     with consuming(fleet) as consumer:
         wait_until(lambda: consumer._trouble)
-        with trigger_queues.connect(fleet.engine) as rival:
+        with durable_queues.connect(fleet.engine, TRIGGER_QUEUE) as rival:
             assert json.loads(wait_until(rival.take).body) == {"workflow": workflow}
             rival.remove()
 

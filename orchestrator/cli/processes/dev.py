@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 from contextlib import suppress
 from pathlib import Path
 
@@ -47,8 +48,9 @@ def run(port: int, data_dir: Path, control_socket: Path | None, examples: bool, 
         welcome.load_examples(engine)
 
     app = serving.application(engine, dev=True, control_socket=control_socket)
-    runner = embedded.start_worker(engine)
-    embedded.start_beat(engine)
+    runner, worker = embedded.start_worker(engine)
+    threads = [worker, *embedded.start_beat(engine)]
+    threading.Thread(target=embedded.exit_when_one_ends, args=[threads, runner.stopping], daemon=True).start()
     output.say(welcome.greeting(url, data_dir, with_examples=examples))
     if watched:
         watched.start(engine)

@@ -6,6 +6,8 @@ import socket
 import threading
 from pathlib import Path
 
+from celery import signals
+
 from orchestrator.cli.processes import logs
 from orchestrator.engine import wiring
 from orchestrator.engine.engine import Engine
@@ -37,10 +39,14 @@ def serve(host: str, port: int, control_socket: Path | None) -> None:
 
 
 def worker(queues: list[str], concurrency: int | None, pool: str, prefetch: int, handoff: bool, events: bool) -> None:
-    from orchestrator.broker.interface import TRIGGER_QUEUE
+    from orchestrator.broker.interface import RESULT_QUEUE, TRIGGER_QUEUE
 
     if TRIGGER_QUEUE in queues or not queues:
         raise SetupError(f"--queues must name queues of work. `orchestrator triggers` reads {TRIGGER_QUEUE}.")
+    if RESULT_QUEUE in queues:
+        raise SetupError(
+            f"Take {RESULT_QUEUE} off --queues. Workers of the queue 'orchestrator' read it by themselves."
+        )
     ready_engine().database.close()
     from orchestrator.workers.app import app, runner
 
@@ -50,21 +56,28 @@ def worker(queues: list[str], concurrency: int | None, pool: str, prefetch: int,
     options += ["--hostname", f"worker-{os.getpid()}@{socket.gethostname()}", "--without-gossip", "--without-mingle"]
     options += ["--concurrency", str(concurrency)] if concurrency else []
     options += [] if events else ["--without-heartbeat"]
+    # `app.start` drops the exit status, so we watch for the worker and for a signal that asks it to stop.
+    workers, signalled = [], threading.Event()
+    signals.worker_init.connect(lambda sender, **_: workers.append(sender), weak=False)
+    signals.worker_shutting_down.connect(lambda **_: signalled.set(), weak=False)
     app.start(["--quiet", "worker", *options])
+    if not signalled.is_set() and [each.exitcode for each in workers] != [0]:
+        raise SystemExit(1)
 
 
 def beat() -> None:
     engine = ready_engine()
+    from orchestrator.patches import kombu_full_redis
     from orchestrator.workers import embedded
 
+    kombu_full_redis.install()
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
     threads = embedded.start_beat(engine)
     print("Beat is running", flush=True)
-    while not stop.wait(1) and all(thread.is_alive() for thread in threads):
-        pass
-    os._exit(0 if stop.is_set() else 1)  # Every duty is safe to cut short.
+    embedded.exit_when_one_ends(threads, stop)
+    os._exit(0)  # Every duty is safe to cut short.
 
 
 def upgrade() -> None:

@@ -52,4 +52,7 @@ def serve(app: FastAPI, listener: socket.socket) -> None:
     # uvicorn raises the signal again when it has stopped, and our caller has yet to wind up.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
-    uvicorn.Server(config).run([listener])
+    server = uvicorn.Server(config)
+    server.run([listener])
+    if not server.started:
+        raise SetupError("The server could not start. The log above says why.")

@@ -1,4 +1,4 @@
-"""The queue of triggers on each broker. A message that is taken comes back by itself, unless it is removed.
+"""A queue, on either broker, from which a message that is taken comes back by itself unless it is removed.
 
 kombu's consumers will not do: on Redis they drop bare JSON, and keep a dead consumer's messages away for an hour.
 """
@@ -11,15 +11,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from amqp import serialization, spec
 from amqp.exceptions import NotFound
-from kombu.transport.redis import PRIORITY_STEPS, Channel
+from redis import Redis
 from redis.exceptions import OutOfMemoryError
 
-from orchestrator.broker.envelopes import LARGEST_ENVELOPE, Envelope
-from orchestrator.broker.interface import TRIGGER_QUEUE
+from orchestrator.broker.envelopes import Envelope
 from orchestrator.engine import wiring
 from orchestrator.engine.engine import Engine
+from orchestrator.patches import amqp_properties
 
 _WAIT_SECONDS = 0.5
 _SOCKET_SECONDS = 5
@@ -32,7 +31,7 @@ class Backlog:
     has_reader: bool
 
 
-class TriggerQueue(Protocol):
+class DurableQueue(Protocol):
     def take(self) -> Envelope | None:
         """Waits briefly for the next message. One is held at a time."""
 
@@ -41,13 +40,17 @@ class TriggerQueue(Protocol):
 
     def remove(self) -> None: ...
 
+    def postpone(self) -> None:
+        """Moves the message to the back of the queue."""
+
     def give_back(self) -> None: ...
 
     def backlog(self) -> Backlog: ...
 
 
 @contextmanager
-def connect(engine: Engine) -> Iterator[TriggerQueue]:
+def connect(engine: Engine, name: str, largest: int | None = None) -> Iterator[DurableQueue]:
+    """On Redis, a message of more than `largest` bytes is cut one byte after that."""
     lease = engine.settings.lease_seconds
     timeouts = dict.fromkeys(
         ("socket_timeout", "socket_connect_timeout", "read_timeout", "write_timeout"), _SOCKET_SECONDS
@@ -60,15 +63,19 @@ def connect(engine: Engine) -> Iterator[TriggerQueue]:
     )
     try:
         on_redis = connection.transport.driver_type == "redis"
-        yield _RedisList(connection.default_channel.client, lease) if on_redis else _AmqpQueue(connection)
+        yield _RedisList(connection.default_channel, name, lease, largest) if on_redis else _AmqpQueue(connection, name)
         connection.release()
     finally:
         connection.collect(socket_timeout=0.1)
 
 
-# Celery gives each priority a list of its own.
-_LISTS = [f"{TRIGGER_QUEUE}{Channel.sep}{step}" if step else TRIGGER_QUEUE for step in PRIORITY_STEPS]
-_HELD, _LEASES, _READER = (f"{TRIGGER_QUEUE}:{name}" for name in ("held", "leases", "reader"))
+def redis_lists(channel: Any, name: str) -> list[str]:
+    """A queue's keys, most urgent first. Celery gives each priority a list, and names it by the transport options."""
+    return [
+        channel.global_keyprefix + (f"{name}{channel.sep}{step}" if step else name) for step in channel.priority_steps
+    ]
+
+
 _PRELUDE = """
 local held, leases, reader, ticket, lease = KEYS[1], KEYS[2], KEYS[3], ARGV[1], tonumber(ARGV[2])
 local time = redis.call('TIME')
@@ -101,13 +108,19 @@ _KEEP = "redis.call('ZADD', leases, 'XX', now + lease, ticket)"
 class _RedisList:
     """In one step a message leaves its list for a hash, under a lease. Any consumer takes one whose lease has gone."""
 
-    def __init__(self, client: Any, lease_seconds: float) -> None:
-        self._client, self._lease_ms = client, max(1_000, round(lease_seconds * 1_000))
-        self._take, self._keep = (client.register_script(_PRELUDE + script) for script in (_TAKE, _KEEP))
+    def __init__(self, channel: Any, name: str, lease_seconds: float, largest: int | None) -> None:
+        # Not kombu's client, which adds the key prefix to some commands and not to others.
+        self._client: Any = Redis(connection_pool=channel.pool)
+        self._lists = redis_lists(channel, name)
+        self._keys = [f"{channel.global_keyprefix}{name}:{part}" for part in ("held", "leases", "reader")]
+        self._held, self._leases, self._reader = self._keys
+        self._lease_ms = max(1_000, round(lease_seconds * 1_000))
+        self._last_byte = -1 if largest is None else largest + 1
+        self._take, self._keep = (self._client.register_script(_PRELUDE + script) for script in (_TAKE, _KEEP))
         self._ticket = b""
 
     def take(self) -> Envelope | None:
-        taken = self._take([_HELD, _LEASES, _READER, *_LISTS], [uuid.uuid4().hex, self._lease_ms, LARGEST_ENVELOPE + 1])
+        taken = self._take([*self._keys, *self._lists], [uuid.uuid4().hex, self._lease_ms, self._last_byte])
         if not taken:
             self._wait()
             return None
@@ -115,41 +128,39 @@ class _RedisList:
         return Envelope(body)
 
     def keep(self) -> None:
-        self._keep([_HELD, _LEASES, _READER], [self._ticket, self._lease_ms])
+        self._keep(self._keys, [self._ticket, self._lease_ms])
 
     def remove(self) -> None:
         # Not a transaction, which a full Redis refuses. A lease with no message is dropped when it is next taken.
-        self._client.pipeline(transaction=False).hdel(_HELD, self._ticket).zrem(_LEASES, self._ticket).execute()
+        pipeline = self._client.pipeline(transaction=False)
+        pipeline.hdel(self._held, self._ticket).zrem(self._leases, self._ticket).execute()
+
+    def postpone(self) -> None:
+        if message := self._client.hget(self._held, self._ticket):
+            self._client.lpush(self._lists[-1], message)
+        self.remove()
 
     def give_back(self) -> None:
-        self._client.zadd(_LEASES, {self._ticket: 0}, xx=True)
+        self._client.zadd(self._leases, {self._ticket: 0}, xx=True)
 
     def backlog(self) -> Backlog:
-        messages = self._client.hlen(_HELD) + sum(map(self._client.llen, _LISTS))
-        return Backlog(messages, bool(self._client.exists(_READER)))
+        messages = self._client.hlen(self._held) + sum(map(self._client.llen, self._lists))
+        return Backlog(messages, bool(self._client.exists(self._reader)))
 
     def _wait(self) -> None:
         """A script cannot wait for a message. Moving the last one to where it is does, and changes nothing."""
         try:
-            self._client.blmove(TRIGGER_QUEUE, TRIGGER_QUEUE, _WAIT_SECONDS, "RIGHT", "RIGHT")
+            self._client.blmove(self._lists[0], self._lists[0], _WAIT_SECONDS, "RIGHT", "RIGHT")
         except OutOfMemoryError:
             time.sleep(_WAIT_SECONDS)
 
 
-def _readable_properties(frame: bytes, offset: int) -> Any:
-    """py-amqp raises on a header that is not UTF-8, or a time in milliseconds. That message would block the queue."""
-    try:
-        return serialization.decode_properties_basic(frame, offset)
-    except Exception:
-        return {}, len(frame)
-
-
 class _AmqpQueue:
-    def __init__(self, connection: Any) -> None:
-        self._connection = connection
+    def __init__(self, connection: Any, name: str) -> None:
+        self._connection, self._name = connection, name
         self._channel: Any = None
         self._arrived: deque[Any] = deque()
-        self._tag = 0
+        self._message: Any = None
 
     def take(self) -> Envelope | None:
         if self._channel is None:
@@ -158,15 +169,18 @@ class _AmqpQueue:
             self._listen(_WAIT_SECONDS)
         if not self._arrived:
             return None
-        message = self._arrived.popleft()
-        self._tag = message.delivery_tag
+        message = self._message = self._arrived.popleft()
         return Envelope(bytes(message.body or b""), message.headers or {}, message.properties.get("content_type"))
 
     def keep(self) -> None:
         self._listen(0.01)
 
     def remove(self) -> None:
-        self._channel.basic_ack(self._tag)
+        self._channel.basic_ack(self._message.delivery_tag)
+
+    def postpone(self) -> None:
+        self._channel.basic_publish(self._message, routing_key=self._name, confirm_timeout=_SOCKET_SECONDS)
+        self.remove()
 
     def give_back(self) -> None:
         """Closing the channel does it, and unlike a rejection brings no next message."""
@@ -179,21 +193,24 @@ class _AmqpQueue:
 
     def _find(self) -> Any:
         with suppress(NotFound), self._connection.channel() as channel:
-            return channel.queue_declare(TRIGGER_QUEUE, passive=True)
+            return channel.queue_declare(self._name, passive=True)
         return None
 
     def _subscribe(self) -> None:
         channel = self._channel = self._connection.channel()
         channel.auto_decode = False
-        decoders: dict[int, Any] = serialization.PROPERTY_CLASSES
-        decoders[spec.Basic.CLASS_ID] = _readable_properties
+        amqp_properties.install()
         if self._find() is None:  # Whoever declared it first may have made it a quorum queue.
-            channel.queue_declare(TRIGGER_QUEUE, durable=True, auto_delete=False)
+            channel.queue_declare(self._name, durable=True, auto_delete=False)
         # The clock for an acknowledgement runs from delivery, so no message waits here behind another.
         channel.basic_qos(prefetch_size=0, prefetch_count=1, a_global=False)
-        channel.basic_consume(TRIGGER_QUEUE, callback=self._arrived.append)
+        channel.basic_consume(self._name, callback=self._arrived.append)
 
     def _listen(self, seconds: float) -> None:
         with suppress(TimeoutError):
             self._connection.drain_events(timeout=seconds)
         self._connection.heartbeat_check()
+        # That sends a heartbeat on every second call at most, and each of the broker's own lengthens the wait above.
+        # Together they could leave a gap of four waits, which is too close to what a short heartbeat allows.
+        if not self._arrived:
+            self._connection.connection.send_heartbeat()
