@@ -17,8 +17,9 @@ from orchestrator.alerts.settings import AlertSettings
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.notices import NOTICE, REPLY
 from orchestrator.store import gauges, outbox
+from orchestrator.store.batch import Row
 from orchestrator.store.outbox import Entry
-from orchestrator_client import values
+from orchestrator_client import limits, values
 from orchestrator_client.errors import Unavailable
 
 log = logging.getLogger(__name__)
@@ -73,8 +74,12 @@ def _expand(engine: Engine, settings: AlertSettings) -> int:
     now = engine.now()
     with engine.database.connect() as connection:
         due = outbox.due(connection, NOTICE, now, _NOTICES_AT_ONCE)
-    messages = {}
+    messages: dict[str, list[Row]] = {}
+    held_bytes = 0
     for notice_id in due:
+        if held_bytes > limits.PAGE_BYTES:  # One notice may become thousands of messages, or a very large one.
+            _replace(engine, messages)
+            messages, held_bytes = {}, 0
         notice = None
         try:
             with engine.database.connect() as connection:
@@ -82,13 +87,18 @@ def _expand(engine: Engine, settings: AlertSettings) -> int:
                     if not settings.any_channel:
                         raise DeliveryError("No alert channel is set for beat; give every process the same settings")
                     messages[notice_id] = sending.expand(engine, connection, settings, notice, now)
+                    held_bytes += sum(len(row["payload"]) for row in messages[notice_id])
         except Exception as error:
             if notice is None or isinstance(error, Unavailable):
                 raise
             _record_failure(engine, notice, error, attempts=notice.attempts + 1)
+    _replace(engine, messages)
+    return len(due)
+
+
+def _replace(engine: Engine, messages: dict[str, list[Row]]) -> None:
     with engine.database.transaction() as connection:
         outbox.replace(connection, messages)
-    return len(due)
 
 
 class _Sender(threading.Thread):

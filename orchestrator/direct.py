@@ -19,7 +19,7 @@ from orchestrator.store import schema
 from orchestrator_client import limits
 from orchestrator_client.answers import Answer
 from orchestrator_client.errors import InvalidRequest
-from orchestrator_client.models import Run, RunSummary, SavedWorkflow
+from orchestrator_client.models import Run, RunSummary, SavedWorkflow, Step
 
 __all__ = ["Direct"]
 
@@ -162,6 +162,16 @@ class Direct:
             page = run_queries.runs(
                 self._engine, self._caller(), status=status, workflow_id=workflow_id, limit=page_size, cursor=cursor
             )
+            yield from page.items
+            if (cursor := page.next_cursor) is None:
+                return
+
+    @_typed
+    def steps(self, run_id: str) -> Iterator[Step]:
+        """In the order created, each with its whole input and output."""
+        cursor = None
+        while True:
+            page = run_queries.steps(self._engine, self._caller(), run_id, cursor=cursor)
             yield from page.items
             if (cursor := page.next_cursor) is None:
                 return

@@ -25,7 +25,7 @@ _add(workflow, authoring.check, authoring.explain, authoring.graph, authoring.sc
 workflow.command("list")(workflows.list_workflows)
 app.add_typer(workflow, name="workflow")
 
-_add(run, runs.start, runs.show, runs.watch, runs.cancel, runs.resume, runs.repair, runs.erase)
+_add(run, runs.start, runs.show, runs.steps, runs.watch, runs.cancel, runs.resume, runs.repair, runs.erase)
 run.command("list")(runs.list_runs)
 app.add_typer(run, name="run")
 

@@ -37,6 +37,10 @@ def run(shown: Run, comments: Sequence[Event]) -> None:
     if shown.steps:
         _heading("Steps")
         output.table(["step", "status", "took", "about"], map(_step, shown.steps), indent="  ")
+    if any(step.truncated for step in shown.steps):
+        output.say(
+            f"  Some steps are very large. To get them whole: {output.command('run', 'steps', shown.id, '--json')}"
+        )
     in_gates = {key for each in shown.pending_gates for key, value in each.context.items() if _has(shown, key, value)}
     if state := {key: value for key, value in shown.state.items() if key not in in_gates}:
         _heading("Output" if shown.status == "success" else "State")
@@ -52,6 +56,9 @@ def gate(run_id: str, shown: Gate, workflow_name: str | None = None, comments: S
     """All that somebody decides from, so nothing here is cut short."""
     where = f"{one_line(workflow_name)}, at" if workflow_name else "Waiting at"
     typer.secho(f"{where} '{shown.node_id}': {one_line(shown.prompt)}", bold=True)
+    if shown.truncated:
+        output.say(f"  This run's gates are too large to show together. To see this one: {output.command('approvals')}")
+        return
     _values(shown.context)
     if shown.context:
         output.say()
@@ -73,7 +80,8 @@ def gate(run_id: str, shown: Gate, workflow_name: str | None = None, comments: S
         }
     )
     for comment in comments:
-        _fields({"Comment": f"{comment.actor}: {comment.data['text']}"})
+        cut = "…" if comment.data.get("truncated") else ""
+        _fields({"Comment": f"{comment.actor}: {comment.data['text']}{cut}"})
     if human and not shown.unresolved:
         output.say()
         for verb in ("approve", "reject"):

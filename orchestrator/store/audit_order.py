@@ -7,6 +7,7 @@ for each other: commands take no lock for it.
 """
 
 import math
+import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,10 +34,14 @@ class Span:
     until: float | None = None
 
 
-def catch_up(database: Database) -> None:
-    """Lists all that has committed, so that a reader finds what they have just done."""
-    while extend(database) >= _ROWS_PER_PASS:
-        pass
+def catch_up(database: Database, most_passes: int = sys.maxsize) -> int:
+    """Lists all that has committed, so that a reader finds what they have just done. Returns how many."""
+    total = 0
+    for _ in range(most_passes):
+        total += (listed := extend(database))
+        if listed < _ROWS_PER_PASS:
+            break
+    return total
 
 
 def extend(database: Database) -> int:

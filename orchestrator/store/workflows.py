@@ -4,13 +4,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection, Text, literal_column, select, update
 
 from orchestrator.definition.model.workflow import Workflow
 from orchestrator.store import driver_sql
 from orchestrator.store.database import insert
 from orchestrator.store.tables import workflow_versions, workflows
-from orchestrator_client import values
+from orchestrator_client import limits, values
 from orchestrator_client.errors import SetupError
 from orchestrator_client.values import JsonObject
 
@@ -20,7 +20,9 @@ FORMAT = 1
 REQUEST_PREFIX = "request:"
 LISTED = ~workflows.c.id.startswith(REQUEST_PREFIX)
 
-_NEWEST = select(*workflows.c["id", "version", "name", "description", "visible_to"])
+# Lists and every check of access read these, so a long description is cut. The document has it whole.
+_DESCRIPTION = literal_column(f"substr(description, 1, {limits.COMMENT_BYTES})", Text)
+_NEWEST = select(*workflows.c["id", "version", "name"], _DESCRIPTION, workflows.c.visible_to)
 _BY_ID = f"{_NEWEST} WHERE id = :id"
 _BY_RUN = f"{_NEWEST} WHERE id = (SELECT workflow_id FROM runs WHERE runs.id = :id)"
 

@@ -63,6 +63,8 @@ POST /api/workflows/{workflow_id}/runs            401 403 403 403 403 yes 403 40
 GET /api/runs                                     401 yes yes yes yes yes yes yes yes yes yes 403
 GET /api/runs/{run_id}                            401 404 yes yes yes yes yes yes yes yes yes 403
 GET /api/runs/{run_id}/events                     401 404 yes yes yes yes yes yes yes yes yes 403
+GET /api/runs/{run_id}/events/{seq}               401 404 yes yes yes yes yes yes yes yes yes 403
+GET /api/runs/{run_id}/steps                      401 404 yes yes yes yes yes yes yes yes yes 403
 GET /api/runs/{run_id}/events/stream              401 404 yes yes yes yes yes yes yes yes yes 403
 POST /api/runs/{run_id}/cancel                    401 404 403 403 403 yes 403 403 403 yes 403 yes
 POST /api/runs/{run_id}/resume                    401 404 403 403 403 yes 403 403 403 yes 403 yes
@@ -121,6 +123,8 @@ GET /dashboard                                    401 yes yes yes yes yes yes ye
 GET /dashboard/runs                               401 yes yes yes yes yes yes yes yes yes yes 403
 GET /dashboard/runs/{run_id}                      401 404 yes yes yes yes yes yes yes yes yes 403
 GET /dashboard/runs/{run_id}/run.json             401 404 yes yes yes yes yes yes yes yes yes 403
+GET /dashboard/runs/{run_id}/steps/{step_id}.json 401 404 yes yes yes yes yes yes yes yes yes 403
+GET /dashboard/runs/{run_id}/events/{seq}.json    401 404 yes yes yes yes yes yes yes yes yes 403
 POST /dashboard/runs/{run_id} cancel              401 404 403 403 403 yes 403 403 403 yes 403 yes
 POST /dashboard/runs/{run_id} resume              401 404 403 403 403 yes 403 403 403 yes 403 yes
 POST /dashboard/runs/{run_id} repair              401 404 403 403 403 403 403 403 403 yes 403 403
@@ -178,6 +182,7 @@ COMMANDS = {
     "run start {workflow_id}": ["POST /api/workflows/{workflow_id}/runs"],
     "run list": ["GET /api/runs"],
     "run show {run_id}": ["GET /api/runs/{run_id}", "GET /api/runs/{run_id}/events"],
+    "run steps {run_id}": ["GET /api/runs/{run_id}/steps"],
     "run watch {failed}": [f"GET /api/runs/{{run_id}}{part}" for part in ("", "/events", "/events/stream")],
     "run cancel {run_id}": ["POST /api/runs/{run_id}/cancel"],
     "run resume {failed}": ["POST /api/runs/{run_id}/resume"],
@@ -307,6 +312,8 @@ class World:
         return {
             "run_id": run_id,
             "failed": failed,
+            "step_id": self.gates["review"],
+            "seq": 1,
             "workflow_id": "flow",
             "name": "bob",
             "key_id": users.create_key(engine, admin, "bob", None).id,

@@ -96,7 +96,8 @@ class ListWorkflows(Listing):
 
 class GetRun(Tool):
     """Returns a run: its status, state, steps and open gates. `paused` means that it waits for a decision, and
-    `success`, `failed` and `cancelled` that it has ended. Changes nothing."""
+    `success`, `failed` and `cancelled` that it has ended. A step or gate marked `truncated` was too large to include:
+    list_pending_approvals has such a gate whole. Changes nothing."""
 
     title, answer, read_only = "Get a run", models.Run, True
 

@@ -64,6 +64,17 @@ def show(run_id: RunId, wait: Wait = False, as_json: AsJson = False) -> None:
     _show(client, client.wait(run_id) if wait else client.get(run_id), as_json)
 
 
+def steps(run_id: RunId, as_json: AsJson = False) -> None:
+    """List a run's steps. With --json, each has its whole input and output."""
+    output.listing(
+        output.client().steps(run_id),
+        as_json,
+        ["step", "status", "output"],
+        lambda step: [step.node_id, step.status, output.one_line(step.output, 100)],
+        empty="The run has no steps yet.",
+    )
+
+
 def watch(
     run_id: RunId, as_json: Annotated[bool, typer.Option("--json", help="Print each event as a line of JSON.")] = False
 ) -> None:

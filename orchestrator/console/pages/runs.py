@@ -14,13 +14,14 @@ from orchestrator.core.run import RunStatus
 from orchestrator.definition.model.graph import Graph
 from orchestrator.engine.commands import runs, workflows
 from orchestrator.engine.queries import decision_records, page_details, reviews, run_queries
-from orchestrator_client import limits
+from orchestrator_client import limits, models
 from orchestrator_client.errors import InvalidRequest, OrchestratorError
 
 router = routing.router("/runs")
 
 _RUNS_PER_PAGE = 30
 _STEPS_PER_PAGE = 30
+_MOST_INDENTED = limits.MIB
 
 
 @router.get("")
@@ -58,9 +59,24 @@ def run_page(
 
 @router.get("/{run_id}/run.json")
 def download_run(visit: Visit, run_id: str) -> Response:
-    run = run_queries.run(visit.engine, visit.caller, run_id)
-    text = template_filters.pretty(run.model_dump(mode="json"))
-    return Response(text, headers=rendering.download(f"run-{run.id}.json"), media_type="application/json")
+    return _download(run_queries.run(visit.engine, visit.caller, run_id), f"run-{run_id}.json")
+
+
+@router.get("/{run_id}/steps/{step_id}.json")
+def download_step(visit: Visit, run_id: str, step_id: str) -> Response:
+    return _download(run_queries.step(visit.engine, visit.caller, run_id, step_id), f"step-{step_id}.json")
+
+
+@router.get("/{run_id}/events/{seq}.json")
+def download_event(visit: Visit, run_id: str, seq: int) -> Response:
+    return _download(run_queries.event(visit.engine, visit.caller, run_id, seq), f"event-{run_id}-{seq}.json")
+
+
+def _download(answer: models.Answer, file_name: str) -> Response:
+    compact = answer.model_dump_json()
+    # Indenting deeply nested values can multiply their size a hundredfold.
+    text = compact if len(compact) > _MOST_INDENTED else template_filters.pretty(answer.model_dump(mode="json"))
+    return Response(text, headers=rendering.download(file_name), media_type="application/json")
 
 
 @router.post("/{run_id}")

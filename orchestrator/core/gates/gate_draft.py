@@ -51,6 +51,7 @@ def draft(turn: Turn, activation: Activation, held: JsonObject, earlier: Gate | 
         except EvaluationError:
             if index in applying:  # A stage that does not apply may name somebody whom this run does not have.
                 raise
+    _check_count(policy, gate, earlier, state, builtins)
     return gate
 
 
@@ -81,7 +82,29 @@ def _names(template: str, state: Mapping[str, Json], builtins: JsonObject) -> li
             f"'{template}' must give a name of at most {limits.NAME_CHARACTERS} characters, or a list of them, "
             f"but gave {values.dumps(value)[:80]}"
         )
+    if len(names) > limits.GATE_NAMES:
+        names = list(dict.fromkeys(names))
+        _refuse_too_many(len(names))
     return names
+
+
+def _check_count(
+    policy: Policy, gate: Gate, earlier: Gate | None, state: Mapping[str, Json], builtins: JsonObject
+) -> None:
+    """A gate that opens anew keeps its approvers, who may have been named before there was a limit."""
+    if earlier is None:
+        panels = gate.panels.values()
+        named = [panel.fallbacks + (panel.approvers if policy.names_approvers else []) for panel in panels]
+        named += [list(map(user_tag, _names(template, state, builtins))) for template in policy.config.exclude]
+        _refuse_too_many(len(set().union(*named)))
+
+
+def _refuse_too_many(count: int) -> None:
+    if count > limits.GATE_NAMES:
+        raise EvaluationError(
+            f"The gate has {count:,} names among its approvers and exclusions, more than the limit of "
+            f"{limits.GATE_NAMES:,}; give these users a role, and name that"
+        )
 
 
 def _panel(policy: Policy, stage: Stage, state: Mapping[str, Json], builtins: JsonObject) -> Panel:

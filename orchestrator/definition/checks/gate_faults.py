@@ -8,7 +8,7 @@ from orchestrator.definition.checks.faults import Fault, Location, quoted
 from orchestrator.definition.model.calendar import LONGEST_YEARS, Calendar
 from orchestrator.definition.model.gates import GateConfig, HumanGateConfig, Stage
 from orchestrator.definition.model.policy import Policy
-from orchestrator_client import durations
+from orchestrator_client import durations, limits
 from orchestrator_client.language import templates
 
 _RESERVED_OUTCOMES = ("timed_out", "exhausted")
@@ -26,6 +26,7 @@ def faults(config: GateConfig, calendar: Calendar | None) -> Iterator[Fault]:
         yield from text_faults.of_schema(("rejection_form",), config.rejection_form)
         yield from _show(policy)
         yield from _people(config)
+        yield from _name_count(config)
         yield from _stages(config)
         yield from _outcomes(policy)
         if policy.human_only:
@@ -61,6 +62,16 @@ def _people(config: HumanGateConfig) -> Iterator[Fault]:
             for index, approver in enumerate(getattr(level, field) or ()):
                 where = (*location, field, index, "value")
                 yield from text_faults.of_template(where, approver.value, no_secrets=_NO_SECRETS)
+
+
+def _name_count(config: HumanGateConfig) -> Iterator[Fault]:
+    """Templates are counted again when the gate opens, by the names that they give."""
+    lists = (each or () for _, level in levels(config) for each in (level.approvers, level.fallback_approvers))
+    named = [*((each.type, each.value) for found in lists for each in found), *(("user", n) for n in config.exclude)]
+    count = len({(kind, name.strip().casefold()) for kind, name in named})
+    if count > limits.GATE_NAMES:
+        cause = f"has {count:,} names among its approvers and exclusions, more than the limit of {limits.GATE_NAMES:,}"
+        yield Fault((), f"{cause}; give these users a role, and name that")
 
 
 def _stages(config: HumanGateConfig) -> Iterator[Fault]:

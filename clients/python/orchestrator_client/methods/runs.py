@@ -81,6 +81,16 @@ class RunMethods(Transport):
         )
 
     @iterator
+    def steps(self, run_id: str) -> AsyncIterator[models.Step]:
+        """In the order created, each with its whole input and output, even where `get` had to leave those out."""
+        return self._list(models.Step, f"{run_route(run_id)}/steps")
+
+    @call
+    async def event(self, run_id: str, seq: int) -> models.Event:
+        """One event, with the whole of a reason or comment that `events` cut short."""
+        return models.Event.model_validate(await self.request("GET", f"{run_route(run_id)}/events/{seq:d}"))
+
+    @iterator
     def events(self, run_id: str) -> AsyncIterator[models.Event]:
         """The run's events so far, oldest first."""
         return self._list(models.Event, f"{run_route(run_id)}/events")

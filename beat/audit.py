@@ -1,0 +1,10 @@
+"""Gives new entries their place in the audit trail, so that a reader seldom finds many that wait for one."""
+
+from orchestrator.engine.engine import Engine
+from orchestrator.store import audit_order
+
+_MOST_PASSES = 10
+
+
+def list_new_entries(engine: Engine) -> int:
+    return audit_order.catch_up(engine.database, _MOST_PASSES)
