@@ -12,7 +12,7 @@ from typing import Any
 
 import attrs
 import re2  # type: ignore[import-untyped]
-from jsonschema import Draft202012Validator, ValidationError, validators
+from jsonschema import Draft202012Validator, FormatChecker, ValidationError, validators
 from referencing import Registry
 
 from orchestrator_client.values import Json, JsonObject
@@ -45,10 +45,11 @@ def start_meter() -> None:
     _deadline.set(time.thread_time() + PROCESSOR_SECONDS)
 
 
-def errors(schema: Json, value: Json, most: int) -> list[ValidationError]:
+def errors(schema: Json, value: Json, most: int | None, formats: FormatChecker | None = None) -> list[ValidationError]:
     """The first ways in which the value breaks the schema."""
     # An empty registry has no way to retrieve anything.
-    return list(islice(_bounded(dialect_of(schema))(schema, registry=Registry()).iter_errors(value), most))
+    validator = _bounded(dialect_of(schema))(schema, registry=Registry(), format_checker=formats)
+    return list(islice(validator.iter_errors(value), most))
 
 
 @lru_cache(256)

@@ -4,13 +4,14 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import yaml
 
-from orchestrator.definition.checks.faults import MOST_FAULTS, path_of
+from orchestrator.definition.checks.faults import MOST_FAULTS, MOST_WARNINGS, path_of
 from orchestrator.definition.document import Checked, check
-from orchestrator.definition.reading import tokens
+from orchestrator.definition.reading import changed_digits, tokens
 from orchestrator.definition.reading.source import TOO_LARGE, Builder, Source
 from orchestrator.definition.reading.tokens import Unreadable
 from orchestrator_client import limits, values
@@ -47,7 +48,8 @@ def check_file(path: Path) -> Checked:
         checked = check(source.document)
     except InvalidWorkflow as error:
         raise _refusal(str(path), [{"line": source.line_of(each["path"]), **each} for each in error.details]) from None
-    return replace(checked, warnings=[f"{path}:{source.line_of(each)}: {each}" for each in checked.warnings])
+    warnings = [*checked.warnings, *map(str, islice(changed_digits.warnings(source), MOST_WARNINGS))]
+    return replace(checked, warnings=[f"{path}:{source.line_of(each)}: {each}" for each in warnings])
 
 
 def to_yaml(document: Json) -> str:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from orchestrator.definition.checks.faults import path_step, quoted
 from orchestrator.definition.reading.tokens import QUOTE_IT, TOO_DEEP, Token, Unreadable
-from orchestrator_client import limits
+from orchestrator_client import limits, values
 from orchestrator_client.values import Json
 
 TOO_LARGE = f"the document is larger than the limit of {limits.BODY_BYTES >> 20} MiB"
@@ -19,6 +19,8 @@ class Source:
     _first_line: int = 1
     _lines: dict[int, dict[str | int, int]] = field(default_factory=dict)
     """By each container's `id()`, the lines of its members."""
+    changed_digits: dict[tuple[int, str | int], str] = field(default_factory=dict)
+    """By a container's `id()` and a member's key, how an unquoted number was written, if it reads differently."""
 
     def line_of(self, path: str) -> int:
         """The line of a path such as `nodes[2].config`, or of as much of it as the document has."""
@@ -39,11 +41,20 @@ def _starts_with_step(path: str, step: str) -> bool:
     return path.startswith(step) and path[len(step) : len(step) + 1] in ("", ".", "[", ":")
 
 
+def _changed_digits(token: Token) -> str | None:
+    if not token.plain or type(token.value) not in (int, float):
+        return None
+    # An integer that is too long to print is refused later.
+    too_long = len(token.text) > limits.NAME_CHARACTERS
+    return None if too_long or values.as_text(token.value) == token.text else token.text
+
+
 class _MeasuredValue(NamedTuple):
     value: Json
     size: int
     """Its approximate size in bytes as compact JSON."""
     height: int
+    changed_digits: str | None = None
 
 
 class Builder:
@@ -54,6 +65,7 @@ class Builder:
         self._anchors: dict[str, _MeasuredValue | None] = {}
         self._size = 0
         self._lines: dict[int, dict[str | int, int]] = {}
+        self._changed_digits: dict[tuple[int, str | int], str] = {}
         # Keeps merged objects alive, so that Python does not reuse an `id()` that is a key of `_lines`.
         self._merged: list[Json] = []
 
@@ -66,7 +78,7 @@ class Builder:
         document = self._value(first, 1).value
         if second := next(starts, None):
             raise Unreadable(second.line, "a second document begins here; keep one workflow in each file")
-        return Source(document, first.line, self._lines)
+        return Source(document, first.line, self._lines, self._changed_digits)
 
     def _value(self, token: Token, depth: int) -> _MeasuredValue:
         if token.kind == "alias":
@@ -82,7 +94,7 @@ class Builder:
             if token.anchor:
                 self._anchors[token.anchor] = None
             height = 1 + (self._object if isinstance(token.value, dict) else self._list)(token, depth)
-        built = _MeasuredValue(token.value, self._size - before, height)
+        built = _MeasuredValue(token.value, self._size - before, height, _changed_digits(token))
         if token.anchor:
             self._anchors[token.anchor] = built
         return built
@@ -110,6 +122,7 @@ class Builder:
         while (token := next(self._tokens)).kind != "close":
             lines[len(members)] = token.line
             member = self._value(token, depth + 1)
+            self._note_digits(members, len(members), member.changed_digits)
             members.append(member.value)
             height = max(height, member.height)
         return height
@@ -133,7 +146,14 @@ class Builder:
                 self._merge(members, member.value, token.line)
             else:
                 members[key], lines[key] = member.value, token.line
+                self._note_digits(members, key, member.changed_digits)
         return height
+
+    def _note_digits(self, container: Json, key: str | int, written: str | None) -> None:
+        if written:
+            self._changed_digits[id(container), key] = written
+        elif self._changed_digits:
+            self._changed_digits.pop((id(container), key), None)  # It replaces a member that was merged in.
 
     def _key(self, token: Token, depth: int) -> str:
         """JSON's keys are text, so `404:` is read as it is written."""
@@ -152,3 +172,4 @@ class Builder:
             for key in other:
                 if key not in members:
                     members[key], self._lines[id(members)][key] = other[key], self._lines[id(other)][key]
+                    self._note_digits(members, key, self._changed_digits.get((id(other), key)))

@@ -44,6 +44,19 @@ class Subschemas:
                 part = list(part.values())
             yield from (each for each in (part if isinstance(part, list) else [part]) if id(each) in self._found)
 
+    def closure(self, schema: JsonObject, keywords: tuple[str, ...] = _SAME_VALUE_KEYWORDS) -> list[JsonObject]:
+        """The schema, and all that apply to the same value through references and these keywords, nearest first."""
+        found, seen = [schema], {id(schema)}
+        for each in found:
+            for part in self.on_same_value(each, keywords):
+                if id(part) not in seen:
+                    seen.add(id(part))
+                    found.append(part)
+        return found
+
+    def formats(self) -> frozenset[str]:
+        return frozenset(each["format"] for each in self._found.values() if isinstance(each.get("format"), str))
+
     def _is_valid(self, schema: Json, where: str = "") -> bool:
         errors = jsonschema_limits.errors(self._dialect.META_SCHEMA, schema, _MOST_FAULTS)
         for error in errors:
