@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/installed
 
-.PHONY: run test lint chaos bench pins
+.PHONY: run test lint layers chaos bench pins
 
 run: $(READY)
 	$(BIN)/orchestrator dev --examples
@@ -10,11 +10,16 @@ run: $(READY)
 test: $(READY)
 	$(BIN)/pytest -n 2 --dist loadfile
 
-lint: $(READY)
+lint: layers
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+
+# import-linter reads folders, so it gets a copy that is laid out as the package is installed.
+layers: $(READY)
+	rm -rf build/layers && mkdir -p build/layers
+	cp -R orchestrator build/layers && cp -R workers beat build/layers/orchestrator
+	cd build/layers && $(abspath $(BIN))/lint-imports --no-cache --config $(CURDIR)/pyproject.toml
 
 chaos: $(READY)
 	$(BIN)/python tests/chaos/run.py
