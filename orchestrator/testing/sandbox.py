@@ -11,7 +11,7 @@ from typing import Any, TypedDict, Unpack, get_args
 from pydantic import TypeAdapter
 
 from orchestrator.core import lifecycle
-from orchestrator.core.gates import decisions, idempotency, reassignment
+from orchestrator.core.gates import decisions, idempotency, reassignment, transitions
 from orchestrator.core.gates.records import Decision, Operation, Verdict
 from orchestrator.core.run import Actor, Run
 from orchestrator.core.turn import Turn
@@ -75,6 +75,9 @@ class Sandbox:
     ) -> None:
         """Given a name that it has, it replaces that user, as when their roles change."""
         self._world.put(User(name, roles, kind, email, tuple(aliases or ()), disabled))
+        for each in self._runs.values():
+            if each.records.run.open_gates:
+                each.change(transitions.recount_signers)
 
     def delegate(self, user: str, to: str, *, until: Span) -> None:
         absent, stand_in = self._world.user(user), self._world.user(to)

@@ -52,6 +52,15 @@ def objection(gate: Gate, policy: Policy, seat: User, *, approving: bool = True)
     return None
 
 
+def objection_to_waiver(gate: Gate, policy: Policy, user: User) -> str | None:
+    """What keeps this user from passing the gate without its approvals."""
+    if not policy.allows_waiver:
+        return "it does not allow waiving"
+    if user.known and "manage" not in user.capabilities:
+        return f"waiving needs the capability 'manage', which '{user.name}' does not have"
+    return bar(gate, policy, user)
+
+
 def find_seat(
     gate: Gate, policy: Policy, directory: Directory, user: User, *, approving: bool = True, wanted: str | None = None
 ) -> User | None:

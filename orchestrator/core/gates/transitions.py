@@ -1,7 +1,7 @@
 """A gate's life: it opens, moves from stage to stage, may open anew, and closes."""
 
 from orchestrator.core import live_steps, titles
-from orchestrator.core.gates import eligibility, gate_draft, material_keys
+from orchestrator.core.gates import eligibility, gate_draft, material_keys, shortage
 from orchestrator.core.gates.records import DecisionRecord, Gate, Rung
 from orchestrator.core.graph import edges
 from orchestrator.core.run import POLICY, TIMEOUT, Activation, Actor, Step
@@ -66,26 +66,44 @@ def _open(turn: Turn, gate: Gate, earlier: Gate | None = None) -> None:
     _begin_stage(turn, gate, gate.stages[0])
 
 
-def count_stage(gate: Gate, policy: Policy, directory: Directory, index: int) -> bool:
-    """Moves to a stage and fixes how many approvals it needs. Returns whether it has too few people, and fallbacks."""
+def count_stage(gate: Gate, policy: Policy, directory: Directory, index: int) -> None:
+    """Moves to a stage and fixes how many approvals it needs."""
     gate.stage, gate.escalated = index, False
     stage, panel = policy.stages[index], gate.panel
     # A role may be large, so its members are counted only where their number matters.
-    present = 0 if stage.mode == "any" and not panel.fallbacks else len(eligibility.free_seats(gate, policy, directory))
+    present = 0 if stage.mode == "any" or stage.min_approvals else len(eligibility.free_seats(gate, policy, directory))
     by_mode = {"any": 1, "majority": present // 2 + 1, "all": present}[stage.mode]
     panel.needed = max(panel.needed, stage.min_approvals or by_mode)
     gate.escalated = gate.overdue_stage == index
-    return present < panel.needed and bool(panel.fallbacks)
 
 
 def _begin_stage(turn: Turn, gate: Gate, index: int) -> None:
     policy = turn.graph.policies[gate.node_id]
-    short_handed = count_stage(gate, policy, turn.people, index)
+    count_stage(gate, policy, turn.people, index)
     gate.rungs = [rung for rung in gate.rungs if rung.stage is None]
     _add_rungs(turn, gate, policy.stages[index].reminders, policy.stages[index].deadline_seconds, index)
-    if short_handed:
-        escalate(turn, gate, POLICY)
+    gate.stalled = False
+    handle_shortage(turn, gate)
     live_steps.keep_gate(turn, gate)
+
+
+def handle_shortage(turn: Turn, gate: Gate) -> None:
+    """A stage with too few signers escalates. If that does not help, the gate is stalled and admins are told."""
+    short = shortage.is_short(turn.graph, gate, turn.people)
+    if short and shortage.can_escalate(gate):
+        escalate(turn, gate, POLICY)
+        short = shortage.is_short(turn.graph, gate, turn.people)
+    if short and not gate.stalled:
+        turn.notices.append(Notice("gate_stalled", None, gate))
+    gate.stalled = short
+
+
+def recount_signers(turn: Turn) -> None:
+    """For after a user was added or changed."""
+    for gate in live_steps.open_gates(turn):
+        if shortage.has_changed(turn.graph, gate, turn.people):
+            handle_shortage(turn, gate)
+            live_steps.keep_gate(turn, gate)
 
 
 def _add_rungs(turn: Turn, gate: Gate, reminders: list[Reminder], deadline: float | None, stage: int | None) -> None:

@@ -1,0 +1,64 @@
+"""Duty: after a user has changed, escalate or stall the gates that are left with too few signers."""
+
+import logging
+
+from orchestrator.core.gates import shortage, transitions
+from orchestrator.engine.engine import Engine
+from orchestrator.store import listings, recounts
+from orchestrator.store.recounts import Recount
+from orchestrator.store.users import StoredDirectory
+from orchestrator_client.errors import NotFound, Unavailable
+
+log = logging.getLogger(__name__)
+
+_BATCH = 200
+_MOST_BATCHES = 50
+# A gate that was opening as the user changed may commit after the first pass, so a second follows this much later.
+SECOND_PASS_SECONDS = 30
+
+
+def count_again(engine: Engine) -> int:
+    """Returns how many runs it changed."""
+    changed = 0
+    for _ in range(_MOST_BATCHES):
+        now = engine.now()
+        with engine.database.connect() as connection:
+            recount = recounts.next_due(connection, now)
+        if recount is None:
+            break
+        run_ids, last = _affected_runs(engine, recount, now)
+        changed += sum(_apply(engine, run_id) for run_id in run_ids)
+        with engine.database.transaction() as connection:
+            if last:
+                recounts.postpone(connection, recount, now, last, again=recount.again)
+            elif recount.again:
+                recounts.postpone(connection, recount, now + SECOND_PASS_SECONDS, None, again=False)
+            else:
+                recounts.remove(connection, recount)
+    return changed
+
+
+def _affected_runs(engine: Engine, recount: Recount, now: float) -> tuple[list[str], recounts.Place | None]:
+    """Among the group's next batch of gates. Also returns the last gate's place, if more may follow."""
+    with engine.database.snapshot() as connection:
+        found = recounts.next_gates(connection, recount, _BATCH)
+        runs = listings.runs_by_id(connection, {place[1] for place, _ in found})
+        directory, affected = StoredDirectory(connection, now), []
+        for (_, run_id, _), gate in found:
+            graph = engine.graph(connection, runs[run_id].workflow_id, runs[run_id].version)
+            if shortage.has_changed(graph, gate, directory):
+                affected.append(run_id)
+    return list(dict.fromkeys(affected)), found[-1][0] if len(found) == _BATCH else None
+
+
+def _apply(engine: Engine, run_id: str) -> bool:
+    try:
+        engine.change(run_id, transitions.recount_signers)
+    except NotFound:
+        return False
+    except Unavailable:
+        raise
+    except Exception:
+        log.exception("A gate's signers could not be counted; other runs go on", extra={"run_id": run_id})
+        return False
+    return True
