@@ -11,7 +11,7 @@ from orchestrator.console.routing import Visit
 from orchestrator.engine.commands import dead_letters
 from orchestrator.engine.queries import admin_queries, decision_records, run_queries
 from orchestrator.settings import Environment
-from orchestrator_client.errors import InvalidRequest
+from orchestrator_client.errors import Conflict, InvalidRequest
 
 router = routing.router("/admin")
 
@@ -65,7 +65,10 @@ def failed_alert_list(visit: Visit, cursor: str | None = None) -> Response:
 
 @router.post("/alerts")
 def retry_alert(visit: Visit) -> Response:
-    failed_alerts.retry_alert(visit.engine, visit.caller, visit.text("alert_id"))
+    try:
+        failed_alerts.retry_alert(visit.engine, visit.caller, visit.text("alert_id"))
+    except Conflict as error:
+        return visit.render("alerts.html", error, page=failed_alerts.failed_alerts(visit.engine, visit.caller))
     return visit.redirect(f"{rendering.ROOT}/admin/alerts", "The alert is on its way again.")
 
 

@@ -192,7 +192,7 @@ def test_an_operator_sees_and_clears_what_went_wrong(admin, bench):
     admin.press(page, "Remove them")
     assert [each.body for each in dead_letters.listed(bench.engine, bench.admin).items] == ["unseen"]
 
-    given_up = notices.row("a1", None, "email", {"kind": "gate_opened"}, bench.now) | {"due_at": None, "error": "550"}
+    given_up = notices.row("a1", None, notices.REPLY, {"queue": "q"}, bench.now) | {"due_at": None, "error": "550"}
     with bench.engine.database.transaction() as connection:
         connection.execute(tables.outbox.insert(), given_up)
     assert "No alert has failed" in admin.press(admin.open("/dashboard/admin/alerts"), "Send again").text
