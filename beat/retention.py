@@ -2,13 +2,12 @@
 
 import time
 from collections.abc import Callable
-from itertools import accumulate
 from typing import Annotated, Self
 
 from pydantic import BeforeValidator, model_validator
 from sqlalchemy import Connection
 
-from orchestrator.core.run import Actor
+from orchestrator.core.run import Actor, Run
 from orchestrator.engine import views
 from orchestrator.engine.engine import Engine
 from orchestrator.settings import Environment
@@ -81,11 +80,17 @@ def _batch(engine: Engine, kind: str, age: float, remove: Callable[[Connection, 
 
 
 def _remove_runs(connection: Connection, before: float) -> int:
-    old = removal.lock_ended(connection, before, _RUNS_AT_ONCE)
-    sizes = accumulate(run.last_step + run.last_event for run in old)
-    old = old[: max(1, sum(size <= _ROWS_AT_ONCE for size in sizes))]
-    if old:
-        removal.remove(connection, [run.id for run in old])
+    """A family goes whole, however large it is."""
+    old: list[Run] = []
+    size = 0
+    for root in removal.lock_ended(connection, before, _RUNS_AT_ONCE):
+        family = [root, *removal.lock_descendants(connection, root)]
+        size += sum(run.last_step + run.last_event for run in family)
+        if old and size > _ROWS_AT_ONCE:
+            break
+        if all(run.at_rest for run in family):
+            old += family
+    removal.remove(connection, old)
     return len(old)
 
 

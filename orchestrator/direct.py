@@ -154,13 +154,20 @@ class Direct:
         *,
         workflow_id: str | None = None,
         status: RunStatus | None = None,
+        parent_id: str | None = None,
         page_size: int = limits.DEFAULT_PAGE_SIZE,
     ) -> Iterator[RunSummary]:
         """Newest first, fetched a page at a time."""
         cursor = None
         while True:
             page = run_queries.runs(
-                self._engine, self._caller(), status=status, workflow_id=workflow_id, limit=page_size, cursor=cursor
+                self._engine,
+                self._caller(),
+                status=status,
+                workflow_id=workflow_id,
+                parent_id=parent_id,
+                limit=page_size,
+                cursor=cursor,
             )
             yield from page.items
             if (cursor := page.next_cursor) is None:

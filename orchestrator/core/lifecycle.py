@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 
 from orchestrator.core import live_steps, titles
+from orchestrator.core.families import clean_up, concurrency, resuming, signed_values
+from orchestrator.core.families.records import Family
 from orchestrator.core.gates import edits
 from orchestrator.core.graph import edges, work
 from orchestrator.core.run import Actor, Join, Step
@@ -21,7 +23,13 @@ def start(turn: Turn, input: JsonObject, by: Actor) -> None:
     _check_not_forged(turn.graph, input)
     if workflow.input_schema is not None and (faults := user_schemas.violations(workflow.input_schema, input)):
         raise InvalidRequest(f"The input does not fit the workflow's input_schema: {'; '.join(faults)}")
-    _write(turn, workflow.defaults | input)
+    clean_up.check_exists(turn)
+    state = workflow.defaults | input
+    line = concurrency.line_of(turn, state)
+    _write(turn, state)
+    if turn.graph.calls or workflow.finally_ or line:
+        family = turn.run.family = turn.run.family or Family()
+        family.line, family.held = line, line is not None
     turn.run.detoured = False
     turn.records.input.update(input)
     titles.fill(turn, {})
@@ -56,11 +64,28 @@ def cancel(turn: Turn, by: Actor, reason: str | None) -> None:
 
 def resume(turn: Turn, by: Actor) -> None:
     _check_failed(turn)
-    run = turn.run
+    reopen(turn, by)
+
+
+def reopen(turn: Turn, by: Actor, *, every_child: bool = True) -> None:
+    """Undoes a run's failure. A run with a family is held, and `advance` lets it go on once it may."""
+    run, family = turn.run, turn.run.family
+    if family and family.refused:
+        start(turn, dict(turn.state), by)
+        family.refused = False
     run.status, run.error, run.error_code, run.finished_at = "pending", None, None, None
     run.outcome, run.failed_nodes = None, set()
     turn.emit("run_resumed", None, by)
-    executing = {each.node_id for each in live_steps.all_work(turn)}
+    if family:
+        family.held, family.end_handled, family.resumes_every_child = True, False, every_child
+        family.awaits_parent = family.parent is not None and family.parent.node_id is not None
+    else:
+        find_ready_nodes(turn)
+
+
+def find_ready_nodes(turn: Turn) -> None:
+    """For a run that goes on after a halt."""
+    executing = {each.node_id for each in live_steps.all_work(turn) if not each.withdrawn}
     turn.under_way = bool(executing)
     turn.ready.clear()
     edges.recount(turn, turn.graph.nodes.keys() - turn.records.exits.keys() - executing)
@@ -117,6 +142,11 @@ def _check_decides_nothing(turn: Turn, updates: JsonObject) -> None:
     """A repair may mend a gate that could not open. It may not choose the signers of others, or drop their stages."""
     edits.check_unsigned(turn, updates, any_gate=True)
     run, changing = turn.run, turn.differing(updates)
+    if turn.graph.calls:
+        signed_values.check_not_passed_on(turn, updates)
+        for node_id in sorted(turn.graph.calls.keys() - run.failed_nodes):
+            if reaching := signed_values.choosing_people(turn, node_id, changing & turn.state.keys()):
+                raise InvalidRequest(f"A repair cannot change '{min(reaching)}', which says who decides in '{node_id}'")
     for node_id, policy in turn.graph.policies.items():
         if node_id in run.interrupted_gates:
             fixed = policy.people_keys | policy.when_keys
@@ -131,6 +161,8 @@ def _check_decides_nothing(turn: Turn, updates: JsonObject) -> None:
 def _check_failed(turn: Turn) -> None:
     if turn.run.status != "failed":
         raise Conflict(f"Only a failed run can be resumed, and this one is {turn.run.status}")
+    if turn.run.family:
+        resuming.check(turn)
 
 
 def _check_not_forged(graph: Graph, input: JsonObject) -> None:

@@ -19,6 +19,7 @@ _STATUS_BY_PHASE: dict[str, StepStatus] = {
     "leased": "running",
     "sent": "running",
     "delay": "waiting",
+    "children": "waiting",
 }
 
 
@@ -26,10 +27,14 @@ def work_step(graph: Graph, work: Work) -> Step:
     config = graph.nodes[work.node_id].config
     if isinstance(config, DelayConfig):
         shown = {"seconds": config.seconds}
+    elif work.phase == "children":
+        shown = work.inserts
     else:
         shown = templates.fill(graph.work_config(work.node_id).template, work.inserts)
-    status = _STATUS_BY_PHASE[work.phase]
-    return Step(work.number, work.node_id, status, shown, None, work.error, work.attempts, work.started_at)
+    status = work.withdrawn or _STATUS_BY_PHASE[work.phase]
+    return Step(
+        work.number, work.node_id, status, shown, None, work.error, work.attempts, work.started_at, call=work.call
+    )
 
 
 def gate_step(gate: Gate) -> Step:
@@ -46,9 +51,21 @@ def add_work(turn: Turn, work: Work) -> None:
 def end_work(turn: Turn, work: Work, status: StepStatus, output: Json = None, error: str | None = None) -> None:
     turn.run.live_work -= 1
     turn.records.work.discard(work.number)
+    if work.withdrawn:
+        turn.family.withdrawn_work -= 1
     step = work_step(turn.graph, work)
     step.status, step.output, step.error, step.finished_at = status, output, error, turn.now
     turn.steps.append(step)
+
+
+def stop_work(turn: Turn, work: Work, status: Literal["superseded", "cancelled"]) -> None:
+    """Nobody wants its outcome any more. If it is executing, something may still have to wait until it is over."""
+    if not (work.executing and turn.awaits_steps):
+        end_work(turn, work, status)
+    elif not work.withdrawn:
+        work.withdrawn = status
+        turn.family.withdrawn_work += 1
+        turn.records.work[work.number] = work
 
 
 def keep_gate(turn: Turn, gate: Gate) -> None:
@@ -90,7 +107,7 @@ def lapse_votes(turn: Turn, gate: Gate) -> None:
 def supersede(turn: Turn, node_ids: Container[str]) -> None:
     for work in all_work(turn):
         if work.node_id in node_ids:
-            end_work(turn, work, "superseded")
+            stop_work(turn, work, "superseded")
     for gate in open_gates(turn):
         if gate.node_id in node_ids:
             withdraw(turn, gate, "superseded", "a loop went back past it")
@@ -102,10 +119,11 @@ def end_run(turn: Turn, status: Literal["success", "failed", "cancelled"]) -> No
     run.outcome = outcomes.of(turn.graph, run, records.exits, lambda number: records.decisions.where(number=number))
 
 
-def fail_run(turn: Turn, node_id: str, code: ErrorCode, error: str) -> None:
+def fail_run(turn: Turn, node_id: str | None, code: ErrorCode, error: str) -> None:
     """Steps that are executing stay, to record their results. A later failure leaves the first error standing."""
     run = turn.run
-    run.failed_nodes.add(node_id)
+    if node_id is not None:
+        run.failed_nodes.add(node_id)
     if run.ended:
         return
     for work in all_work(turn):
@@ -121,7 +139,7 @@ def fail_run(turn: Turn, node_id: str, code: ErrorCode, error: str) -> None:
 
 def cancel_run(turn: Turn, by: Actor, **data: Json) -> None:
     for work in all_work(turn):
-        end_work(turn, work, "cancelled")
+        stop_work(turn, work, "cancelled")
     for gate in open_gates(turn):
         withdraw(turn, gate, "cancelled", "the run was cancelled")
     end_run(turn, "cancelled")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from orchestrator.core.gates.records import DecisionRecord
 from orchestrator.core.run import Exit, Outcome, Run
 from orchestrator.definition.model.graph import Graph
-from orchestrator.definition.model.nodes import WorkConfig
+from orchestrator.definition.model.nodes import CallConfig, WorkConfig
 
 # The decision records of the step with that number.
 Decisions = Callable[[int], Iterable[DecisionRecord]]
@@ -35,7 +35,12 @@ def _setback(graph: Graph, node_id: str, exits: Mapping[str, Exit], decisions: D
         if closing.status in ("passed", "waived"):
             return None
         return "timed_out" if closing.operation == "timeout" else "rejected"
-    if isinstance(graph.nodes[node_id].config, WorkConfig) and _left_a_gate_unopened(graph, node_id, exits):
+    if node_id in graph.calls and (of_child := exits[node_id].child_outcome):
+        # A child that did not succeed is a refusal, as a gate's is.
+        return next((each for each in _SETBACKS if each == of_child), "failed")
+    if isinstance(graph.nodes[node_id].config, WorkConfig | CallConfig) and _left_a_gate_unopened(
+        graph, node_id, exits
+    ):
         return "failed"
     return None
 
@@ -48,7 +53,7 @@ def _left_a_gate_unopened(graph: Graph, node_id: str, exits: Mapping[str, Exit])
         behind = unvisited.pop()
         if behind in seen or exits[behind].took is not None:
             continue
-        if behind in graph.policies:
+        if behind in graph.policies or behind in graph.calls:
             return True
         seen.add(behind)
         unvisited += [edge.target for edge in graph.outputs[behind]]

@@ -3,11 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+from orchestrator.core.families.records import Family
 from orchestrator_client.values import Json, JsonObject
 
 RunStatus = Literal["pending", "running", "paused", "success", "failed", "cancelled"]
 StepStatus = Literal["queued", "running", "waiting", "success", "failed", "skipped", "superseded", "cancelled"]
-ErrorCode = Literal["rejected", "timed_out", "loop_exhausted", "step_failed"]
+ErrorCode = Literal["rejected", "timed_out", "loop_exhausted", "step_failed", "parent_failed"]
 Outcome = Literal["success", "rejected", "timed_out", "failed", "cancelled"]
 ENDED = ("success", "failed", "cancelled")
 
@@ -59,10 +60,22 @@ class Run:
     failed_requests: dict[str, str] = field(default_factory=dict)
     # Gates that had opened when the run failed, until it reaches them again.
     interrupted_gates: set[str] = field(default_factory=set)
+    family: Family | None = None
 
     @property
     def ended(self) -> bool:
         return self.status in ENDED
+
+    @property
+    def at_rest(self) -> bool:
+        """Whether it has ended, and owes no other run anything: no child is busy, no clean-up due and no turn held."""
+        family = self.family
+        return self.ended and not (family and (family.busy_children or family.clean_up_due or family.place))
+
+    @property
+    def halted(self) -> bool:
+        """Whether it starts no step and tries none again: it has ended, or is held until it may go on."""
+        return self.status in ENDED or (self.family is not None and self.family.held)
 
 
 def activation_id(run_id: str, number: int) -> str:
@@ -110,6 +123,8 @@ class Exit:
     bound: JsonObject = field(default_factory=dict)
     # The material keys of an approved gate.
     signed: list[str] = field(default_factory=list)
+    # The outcome of the child because of which a `workflow` or `for_each` node took a detour.
+    child_outcome: str | None = None
 
     @property
     def detoured(self) -> bool:
@@ -128,10 +143,10 @@ class Activation:
 
 @dataclass
 class Work(Activation):
-    """A live work node or delay: one row of the queue."""
+    """A live work node, delay or wait for children: one row of the queue."""
 
     # `ready` has a message on the broker, `leased` a worker of ours and `sent` somebody else's.
-    phase: Literal["ready", "leased", "sent", "backoff", "delay"] = "ready"
+    phase: Literal["ready", "leased", "sent", "backoff", "delay", "children"] = "ready"
     # The template's values, as they were when the node was enqueued.
     inserts: JsonObject = field(default_factory=dict)
     # Counts executions, and so is the fencing number too.
@@ -146,6 +161,10 @@ class Work(Activation):
     started_at: float | None = None
     # When the timeout, backoff or delay is over.
     due_at: float | None = None
+    # For a node that waits for children, the number of its `Call`.
+    call: int | None = None
+    # It was stopped while executing, and stays only so that clean-up and the next turn can wait for its end.
+    withdrawn: Literal["cancelled", "superseded"] | None = None
 
     @property
     def executing(self) -> bool:
@@ -168,6 +187,9 @@ class Step:
     outcome: str | None = None
     subject: JsonObject | None = None
     unresolved: list[str] = field(default_factory=list)
+    call: int | None = None
+    # Its output arrived after the run had ended.
+    late: bool = False
 
 
 @dataclass(frozen=True)

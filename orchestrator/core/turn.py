@@ -3,6 +3,9 @@
 from collections import deque
 from dataclasses import dataclass, field
 
+from orchestrator.core.families.commands import RunCommand, Sent
+from orchestrator.core.families.records import Call, Child, Family
+from orchestrator.core.families.relatives import Relatives
 from orchestrator.core.gates.records import DecisionRecord, Gate
 from orchestrator.core.run import Activation, Actor, Event, Exit, Join, Run, Step, Trail, Work, activation_id
 from orchestrator.core.tracked import Tracked
@@ -27,6 +30,10 @@ class Records:
     work: Tracked[int, Work] = field(default_factory=Tracked)
     gates: Tracked[int, Gate] = field(default_factory=Tracked)
     decisions: Tracked[int, DecisionRecord] = field(default_factory=Tracked)
+    calls: Tracked[str, Call] = field(default_factory=Tracked)
+    children: Tracked[str, Child] = field(default_factory=Tracked)
+    # The steps that ended in earlier turns. They are only read.
+    past_steps: Tracked[int, Step] = field(default_factory=Tracked)
 
 
 @dataclass
@@ -39,7 +46,10 @@ class Notice:
 
 
 class Turn:
-    def __init__(self, graph: Graph, records: Records, directory: Directory, now: float) -> None:
+    def __init__(
+        self, graph: Graph, records: Records, directory: Directory, now: float, relatives: Relatives | None = None
+    ) -> None:
+        self._relatives = relatives
         self.graph = graph
         self.people = directory
         self.records = records
@@ -58,6 +68,37 @@ class Turn:
         # The command is a claim that changes nothing in `run`, so only its work's row must still be as it was read.
         self.is_claim = False
         self.looped_nodes = 0
+        # Commands for other runs, and the ids of those from other runs that this turn has applied.
+        self.sent: list[Sent] = []
+        self.received: list[str] = []
+        # Left for `advance` too: the nodes whose children have changed.
+        self.moved_calls: dict[str, None] = {}
+
+    @property
+    def relatives(self) -> Relatives:
+        assert self._relatives, "A workflow that uses other runs needs a turn that can see them"
+        return self._relatives
+
+    @property
+    def family(self) -> Family:
+        assert self.run.family
+        return self.run.family
+
+    @property
+    def awaits_steps(self) -> bool:
+        """Whether a clean-up or a turn, of this run or above it, must know when its steps stop executing."""
+        family = self.run.family
+        if family is None:
+            return False
+        return bool(self.graph.workflow.finally_ or family.line or (family.parent and family.parent.awaits_steps))
+
+    def is_stopped_from_above(self) -> bool:
+        """Whether an ancestor has cancelled or failed this run, though its command may not have arrived yet."""
+        parent = self.run.family.parent if self.run.family else None
+        return bool(parent and parent.stopped_with and self.relatives.any_stopped([*parent.stopped_with, self.run.id]))
+
+    def send(self, to: str, command: RunCommand, *, in_bulk: bool = False) -> None:
+        self.sent.append(Sent(to, command, in_bulk))
 
     def activate(self, node_id: str, trail: Trail) -> Activation:
         self.run.last_step += 1
@@ -94,11 +135,12 @@ class Turn:
 
     def check_room(self, updates: JsonObject) -> None:
         """Raises EvaluationError if the updates would take the state past its limit."""
-        if self.run.state_bytes + values.size(updates) <= limits.STATE_BYTES:
+        most = limits.STATE_BYTES + (self.run.family.inherited_bytes if self.run.family else 0)
+        if self.run.state_bytes + values.size(updates) <= most:
             return
         current = dict(self.state)
         self.run.state_bytes = values.size(current)
-        if values.size(current | updates) > limits.STATE_BYTES:
+        if values.size(current | updates) > most:
             raise EvaluationError(
                 f"The run's state would be larger than the limit of {limits.STATE_BYTES >> 20} MiB; "
                 "keep large values elsewhere and pass a reference"

@@ -20,6 +20,11 @@ def admitted(user: User, visible_to: list[str] | None) -> bool:
     return visible_to is None or not {"admin", *visible_to}.isdisjoint(user.roles)
 
 
+def strictest(user: User, restrictions: list[list[str]]) -> list[str] | None:
+    """Of the `visible_to` lists that apply to a run and its ancestors, one that shuts this user out, if any does."""
+    return next((roles for roles in restrictions if not admitted(user, roles)), None)
+
+
 def requester_tags(run: Run) -> set[str]:
     """The user tags of whoever started the run, and of its `requested_by`."""
     given = [name for name in (run.started_by, run.requested_by) if name]

@@ -8,7 +8,7 @@ from itertools import chain, islice
 
 from pydantic import ValidationError
 
-from orchestrator.definition.checks import graph_faults, node_faults, pydantic_errors, risks
+from orchestrator.definition.checks import call_faults, graph_faults, node_faults, pydantic_errors, risks
 from orchestrator.definition.checks.faults import MOST_FAULTS, MOST_WARNINGS, Fault, refusal
 from orchestrator.definition.checks.partial_document import Outline
 from orchestrator.definition.model.graph import Graph
@@ -39,7 +39,7 @@ def check(document: Json) -> Checked:
     if faults := list(islice(_faults(Outline.of(workflow)), MOST_FAULTS)):
         raise refusal(faults)
     graph = Graph(workflow.model_copy(update={"id": workflow.id or slug(workflow.name)}))
-    warnings = [str(warning) for warning in islice(risks.warnings(graph), MOST_WARNINGS + 1)]
+    warnings = [str(warning) for warning in islice(_warnings(graph), MOST_WARNINGS + 1)]
     if len(warnings) > MOST_WARNINGS:
         warnings[-1] = f"only the first {MOST_WARNINGS} warnings are shown"
     return Checked(graph.workflow, graph, warnings)
@@ -78,4 +78,12 @@ def _unreadable(document: Json) -> Iterator[Fault]:
 
 
 def _faults(outline: Outline) -> Iterator[Fault]:
-    return chain(node_faults.faults(outline), graph_faults.faults(outline))
+    yield from chain(node_faults.faults(outline), graph_faults.faults(outline))
+    for place, inner in outline.inline_outlines():
+        yield from (Fault((*place, *location), message) for location, message in _faults(inner))
+
+
+def _warnings(graph: Graph) -> Iterator[Fault]:
+    yield from chain(risks.warnings(graph), call_faults.warnings(graph))
+    for place, inner in call_faults.inline_graphs(graph):
+        yield from (Fault((*place, *location), message) for location, message in _warnings(inner))

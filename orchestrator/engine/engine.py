@@ -7,14 +7,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import TypeVar
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, Table
 
 from orchestrator.broker.interface import Broker, Message
 from orchestrator.core.graph.advance import advance
 from orchestrator.core.run import Actor, Run
 from orchestrator.core.turn import Turn
 from orchestrator.definition.model.graph import Graph
-from orchestrator.engine import notices
+from orchestrator.engine import delivery, notices
+from orchestrator.engine.relatives import StoredRelatives
 from orchestrator.settings import Settings
 from orchestrator.store import audit_trail, tables, workflows
 from orchestrator.store.batch import Row
@@ -69,6 +70,9 @@ class Engine:
 
     def graph(self, connection: Connection, workflow_id: str, version: int) -> Graph:
         """A version never changes, so it is compiled once."""
+        outer_id, inline, name = workflow_id.rpartition(".")
+        if inline:
+            return self.graph(connection, outer_id, version).inline(name)
         key = (workflow_id, version)
         graph = self._graphs.get(key) or Graph(workflows.definition(connection, workflow_id, version))
         with self._lock:
@@ -112,6 +116,8 @@ class Engine:
                 listener(run.id, run.revision)
         if unit.messages:
             self.broker.publish(unit.messages)
+        if unit.errands:
+            delivery.carry_out(self, unit.errands)
 
     def audit(self, connection: Connection, now: float, kind: str, by: Actor, /, **data: Json) -> None:
         """Records a change that belongs to no run."""
@@ -124,6 +130,7 @@ class Unit:
     def __init__(self, engine: Engine, connection: Connection, now: float, locked: bool) -> None:
         self.engine, self.connection, self.now, self.locked = engine, connection, now, locked
         self.messages: list[Message] = []
+        self.errands: list[delivery.Errand] = []
         self.ended: list[Run] = []
 
     def load(self, run_id: str, number: int = 0) -> StoredRun:
@@ -133,11 +140,24 @@ class Unit:
             raise no_such_run(run_id)
         return stored
 
-    def apply(self, stored: StoredRun, command: Command[Result], start: Row | None = None) -> Result:
+    def apply(
+        self,
+        stored: StoredRun,
+        command: Command[Result],
+        start: Row | None = None,
+        more: dict[Table, list[Row]] | None = None,
+    ) -> Result:
+        """`start` and `more` are rows that a new run is stored with."""
         engine, connection, run = self.engine, self.connection, stored.records.run
         stored.connection = connection
         graph = engine.graph(connection, run.workflow_id, run.version)
-        turn = Turn(graph, stored.records, StoredDirectory(connection, self.now), self.now)
+        turn = Turn(
+            graph,
+            stored.records,
+            StoredDirectory(connection, self.now),
+            self.now,
+            StoredRelatives(engine, connection, self.now),
+        )
         before, had_ended = (run.replaced_by, run.gates_due_at), run.ended
         result = command(turn)
         advance(turn)
@@ -146,6 +166,8 @@ class Unit:
             self._confirm(stored)
             return result
         batch.add("append", tables.starts, [start] if start else [])
+        for table, new_rows in (more or {}).items():
+            batch.add("append", table, new_rows)
         batch.add("append", tables.outbox, notices.outgoing(turn, alerting=engine.alerting))
         if turn.is_claim:
             batch.claimed = stored.work_as_read
@@ -154,6 +176,8 @@ class Unit:
                 raise _Overtaken
         if run.ended and not had_ended:
             self.ended.append(run)
+        if turn.sent:
+            self.errands += delivery.errands(turn.sent, (row["command_id"] for row in batch.writes["append", tables.commands]))
         self.messages += [Message.of(graph, run, work) for work in ready]
         return result
 

@@ -1,5 +1,6 @@
 """The core's records as the API shows them."""
 
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -30,7 +31,7 @@ def all_steps(graph: Graph, contents: Contents) -> list[Step]:
 
 def run(graph: Graph, contents: Contents, directory: Directory) -> models.Run:
     steps = [
-        step(graph, contents.run, each, truncated=each.number in contents.truncated_steps)
+        step(graph, contents.run, each, contents.child_ids, truncated=each.number in contents.truncated_steps)
         for each in all_steps(graph, contents)
     ]
     return models.Run(**_run_fields(graph, contents, directory), steps=steps)
@@ -38,6 +39,11 @@ def run(graph: Graph, contents: Contents, directory: Directory) -> models.Run:
 
 def run_summary(graph: Graph, contents: Contents, directory: Directory) -> models.RunSummary:
     return models.RunSummary(**_run_fields(graph, contents, directory))
+
+
+def parent(run: Run) -> models.Parent | None:
+    above = run.family.parent if run.family else None
+    return models.Parent(run_id=above.run_id, node_id=above.node_id) if above else None
 
 
 def outcome(graph: Graph, contents: Contents) -> Outcome | None:
@@ -116,7 +122,7 @@ def user(user: User) -> models.User:
 def _run_fields(graph: Graph, contents: Contents, directory: Directory) -> dict[str, Any]:
     run = contents.run
     gates = pending_gates(graph, contents, directory)
-    queue = [each.node_id for each in gates] + [work.node_id for work in contents.work.values()]
+    queue = [each.node_id for each in gates] + [work.node_id for work in contents.work.values() if not work.withdrawn]
     queue += sorted((node for node, join in contents.joins.items() if join.taken), key=graph.position.__getitem__)
     finished = sorted((exit.number, node_id) for node_id, exit in contents.exits.items() if exit.took is not None)
     return {
@@ -135,15 +141,18 @@ def _run_fields(graph: Graph, contents: Contents, directory: Directory) -> dict[
         "started_by": run.started_by,
         "requested_by": run.requested_by,
         "replaced_by": run.replaced_by,
+        "parent": parent(run),
         "created_at": moment(run.created_at),
         "finished_at": _maybe(run.finished_at),
         "pending_gates": gates,
-        "pending_gate": gates[0] if run.status == "paused" else None,
+        "pending_gate": gates[0] if gates and run.status == "paused" else None,
         "checkpoint": models.Checkpoint(queue=queue, completed=[node_id for _, node_id in finished]),
     }
 
 
-def step(graph: Graph, run: Run, step: Step, *, truncated: bool = False) -> models.Step:
+def step(
+    graph: Graph, run: Run, step: Step, child_ids: Mapping[int, list[str]], *, truncated: bool = False
+) -> models.Step:
     return models.Step(
         id=activation_id(run.id, step.number),
         node_id=step.node_id,
@@ -157,4 +166,5 @@ def step(graph: Graph, run: Run, step: Step, *, truncated: bool = False) -> mode
         started_at=_maybe(step.started_at),
         finished_at=_maybe(step.finished_at),
         outcome=step.outcome,
+        child_run_ids=child_ids.get(step.call, []) if step.call else [],
     )

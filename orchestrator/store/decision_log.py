@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from sqlalchemy import Connection, delete, exists, select, tuple_, update
 
 from orchestrator.core.gates.records import DecisionRecord
-from orchestrator.store import audit_order, large_rows
+from orchestrator.store import audit_order, families, large_rows
 from orchestrator.store.audit_order import Place, Span
 from orchestrator.store.rows import Body
 from orchestrator.store.tables import decision_log, runs
@@ -88,4 +88,7 @@ def remove_older(connection: Connection, before: float, limit: int) -> int:
     key = (decision_log.c.run_id, decision_log.c.seq)
     old = select(*key).where(decision_log.c.at < before, ~exists().where(runs.c.id == decision_log.c.run_id))
     old = old.order_by(decision_log.c.at, *key).limit(limit).with_for_update(skip_locked=True, of=decision_log)
-    return connection.execute(delete(decision_log).where(tuple_(*key).in_(old))).rowcount
+    removed = connection.scalars(delete(decision_log).where(tuple_(*key).in_(old)).returning(key[0])).all()
+    if removed:
+        families.forget(connection, set(removed))
+    return len(removed)

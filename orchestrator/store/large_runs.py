@@ -10,7 +10,7 @@ from orchestrator.core.gates import gate_draft
 from orchestrator.core.gates.records import Gate
 from orchestrator.core.run import Run, Step
 from orchestrator.definition.model.graph import Graph
-from orchestrator.store import large_rows, listings, rows, tables
+from orchestrator.store import families, large_rows, listings, rows, tables
 from orchestrator.store.listings import Contents
 from orchestrator_client import limits, values
 
@@ -39,6 +39,7 @@ def contents(connection: Connection, graph: Graph, run: Run, *, with_steps: bool
     for_steps, for_gates = Room(), Room()
     if with_steps:
         _add_ended_steps(connection, found, for_steps)
+        found.child_ids = families.child_ids(connection, run.id) if graph.calls else {}
     for body in large_rows.of_run(connection, tables.gates, run.id) if run.open_gates else ():
         gate = _as_shown(graph, rows.GATE.load(body))
         if not for_gates.take(values.size([gate.prompt, gate.values, gate.subject, gate.earlier_values])):

@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, Connection, Table, and_, exists, func, or_
 
 from orchestrator.core.gates.records import DecisionRecord, Gate
 from orchestrator.core.run import Exit, Join, Run, Step, Work
-from orchestrator.store import audit_trail, large_rows, rows, tables
+from orchestrator.store import audit_trail, families, large_rows, rows, tables
 from orchestrator.store.tables import asked, gates, inbox, runs
 from orchestrator.store.tables.open_gates import IS_STALLED
 from orchestrator_client import values
@@ -75,7 +75,8 @@ class Scope:
     def not_hidden(self, run_id: Any, workflow_id: Any) -> ColumnElement[bool]:
         if not self.hidden_workflows:
             return true()
-        return or_(workflow_id.not_in(self.hidden_workflows), _asks(run_id, self.tags))
+        hidden = workflow_id.in_(self.hidden_workflows) | families.governed_by(run_id, self.hidden_workflows)
+        return or_(~hidden, _asks(run_id, self.tags))
 
 
 def audience_among(connection: Connection, run_id: str, tags: Collection[str]) -> set[str]:
@@ -88,10 +89,17 @@ def _asks(run_id: Any, tags: Collection[str]) -> ColumnElement[bool]:
 
 
 def page_of_runs(
-    connection: Connection, scope: Scope, *, status: str | None, workflow_id: str | None, before: str | None, limit: int
+    connection: Connection,
+    scope: Scope,
+    *,
+    status: str | None,
+    workflow_id: str | None,
+    parent_id: str | None,
+    before: str | None,
+    limit: int,
 ) -> list[Run]:
     wanted = select(*rows.RUN_COLUMNS).where(scope.admits(runs.c.id, runs.c.workflow_id))
-    for column, value in [(runs.c.status, status), (runs.c.workflow_id, workflow_id)]:
+    for column, value in [(runs.c.status, status), (runs.c.workflow_id, workflow_id), (runs.c.parent_id, parent_id)]:
         if value is not None:
             wanted = wanted.where(column == value)
     if before is not None:
@@ -185,6 +193,8 @@ class Contents:
     # The numbers of those that `large_runs` had no room for.
     truncated_steps: set[int] = field(default_factory=set)
     truncated_gates: set[int] = field(default_factory=set)
+    # By `Step.call`. Read along with the steps.
+    child_ids: dict[int, list[str]] = field(default_factory=dict)
 
 
 def stored_bytes(connection: Connection, wanted: list[Run]) -> list[int]:

@@ -4,38 +4,73 @@ A run's row is locked first and removed with the rest. Every command writes unde
 races with this either comes first, and the run is seen to be live, or finds no run and writes nothing.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
-from sqlalchemy import Connection, delete, exists, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Select, delete, exists, or_, select, tuple_
 
 from orchestrator.core.run import Run
-from orchestrator.store import request_definitions, rows, tables
+from orchestrator.store import families, request_definitions, rows, tables
 from orchestrator.store.database import Database
-from orchestrator.store.tables import decision_log, outbox, queue, replacements, runs
+from orchestrator.store.tables import commands, decision_log, lineage, outbox, queue, replacements, runs
 
+# A family may be larger than the number of parameters that a statement takes.
+_IDS_AT_ONCE = 1_000
 _OF_A_RUN = [
     table
     for table in tables.metadata.sorted_tables
-    if "run_id" in table.c and table not in (decision_log, replacements)
+    if "run_id" in table.c and table not in (decision_log, lineage, replacements)
 ]
 
 
-def lock(connection: Connection, run_id: str) -> Run | None:
-    row = connection.execute(select(*rows.RUN_COLUMNS).where(runs.c.id == run_id).with_for_update()).first()
-    return rows.run_of(row) if row else None
+def lock_family(connection: Connection, root_id: str) -> list[Run]:
+    """The root and then its descendants. Empty if they have been removed."""
+    root = _locked(connection, select(*rows.RUN_COLUMNS).where(runs.c.id == root_id).with_for_update())
+    return root + (lock_descendants(connection, root[0]) if root else [])
+
+
+def lock_descendants(connection: Connection, root: Run) -> list[Run]:
+    wanted = select(*rows.RUN_COLUMNS).order_by(runs.c.id).with_for_update()
+    ids = families.descendants(connection, root.id) if root.family else []
+    return [run for some in _batches(ids) for run in _locked(connection, wanted.where(runs.c.id.in_(some)))]
 
 
 def lock_ended(connection: Connection, before: float, limit: int) -> list[Run]:
-    """The runs that ended longest ago, apart from those with a step still executing or a message still to send."""
-    executing = exists().where(queue.c.run_id == runs.c.id)
-    sending = exists().where(outbox.c.run_id == runs.c.id, outbox.c.due_at.is_not(None))
-    wanted = select(*rows.RUN_COLUMNS).where(runs.c.finished_at < before, ~executing, ~sending)
-    wanted = wanted.order_by(runs.c.finished_at).limit(limit).with_for_update(skip_locked=True, of=runs)
+    """The roots that ended longest ago, apart from those whose family ended later or still has something to do."""
+    member = runs.alias("member")
+    unfinished = or_(member.c.finished_at.is_(None), member.c.finished_at >= before, _is_busy(member.c.id))
+    descendant_is_busy = exists().where(lineage.c.root_id == runs.c.id, member.c.id == lineage.c.run_id, unfinished)
+    wanted = select(*rows.RUN_COLUMNS).where(runs.c.finished_at < before, runs.c.parent_id.is_(None))
+    wanted = wanted.where(~_is_busy(runs.c.id), ~descendant_is_busy).order_by(runs.c.finished_at).limit(limit)
+    return _locked(connection, wanted.with_for_update(skip_locked=True, of=runs))
+
+
+def _is_busy(run_id: Any) -> ColumnElement[bool]:
+    """Whether a step of the run still executes, or a message or a command is still on its way."""
+    return or_(
+        exists().where(queue.c.run_id == run_id).correlate_except(queue),
+        exists().where(outbox.c.run_id == run_id, outbox.c.due_at.is_not(None)).correlate_except(outbox),
+        exists().where(commands.c.run_id == run_id).correlate_except(commands),
+    )
+
+
+def _locked(connection: Connection, wanted: Select[Any, Any]) -> list[Run]:
     return [rows.run_of(row) for row in connection.execute(wanted)]
 
 
-def remove(connection: Connection, run_ids: Collection[str]) -> None:
-    """The runs must be locked."""
+def _batches(ids: Sequence[str]) -> Iterator[Sequence[str]]:
+    return (ids[start : start + _IDS_AT_ONCE] for start in range(0, len(ids), _IDS_AT_ONCE))
+
+
+def remove(connection: Connection, removed: Sequence[Run]) -> None:
+    """The runs must be locked, and be whole families."""
+    for run_ids in _batches([run.id for run in removed]):
+        _remove(connection, run_ids)
+    for run_ids in _batches([run.id for run in removed if run.family and run.family.parent]):
+        families.forget(connection, run_ids)
+
+
+def _remove(connection: Connection, run_ids: Collection[str]) -> None:
     # A start locks its row here and then the run that it replaces, so waiting would deadlock. It overwrites the row.
     key = tuple(replacements.primary_key)
     free = select(*key).where(replacements.c.run_id.in_(run_ids)).with_for_update(skip_locked=True)

@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar
 from pydantic import TypeAdapter
 
 from orchestrator.core import long_texts
+from orchestrator.core.families.records import Call, Child
 from orchestrator.core.gates import eligibility
 from orchestrator.core.gates.records import DecisionRecord, Gate
 from orchestrator.core.run import Event, Exit, Join, Run, Step, Work
@@ -39,6 +40,7 @@ class Body(Generic[Record]):
 
 RUN, JOIN, EXIT, WORK, GATE = Body(Run), Body(Join), Body(Exit), Body(Work), Body(Gate)
 STEP, EVENT, DECISION, USER = Body(Step), Body(Event), Body(DecisionRecord), Body(User)
+CALL, CHILD = Body(Call), Body(Child)
 RUN_COLUMNS = (runs.c.body, runs.c.revision)
 
 
@@ -77,6 +79,7 @@ def run_row(run: Run) -> Row:
         "revision": run.revision,
         "state_bytes": run.state_bytes,
         "finished_at": run.finished_at,
+        "parent_id": run.family.parent.run_id if run.family and run.family.parent else None,
         "body": RUN.dump(run),
     }
 
@@ -85,7 +88,7 @@ def work_row(run: Run, graph: Graph, work: Work, lease_seconds: float) -> Row:
     return {
         "run_id": run.id,
         "number": work.number,
-        "queue": None if work.phase == "delay" else queue_of(graph, work.node_id),
+        "queue": None if work.phase in ("delay", "children") else queue_of(graph, work.node_id),
         "queued_at": work.queued_at,
         "sent_at": run.updated_at if work.phase == "ready" else None,
         "holder": work.holder,
@@ -93,6 +96,10 @@ def work_row(run: Run, graph: Graph, work: Work, lease_seconds: float) -> Row:
         "due_at": work.due_at,
         "body": WORK.dump(work),
     }
+
+
+def child_row(run: Run, child: Child) -> Row:
+    return {"run_id": run.id, "child_key": child.key, "live": child.live, "child_id": child.run_id, "body": CHILD.dump(child)}
 
 
 def gate_row(run: Run, policy: Policy, gate: Gate) -> Row:

@@ -13,7 +13,7 @@ from orchestrator.core.gates.records import Gate
 from orchestrator.core.run import Run, Work
 from orchestrator.core.tracked import Key, Tracked, Value
 from orchestrator.core.turn import Records, Turn
-from orchestrator.store import driver_sql, rows, tables
+from orchestrator.store import driver_sql, rows, run_commands, tables
 from orchestrator.store.batch import Batch
 from orchestrator_client import values
 from orchestrator_client.values import JsonObject
@@ -57,6 +57,10 @@ class StoredRun:
         records.work = Tracked(_Rows(stored, tables.queue, rows.WORK.load))
         records.gates = Tracked(_Rows(stored, tables.gates, stored._load_gate))
         records.decisions = Tracked(_Rows(stored, tables.decision_log, rows.DECISION.load))
+        if run.family:
+            records.calls = Tracked(_Rows(stored, tables.calls, rows.CALL.load))
+            records.children = Tracked(_Rows(stored, tables.children, rows.CHILD.load))
+            records.past_steps = Tracked(_Rows(stored, tables.steps, rows.STEP.load))
         work = {each.number: each for each in map(rows.WORK.load, found["work"].values())}
         gates = {gate.number: gate for gate in map(stored._load_gate, found["gate"].values())}
         records.work.learn(work, everything=len(work) == run.live_work)
@@ -86,6 +90,13 @@ class StoredRun:
         batch.add("remove", tables.queue, ended)
         audience = self._gates(batch, turn) | (visibility.audience_of_run(run) if run.revision == 1 else set())
         batch.add("put", tables.asked, rows.audience_rows(run, audience))
+        if run.family:
+            self._by_node(batch, tables.calls, records.calls, rows.CALL)
+            children, _ = records.children.take_changes()
+            batch.add("put", tables.children, [rows.child_row(run, child) for child in children.values()])
+        if turn.sent:
+            batch.add("append", tables.commands, run_commands.rows(f"{run.id}-{run.revision:09}", turn.sent, turn.now))
+        batch.add("remove", tables.commands, turn.received)
 
         decisions, _ = records.decisions.take_changes()
         batch.add("put", tables.decision_log, [rows.decision_row(run, record) for record in decisions.values()])

@@ -24,7 +24,11 @@ LISTED = ~workflows.c.id.startswith(REQUEST_PREFIX)
 _DESCRIPTION = literal_column(f"substr(description, 1, {limits.COMMENT_BYTES})", Text)
 _NEWEST = select(*workflows.c["id", "version", "name"], _DESCRIPTION, workflows.c.visible_to)
 _BY_ID = f"{_NEWEST} WHERE id = :id"
-_BY_RUN = f"{_NEWEST} WHERE id = (SELECT workflow_id FROM runs WHERE runs.id = :id)"
+_OF_RUN = """
+SELECT visible_to FROM workflows WHERE id IN (
+    SELECT workflow_id FROM runs WHERE runs.id = :id UNION ALL SELECT workflow_id FROM lineage WHERE run_id = :id
+) AND EXISTS (SELECT 1 FROM runs WHERE runs.id = :id)
+"""
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,18 @@ class Newest:
     name: str
     description: str | None
     visible_to: list[str] | None
+
+
+@dataclass(frozen=True)
+class Restrictions:
+    """Each `visible_to` that applies to a run: its own workflow's, and those of its ancestors'."""
+
+    each: list[list[str]]
+
+    @property
+    def visible_to(self) -> list[str] | None:
+        """None if nothing hides the run. Otherwise all the roles named, though one alone may not be enough."""
+        return sorted({role for roles in self.each for role in roles}) if self.each else None
 
 
 @dataclass(frozen=True)
@@ -75,8 +91,10 @@ def newest(connection: Connection, workflow_id: str) -> Newest | None:
     return next(map(_newest, driver_sql.run(connection, _BY_ID, {"id": workflow_id})), None)
 
 
-def of_run(connection: Connection, run_id: str) -> Newest | None:
-    return next(map(_newest, driver_sql.run(connection, _BY_RUN, {"id": run_id})), None)
+def of_run(connection: Connection, run_id: str) -> Restrictions | None:
+    """None if there is no such run."""
+    found = driver_sql.run(connection, _OF_RUN, {"id": run_id})
+    return Restrictions([values.loads(roles) for (roles,) in found if roles is not None]) if found else None
 
 
 def page(connection: Connection, hidden: Collection[str], after: str, limit: int) -> list[Newest]:

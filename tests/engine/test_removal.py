@@ -27,8 +27,10 @@ SECRET = "erase-me-4711"
 # Add a new table here only if it can hold nothing of a run's. Otherwise give it a `run_id`, and it is removed too.
 NOT_OF_RUNS = {
     *("workflows", "workflow_versions", "changes", "users", "user_tags", "keys", "delegations"),
-    *("identities", "dead_letters", "gauges"),
+    *("identities", "dead_letters", "gauges", "ended_sessions", "recounts"),
 }
+# `tests/engine/families` fills and erases these.
+OF_FAMILIES = {"calls", "children", "commands", "lineage", "tickets"}
 RICH = flow(
     [
         put("look", found="{name}"),
@@ -107,7 +109,9 @@ def test_erasing_leaves_only_who_decided_which_way_and_when(database):
     (run, executing), (other, _) = rich_run(bench), rich_run(bench, "another")
     with database.transaction() as connection:
         connection.execute(tables.slack_messages.insert().values(run_id=run, id="m", number=0, body=SECRET))
-    assert holding(bench, run) == tables.metadata.tables.keys() - NOT_OF_RUNS, "The run should fill every table"
+    assert holding(bench, run) == tables.metadata.tables.keys() - NOT_OF_RUNS - OF_FAMILIES, (
+        "The run should fill every table"
+    )
     with pytest.raises(Conflict, match="cancel it first"):
         decision_records.erase(bench.engine, bench.admin, run)
     bench.decide(run, "reject", node_id="second", reason=SECRET)
@@ -280,9 +284,9 @@ class TestRaces:
     def test_a_resume_that_comes_second_finds_no_run(self, bench, database, meanwhile):
         run = ended_run(bench, "reject")
         with database.transaction() as connection:
-            removal.lock(connection, run)
+            family = removal.lock_family(connection, run)
             resuming = meanwhile(runs.resume, bench.engine, bench.admin, run)
-            removal.remove(connection, [run])
+            removal.remove(connection, family)
         assert isinstance(resuming.exception(), NotFound)
         assert holding(bench, run) == {"receipts"}
 

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import psycopg
 import pytest
 
-from orchestrator.beat import lost_work, timers
+from orchestrator.beat import lost_work, run_commands, timers
 from orchestrator.core.gates.records import Decision
 from orchestrator.core.users import User
 from orchestrator.engine.commands import decisions, runs, steps, workflows
@@ -135,6 +135,7 @@ class Bench:
         self.now += seconds
         timers.fire(self.engine)
         lost_work.sweep(self.engine)
+        run_commands.sweep(self.engine)
         self.work()
 
     def decide(self, run_id, operation="approve", *, by=None, actor=None, **fields):

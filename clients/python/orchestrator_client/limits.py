@@ -29,6 +29,10 @@ DURATION_SECONDS = 100 * 365 * 86_400
 FIELDS = 100
 PAGE_SIZE = 1_000
 DEFAULT_PAGE_SIZE = 50
+# Of one `for_each` node.
+ITEMS = 10_000
+# Levels of child runs below the run that somebody started.
+CHILD_DEPTH = 10
 # Nodes that one command may clear and settle by looping without ever waiting for work, a delay or a gate.
 LOOPED_NODES = 50_000
 # So many edges, or bytes of state that a node reads, take about as long as a node, and count as one.

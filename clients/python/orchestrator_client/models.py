@@ -54,6 +54,8 @@ class Step(Answer):
     """What a condition or a gate chose."""
     truncated: bool = False
     """True if `input` and `output` are null because the answer had no room for them. The run's `/steps` has them."""
+    child_run_ids: list[str] = []
+    """The runs that a `workflow` or `for_each` step has started so far, in the items' order."""
 
 
 class Vote(Answer):
@@ -107,6 +109,12 @@ class Checkpoint(Answer):
     completed: list[str]
 
 
+class Parent(Answer):
+    run_id: str
+    node_id: str | None
+    """Null for a clean-up run."""
+
+
 class RunSummary(Answer):
     id: str
     workflow_id: str
@@ -121,7 +129,7 @@ class RunSummary(Answer):
     state: dict[str, Any]
     output: dict[str, Any] | None
     error: str | None
-    error_code: Literal["rejected", "timed_out", "loop_exhausted", "step_failed"] | None
+    error_code: Literal["rejected", "timed_out", "loop_exhausted", "step_failed", "parent_failed"] | None
     started_by: str | None
     requested_by: str | None
     replaced_by: str | None
@@ -131,6 +139,8 @@ class RunSummary(Answer):
     pending_gate: Gate | None
     """The oldest open gate while the run is paused."""
     checkpoint: Checkpoint
+    parent: Parent | None = None
+    """The run that started this one, if it is a child."""
 
 
 class Run(RunSummary):

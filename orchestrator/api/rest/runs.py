@@ -60,11 +60,14 @@ def list_runs(
     caller: TheCaller,
     status: RunStatus | None = None,
     workflow_id: str | None = None,
+    parent_id: str | None = None,
     limit: Limit = PAGE,
     cursor: str | None = None,
 ) -> Page[RunSummary]:
-    """Newest first, without their steps."""
-    return run_queries.runs(engine, caller, status=status, workflow_id=workflow_id, limit=limit, cursor=cursor)
+    """Newest first, without their steps. `parent_id` gives that run's children."""
+    return run_queries.runs(
+        engine, caller, status=status, workflow_id=workflow_id, parent_id=parent_id, limit=limit, cursor=cursor
+    )
 
 
 @router.get("/runs/{run_id}")

@@ -50,6 +50,8 @@ def decide(turn: Turn, voter: Voter, decision: Decision, last_seen_step: int) ->
     _check_target(gate, policy, decision, last_seen_step)
     if earlier := idempotency.repeat_at(turn, gate, voter.person, decision):
         return Decided(earlier, idempotent=True)
+    if turn.is_stopped_from_above():
+        raise GateClosed(f"Gate '{gate.node_id}' is being withdrawn: a run above this one has stopped waiting for it")
     seat = _check_voter(turn, gate, policy, voter, decision)
     _check_subject(gate, policy, decision)
     outcome = _check_outcome(gate, policy, decision)

@@ -4,6 +4,7 @@ from collections import ChainMap
 from collections.abc import Container, Iterable
 
 from orchestrator.core import live_steps
+from orchestrator.core.families import signed_values
 from orchestrator.core.gates import gate_draft, material_keys, transitions
 from orchestrator.core.gates.records import Gate
 from orchestrator.core.turn import Turn
@@ -94,6 +95,13 @@ def check_input(turn: Turn, gate: Gate, input: JsonObject, outcome: str, *, appr
     # Against the state, not the held values: repeating an edit in a rejection would otherwise release it.
     if not approving and (changed := turn.differing({key: input[key] for key in guarded})):
         raise InvalidRequest(f"A rejection cannot change '{min(changed)}' unless the gate's rejection_form declares it")
+    for later in graph.calls:
+        reaching = signed_values.choosing_people(turn, later, turn.differing({key: input[key] for key in undeclared}))
+        if reaching and _may_open_later(turn, later, gate, outcome):
+            raise InvalidRequest(
+                f"The input cannot set '{min(reaching)}', which says who decides in the child runs of '{later}', "
+                f"unless the {form_name} of '{gate.node_id}' declares it"
+            )
     for later, policy in graph.policies.items():
         reaching = turn.differing({key: input[key] for key in undeclared & policy.people_keys})
         if reaching and _may_open_later(turn, later, gate, outcome):
@@ -105,6 +113,8 @@ def check_input(turn: Turn, gate: Gate, input: JsonObject, outcome: str, *, appr
 
 def check_unsigned(turn: Turn, updates: JsonObject, *, any_gate: bool = False, cleared: Container[str] = ()) -> None:
     """Refuses to change what an approved gate has signed: one that names approvers, or `any_gate`."""
+    if turn.run.family:
+        signed_values.check_unchanged(turn, updates, cleared)
     policies = turn.graph.policies.items()
     guarding = [node_id for node_id, p in policies if (any_gate or p.names_approvers) and node_id not in cleared]
     changing = guarding and turn.differing({k: value for k, value in updates.items() if k in turn.graph.keys_read})

@@ -1,12 +1,13 @@
 """Advancing the graph: whatever a command made ready is started, and then the run's status is settled."""
 
-from orchestrator.core import live_steps
+from orchestrator.core import lifecycle, live_steps
+from orchestrator.core.families import calls, settling
 from orchestrator.core.gates import edits, transitions
 from orchestrator.core.graph import edges, work
 from orchestrator.core.run import POLICY, Activation, Join, Step, Work
 from orchestrator.core.turn import Turn
 from orchestrator.definition.model.gates import GateConfig
-from orchestrator.definition.model.nodes import ConditionConfig, DelayConfig, WorkConfig
+from orchestrator.definition.model.nodes import CallConfig, ConditionConfig, DelayConfig, WorkConfig
 from orchestrator_client import limits, values
 from orchestrator_client.errors import EvaluationError
 from orchestrator_client.language import expressions
@@ -14,16 +15,28 @@ from orchestrator_client.language import expressions
 
 def advance(turn: Turn) -> None:
     """Ends every command."""
-    drain(turn)
     run = turn.run
+    if run.family and run.family.held and not run.ended and settling.may_go_on(turn):
+        run.family.held = False
+        lifecycle.find_ready_nodes(turn)
+    drain(turn)
     run.updated_at = turn.now
-    if run.ended:
-        return
-    if run.replaced_by and run.open_gates:
+    if not run.ended:
+        _settle_status(turn)
+    if run.family:
+        settling.settle(turn)
+
+
+def _settle_status(turn: Turn) -> None:
+    run = turn.run
+    paused_calls, withdrawn = (run.family.paused_calls, run.family.withdrawn_work) if run.family else (0, 0)
+    if run.replaced_by and (run.open_gates or settling.waits_for_a_person_or_turn(turn)):
         live_steps.cancel_run(turn, POLICY, replaced_by=run.replaced_by)
-    elif run.live_work:
+    elif run.halted:
+        run.status = "pending"
+    elif run.live_work > paused_calls + withdrawn:
         run.status = "running" if turn.under_way or run.status == "running" else "pending"
-    elif run.open_gates:
+    elif run.open_gates or paused_calls:
         if run.status != "paused" or any(event.kind == "gate_opened" for event in turn.events):
             turn.emit("run_paused")
         run.status = "paused"
@@ -34,11 +47,13 @@ def advance(turn: Turn) -> None:
 
 def drain(turn: Turn) -> None:
     """Once the run has ended nothing new starts; a resume works out again what is ready."""
-    while (turn.ready or turn.changed_keys) and not turn.run.ended:
+    while (turn.ready or turn.changed_keys or turn.moved_calls) and not turn.run.halted:
         if turn.changed_keys:
             edits.follow_state(turn)
-        else:
+        elif turn.ready:
             _visit(turn, *turn.ready.popleft())
+        else:
+            calls.progress(turn, turn.moved_calls.popitem()[0])
 
 
 def _visit(turn: Turn, node_id: str, join: Join) -> None:
@@ -57,6 +72,8 @@ def _visit(turn: Turn, node_id: str, join: Join) -> None:
                 work.enqueue(turn, activation)
             case GateConfig():
                 transitions.reach(turn, activation)
+            case CallConfig():
+                calls.begin(turn, activation)
             case DelayConfig(seconds=seconds):
                 delay = Work(activation.number, node_id, join.trail, "delay", started_at=turn.now)
                 delay.due_at = turn.now + seconds

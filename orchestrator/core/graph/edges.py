@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from orchestrator.core import live_steps
+from orchestrator.core.families import children
 from orchestrator.core.run import Activation, ErrorCode, Exit, Join, Trail
 from orchestrator.core.turn import Turn
 from orchestrator.definition.model.graph import Graph, record_key
@@ -127,6 +128,8 @@ def _rewind(turn: Turn, loop: Edge) -> None:
     edges = sum(len(turn.graph.inputs[node_id]) for node_id in cleared)
     turn.looped_nodes += len(cleared) + edges // limits.LOOPED_EDGES_PER_NODE
     live_steps.supersede(turn, cleared)
+    if turn.graph.calls:
+        children.clear(turn, cleared)
     still_ready = [each for each in turn.ready if each[0] not in cleared]
     turn.ready.clear()
     turn.ready.extend(still_ready)

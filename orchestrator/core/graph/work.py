@@ -29,7 +29,7 @@ def enqueue(turn: Turn, activation: Activation) -> None:
         templates.fill(template, inserts)  # Finds out now whether it is too large.
     except EvaluationError as error:
         turn.steps.append(Step(activation.number, node_id, "failed", error=str(error), finished_at=turn.now))
-        _go_on_after_failure(turn, activation, str(error))
+        go_on_after_failure(turn, activation, str(error))
     else:
         if node_id in turn.run.failed_requests and _digest(inserts) != turn.run.failed_requests[node_id]:
             inserts[CHANGED_REQUEST] = _digest(inserts)
@@ -46,7 +46,7 @@ def claim(turn: Turn, number: int, holder: str, nonce: str | None = None) -> Wor
     work = turn.records.work.get(number)
     if work and _is_claimed_with(work, nonce):
         return work
-    if work is None or work.phase != "ready":
+    if work is None or work.phase != "ready" or turn.is_stopped_from_above():
         return None
     turn.is_claim = turn.run.status == "running"  # The first claim of a pending run also changes its status.
     return begin_attempt(turn, work, holder, nonce)
@@ -81,26 +81,34 @@ def current(turn: Turn, number: int, attempt: int) -> Work | None:
 
 def succeed(turn: Turn, work: Work, output: Json) -> str | None:
     """Records an attempt's output. If the state cannot take it, the step fails instead, with the error returned."""
+    if work.withdrawn:
+        live_steps.end_work(turn, work, work.withdrawn, output)
+        turn.steps[-1].late = turn.run.halted
+        return None
     try:
         updates = state_updates(turn, work.node_id, output)
     except EvaluationError as error:
         fail(turn, work, str(error), permanent=True)
         return str(error)
     live_steps.end_work(turn, work, "success", output)
+    turn.steps[-1].late = turn.run.halted
     turn.emit("step_succeeded", work, attempts=work.attempts)
     go_on_after_success(turn, work, output, updates)
     return None
 
 
 def fail(turn: Turn, work: Work, error: str, *, permanent: bool = False, retry_after: float | None = None) -> None:
+    if work.withdrawn:
+        live_steps.end_work(turn, work, work.withdrawn, error=error)
+        return
     retry = turn.graph.work_config(work.node_id).retry
     work.failures += 1
     _remember_request(turn, work)
     if permanent or work.failures >= retry.max_attempts:
         live_steps.end_work(turn, work, "failed", error=error)
-        _go_on_after_failure(turn, work, error)
+        go_on_after_failure(turn, work, error)
         return
-    if turn.run.ended:
+    if turn.run.halted:
         _leave_unfinished(turn, work, error)
         return
     backoff = retry.backoff_seconds * 2 ** min(work.failures - 1, _MOST_DOUBLINGS)
@@ -116,10 +124,10 @@ def recover(turn: Turn, work: Work) -> None:
     # A `celery_task` holds no lease, and is given up only when it is certain not to have been sent.
     cause = "The broker was not available to take its task" if work.phase == "sent" else "Its worker was lost"
     limit = turn.graph.work_config(work.node_id).max_recoveries
-    if work.recoveries >= limit:
+    if work.recoveries >= limit or work.withdrawn:
         fail(turn, work, f"{cause}, after {work.recoveries} of {limit} recoveries", permanent=True)
         return
-    if turn.run.ended:
+    if turn.run.halted:
         _leave_unfinished(turn, work, cause)
         return
     work.recoveries += 1
@@ -162,7 +170,7 @@ def go_on_after_success(turn: Turn, activation: Activation, output: Json, update
         exit.bound = {key: output.get(key) for key in turn.graph.bound_outputs.get(activation.node_id, ())}
 
 
-def _go_on_after_failure(turn: Turn, activation: Activation, error: str) -> None:
+def go_on_after_failure(turn: Turn, activation: Activation, error: str) -> None:
     node_id = activation.node_id
     turn.emit("step_failed", activation, error=error)
     if not turn.graph.has_edge(node_id, FAILED):

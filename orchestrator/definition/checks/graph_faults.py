@@ -7,7 +7,7 @@ from orchestrator.definition.checks.faults import Fault, Location, nearest, path
 from orchestrator.definition.checks.partial_document import Outline
 from orchestrator.definition.model.gates import FromNodeOutput, GateConfig
 from orchestrator.definition.model.node_order import Order, bits
-from orchestrator.definition.model.nodes import Node, WorkConfig
+from orchestrator.definition.model.nodes import CallConfig, Node, WorkConfig
 from orchestrator.definition.model.policy import Policy
 from orchestrator.definition.model.workflow import Edge
 
@@ -59,6 +59,8 @@ def _produced(node: Node) -> list[str]:
         policy = Policy.of(node.config)
         timed_out = ["timed_out", "rejected"] if "auto_reject" in policy.timeouts else []
         return [*policy.approving_outcomes, *policy.rejecting_outcomes, *timed_out]
+    if isinstance(node.config, CallConfig):
+        return ["rejected", "timed_out", "failed", "cancelled"]
     return ["failed"] if isinstance(node.config, WorkConfig) else []
 
 

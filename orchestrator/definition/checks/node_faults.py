@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 
-from orchestrator.definition.checks import gate_faults, text_faults
+from orchestrator.definition.checks import call_faults, gate_faults, text_faults
 from orchestrator.definition.checks.faults import Fault, quoted
 from orchestrator.definition.checks.partial_document import Outline
 from orchestrator.definition.model.gates import GateConfig
@@ -11,6 +11,7 @@ from orchestrator.definition.model.graph import record_key
 from orchestrator.definition.model.nodes import (
     DEFAULT_QUEUE,
     AgentConfig,
+    CallConfig,
     CeleryTaskConfig,
     ConditionConfig,
     Node,
@@ -34,13 +35,17 @@ def faults(outline: Outline) -> Iterator[Fault]:
         ("replace_waiting",), head.replace_waiting, no_secrets="its value is stored", built_in=()
     )
     yield from text_faults.of_template(("title",), head.title, no_secrets="people read it", built_in=())
+    if head.concurrency:
+        yield from text_faults.of_template(
+            ("concurrency", "key"), head.concurrency.key, no_secrets="its value is stored", built_in=()
+        )
     deadline = time.thread_time() + PROCESSOR_SECONDS
     for index, node in outline.nodes.items():
         if time.thread_time() > deadline:
             cause = f"checking them takes longer than the limit of {PROCESSOR_SECONDS} seconds"
             yield Fault(("nodes",), f"{cause}; use fewer or smaller schemas")
             return
-        if isinstance(node.config, WorkConfig):
+        if isinstance(node.config, WorkConfig | CallConfig):
             if node.config.output_key in records:
                 yield Fault(
                     ("nodes", index, "config", "output_key"), f"{_gates_own(node.config.output_key)}; rename it"
@@ -61,6 +66,8 @@ def _config(node: Node, outline: Outline) -> Iterator[Fault]:
             yield from gate_faults.faults(config, outline.head.calendar)
         case ConditionConfig():
             yield from text_faults.of_expression(("expression",), config.expression)
+        case CallConfig():
+            yield from call_faults.faults(node.id, config)
         case ToolConfig():
             yield from text_faults.of_template(("params",), config.params, no_secrets=None)
         case AgentConfig():

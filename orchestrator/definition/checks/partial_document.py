@@ -1,15 +1,17 @@
 """As much of a document as can be understood, so that one fault does not hide the others."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from orchestrator.definition.checks.faults import Location
 from orchestrator.definition.checks.pydantic_errors import NODE_TYPES
 from orchestrator.definition.model.base import Model
-from orchestrator.definition.model.nodes import Node
-from orchestrator.definition.model.workflow import Edge, Workflow
+from orchestrator.definition.model.nodes import CallConfig, Node
+from orchestrator.definition.model.workflow import FINALLY, Edge, Inline, Workflow
 from orchestrator_client.values import Json, JsonObject
 
 _Model = TypeVar("_Model", bound=BaseModel)
@@ -45,6 +47,14 @@ class Outline:
         for index, edge in _objects(document.get("edges")) if outline.ids else ():
             outline._add_edge(index, edge)
         return outline
+
+    def inline_outlines(self) -> Iterator[tuple[Location, "Outline"]]:
+        """The workflows that are written directly inside this one, and where."""
+        for index, node in self.nodes.items():
+            if isinstance(node.config, CallConfig) and isinstance(inline := node.config.workflow, Inline):
+                yield ("nodes", index, "config", "workflow"), Outline.of(self.head.around(inline, node.id, node.id))
+        if isinstance(self.head.finally_, Inline):
+            yield (FINALLY,), Outline.of(self.head.around(self.head.finally_, FINALLY, FINALLY))
 
     @cached_property
     def index_of(self) -> dict[str, int]:

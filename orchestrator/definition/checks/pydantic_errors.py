@@ -8,8 +8,8 @@ from pydantic_core import ErrorDetails
 
 from orchestrator.definition.checks.faults import Fault, Location, nearest, quoted
 from orchestrator.definition.model.nodes import Node
-from orchestrator.definition.model.workflow import Workflow
-from orchestrator_client.language.operators import kind
+from orchestrator.definition.model.workflow import FINALLY, Inline, Workflow
+from orchestrator_client.language.comparisons import kind
 
 _EXPECTED = {
     "string_type": "text",
@@ -58,9 +58,14 @@ def faults(error: ValidationError) -> Iterator[Fault]:
                 yield fault
 
 
-def _faults(error: ErrorDetails) -> Iterator[Fault]:
+def _faults(error: ErrorDetails, model: type[BaseModel] = Workflow) -> Iterator[Fault]:
     location, given, cause = error["loc"], error["input"], error["type"]
-    model: type[BaseModel] = Workflow
+    if called := _within_called(location):
+        place, rest = called
+        within = error.copy()
+        within["loc"] = rest
+        yield from (Fault((*place, *fault.location), fault.message) for fault in _faults(within, Inline))
+        return
     inner = location
     if location[:1] == ("nodes",) and len(location) > 2:
         # Pydantic puts the node's type into the path.
@@ -80,6 +85,16 @@ def _faults(error: ErrorDetails) -> Iterator[Fault]:
         yield Fault((*location, "type"), _unknown_type(given.get("type")))
     else:
         yield Fault(location, _cause(error))
+
+
+def _within_called(location: Location) -> tuple[Location, Location] | None:
+    """Splits a path at a workflow that is named or inline. Pydantic puts which of the two it is into the path."""
+    match location:
+        case ("nodes", index, _, "config", "workflow", _, *rest):
+            return ("nodes", index, "config", "workflow"), tuple(rest)
+        case (field, _, *rest) if field == FINALLY:
+            return (FINALLY,), tuple(rest)
+    return None
 
 
 def _model_at(model: type[BaseModel], location: Location) -> type[BaseModel]:

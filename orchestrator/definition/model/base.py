@@ -9,7 +9,7 @@ from orchestrator_client.values import as_text
 
 
 class Model(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True, serialize_by_alias=True)
 
 
 def _outcome_as_text(value: object) -> object:

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 from functools import cached_property, lru_cache
 
 from orchestrator.definition.model.gates import FromNodeOutput, GateConfig
-from orchestrator.definition.model.nodes import ConditionConfig, MergeConfig, WorkConfig
+from orchestrator.definition.model.nodes import CallConfig, ConditionConfig, MergeConfig, WorkConfig
 from orchestrator.definition.model.policy import Policy
-from orchestrator.definition.model.workflow import Edge, Workflow
+from orchestrator.definition.model.workflow import FINALLY, Edge, Inline, Workflow
 from orchestrator_client.language import expressions, templates
 
 # Each answer can be as large as the graph, so only so many are kept.
@@ -35,6 +35,9 @@ class Graph:
                 self.loops[edge.source, edge.outcome] = edge
         self.roots = [node_id for node_id, edges in self.inputs.items() if not edges]
         self.policies = {n.id: Policy.of(n.config) for n in workflow.nodes if isinstance(n.config, GateConfig)}
+        # The `workflow` and `for_each` nodes.
+        self.calls = {n.id: n.config for n in workflow.nodes if isinstance(n.config, CallConfig)}
+        self.inline: Callable[[str], Graph] = lru_cache(None)(self._inline)
         self.record_keys = frozenset(map(record_key, self.policies))
         self.reads: Callable[[str], frozenset[str]] = lru_cache(None)(self._reads)
         self.onward: Callable[[str], frozenset[str]] = lru_cache(_REMEMBERED_ANSWERS)(self._onward)
@@ -102,9 +105,17 @@ class Graph:
                     bound.setdefault(source.from_node_output.node_id, set()).add(source.from_node_output.output_id)
         return bound
 
+    def _inline(self, name: str) -> "Graph":
+        """The workflow that is written in the node with this id, or under `finally`."""
+        if name in self.calls and isinstance(body := self.calls[name].workflow, Inline):
+            return Graph(self.workflow.around(body, name, self.label(name)))
+        if name == FINALLY and isinstance(self.workflow.finally_, Inline):
+            return Graph(self.workflow.around(self.workflow.finally_, name, "clean-up"))
+        raise KeyError(name)
+
     def _reads(self, node_id: str) -> frozenset[str]:
         config = self.nodes[node_id].config
-        if isinstance(config, WorkConfig):
+        if isinstance(config, WorkConfig | CallConfig):
             return templates.state_keys(config.template)
         if isinstance(config, ConditionConfig):
             return expressions.parse(config.expression).names

@@ -1,13 +1,18 @@
 """The node types and their config."""
 
-from typing import Annotated, Literal
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from pydantic import Field, StrictInt
+from pydantic import Discriminator, Field, StrictInt, Tag
 
 from orchestrator.definition.model.base import Count, Id, Model, Name
 from orchestrator.definition.model.gates import ExternalGateConfig, HumanGateConfig
 from orchestrator_client.durations import PositiveSeconds, Seconds
+from orchestrator_client.language import templates
 from orchestrator_client.values import Json, JsonObject
+
+if TYPE_CHECKING:
+    from orchestrator.definition.model.workflow import Inline
 
 DEFAULT_QUEUE = "orchestrator"
 
@@ -84,6 +89,75 @@ class DelayConfig(Model):
     seconds: Seconds
 
 
+def _named_or_inline(value: object) -> str:
+    return "inline" if isinstance(value, dict | Model) else "named"
+
+
+# A saved workflow's id, or a workflow written in place.
+Called = Annotated[Annotated[Id, Tag("named")] | Annotated["Inline", Tag("inline")], Discriminator(_named_or_inline)]
+
+
+class CallConfig(Model):
+    """A `workflow` node's config, which `for_each` adds to."""
+
+    workflow: Called
+    version: Count | None = None
+    """Default: the newest when the node begins."""
+    input: JsonObject = {}
+    """Templates for all that the child gets."""
+    keep: list[Name] | None = None
+    """The keys of the child's final state to keep. Default: all."""
+    output_key: Name | None = None
+    """Where they go. Default: the node's id."""
+
+    @property
+    def template(self) -> JsonObject:
+        return {"input": self.input}
+
+    @cached_property
+    def sources(self) -> dict[str, frozenset[str]]:
+        """For each key of a child's input, the state keys that it is made from."""
+        return {key: templates.state_keys(template) for key, template in self.input.items()}
+
+    @property
+    def tolerated(self) -> tuple[str, ...]:
+        return ()
+
+    @property
+    def most_live(self) -> int | None:
+        return None
+
+    def keeps(self, key: str) -> bool:
+        return self.keep is None or key in self.keep
+
+
+class ForEachConfig(CallConfig):
+    items: Json
+    """A template that gives a list."""
+    as_: Name = Field("item", alias="as")
+    """The item's key in the child's input."""
+    max_parallel: Count | None = None
+    """The most children that are live at once. Default: all."""
+    tolerate: list[Literal["rejected", "timed_out", "failed", "cancelled"]] = []
+    """Outcomes that an item may have without failing the node."""
+
+    @property
+    def template(self) -> JsonObject:
+        return {"input": self.input, "items": self.items}
+
+    @cached_property
+    def sources(self) -> dict[str, frozenset[str]]:
+        return {key: templates.state_keys(each) for key, each in (self.input | {self.as_: self.items}).items()}
+
+    @property
+    def tolerated(self) -> tuple[str, ...]:
+        return tuple(self.tolerate)
+
+    @property
+    def most_live(self) -> int | None:
+        return self.max_parallel
+
+
 class _Node(Model):
     id: Id
     label: str | None = None
@@ -134,6 +208,16 @@ class ExternalGateNode(_Node):
     config: ExternalGateConfig
 
 
+class WorkflowNode(_Node):
+    type: Literal["workflow"]
+    config: CallConfig
+
+
+class ForEachNode(_Node):
+    type: Literal["for_each"]
+    config: ForEachConfig
+
+
 Node = Annotated[
     TriggerNode
     | ToolNode
@@ -143,6 +227,8 @@ Node = Annotated[
     | MergeNode
     | DelayNode
     | HumanGateNode
-    | ExternalGateNode,
+    | ExternalGateNode
+    | WorkflowNode
+    | ForEachNode,
     Field(discriminator="type"),
 ]

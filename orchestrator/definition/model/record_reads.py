@@ -29,7 +29,7 @@ def behind(graph: Graph, gate_id: str) -> RecordReads:
     if record in graph.keys_read:
         for node_id in graph.reachable(edge.target for edge in graph.outputs[gate_id] if graph.is_approving(edge)):
             if record in graph.reads(node_id):
-                config = graph.nodes[node_id].config.model_dump(mode="json")
+                config = graph.nodes[node_id].config.model_dump(mode="json", exclude={"workflow"})
                 filled += [tuple(path.split(".")) for path in templates.paths(config)]
                 tested += [path for text in _expressions(graph, node_id) for path in expressions.parse(text).paths]
                 # `show` and `from_state` name a state key without braces.

@@ -6,8 +6,23 @@ from pydantic import Field
 
 from orchestrator.definition.model.base import Count, Id, Model, Name, Outcome
 from orchestrator.definition.model.calendar import Calendar
-from orchestrator.definition.model.nodes import Node
+from orchestrator.definition.model.nodes import CallConfig, Called, ForEachConfig, ForEachNode, Node, WorkflowNode
 from orchestrator_client.values import JsonObject
+
+# The name of an inline clean-up workflow. Other inline workflows are named after their nodes.
+FINALLY = "finally"
+# What an inline workflow takes from the document around it.
+_INHERITED = ("calendar", "check_formats")
+
+
+def inline_id(outer_id: str, name: str) -> str:
+    """Such as `invoices.each`. No saved workflow's id has a dot."""
+    return f"{outer_id}.{name}"
+
+
+def saved_id(workflow_id: str) -> str:
+    """The id of the saved workflow that this one is, or is written inside."""
+    return workflow_id.partition(".")[0]
 
 
 class Edge(Model):
@@ -17,6 +32,25 @@ class Edge(Model):
     outcome: Outcome | None = None
     max_loops: Count | None = None
     """Makes the edge a loop, which may be taken this many times in a run."""
+
+
+class Concurrency(Model):
+    key: str = ""
+    """A template over the input. Runs take turns with those that give the same text."""
+    limit: Count = 1
+    """How many of them may be under way at once."""
+
+
+class Inline(Model):
+    """A workflow that is written inside another, and saved with it."""
+
+    nodes: Annotated[list[Node], Field(min_length=1)]
+    edges: list[Edge] = []
+    finally_: Called | None = Field(None, alias="finally")
+    """A workflow that runs once after each run has ended, however it ended."""
+    resume_after_finally: bool = False
+    """Lets a failed run be resumed although it has been cleaned up."""
+    concurrency: Concurrency | None = None
 
 
 class Workflow(Model):
@@ -37,3 +71,19 @@ class Workflow(Model):
     """A template. Starting a run cancels earlier runs with the same value, once they wait at a gate."""
     calendar: Calendar | None = None
     """The business hours in which gates' reminders and deadlines count."""
+    finally_: Called | None = Field(None, alias="finally")
+    """A workflow that runs once after each run has ended, however it ended."""
+    resume_after_finally: bool = False
+    """Lets a failed run be resumed although it has been cleaned up."""
+    concurrency: Concurrency | None = None
+
+    def around(self, inline: Inline, name: str, label: str) -> "Workflow":
+        """An inline workflow of this one, as a workflow in its own right."""
+        inherited = {field: value for field, value in self if field in _INHERITED}
+        named = {"id": inline_id(self.id or "", name), "name": f"{self.name} / {label}"}
+        return Workflow.model_construct(**(inherited | dict(inline) | named))
+
+
+# These refer to `Inline`, which refers back to them.
+for _model in (CallConfig, ForEachConfig, WorkflowNode, ForEachNode, Inline, Workflow):
+    _model.model_rebuild()

@@ -14,6 +14,7 @@ from orchestrator_client.values import Json, JsonObject
 _MOST_ERRORS = 50_000
 # Pydantic does not look inside these, so each gives one error at most.
 _FREE_FORM = {"defaults", "input_schema", "params", "args", "kwargs", "output_schema", "form", "rejection_form"}
+_FREE_FORM |= {"input", "items"}
 _VALIDATORS: dict[str, TypeAdapter[Any]] = {"nodes": TypeAdapter(Node), "edges": TypeAdapter(Edge)}
 
 

@@ -147,5 +147,7 @@ def _claim_successor(turn: Turn, handoff: Handoff) -> Claim | None:
     for number in range(turn.first_new_step, turn.run.last_step + 1):
         work = turn.records.work.peek(number)
         if work and work.phase == "ready" and handoff.suits(turn.graph.nodes[work.node_id].config):
+            if turn.is_stopped_from_above():
+                return None
             return _claim_of(turn, rules.begin_attempt(turn, work, handoff.holder, handoff.nonce))
     return None

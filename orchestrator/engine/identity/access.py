@@ -111,11 +111,12 @@ def capabilities_on(connection: Connection, now: float, user: User, run_id: str)
     workflow = workflows.of_run(connection, run_id)
     if workflow is None:
         return frozenset()
-    if user.capabilities >= ASKED and admitted(user, workflow.visible_to):
+    visible_to = visibility.strictest(user, workflow.each)
+    if user.capabilities >= ASKED and admitted(user, visible_to):
         return user.capabilities  # The run's audience could add nothing.
     viewer = Viewer.of(user, StoredDirectory(connection, now))
     audience = listings.audience_among(connection, run_id, viewer.asked_tags | viewer.own_tags)
-    return viewer.capabilities(workflow.visible_to, audience)
+    return viewer.capabilities(visible_to, audience)
 
 
 def require_comment(engine: Engine, caller: Caller, run_id: str) -> None:

@@ -2,21 +2,23 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict
+from itertools import chain
 
-from orchestrator.core.run import activation_id
+from orchestrator.core.run import Run, activation_id
 from orchestrator.core.users import find
 from orchestrator.engine import views
 from orchestrator.engine.engine import Engine, no_such_run
 from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import csv_export, paging
-from orchestrator.store import audit_order, decision_log, removal
+from orchestrator.store import audit_order, decision_log, families, removal
 from orchestrator.store.audit_order import Place
 from orchestrator.store.decision_log import Entry, Filter
 from orchestrator.store.users import StoredDirectory
 from orchestrator_client import limits
 from orchestrator_client.errors import Conflict, Unavailable
 from orchestrator_client.models import DecisionRecord, Erased, Page
+from orchestrator_client.values import JsonObject
 
 __all__ = ["DecisionRecord", "Erased", "Filter", "decisions", "decisions_csv", "erase"]
 
@@ -41,26 +43,38 @@ def decisions_csv(engine: Engine, caller: Caller, wanted: Filter) -> Iterator[st
 
 
 def erase(engine: Engine, caller: Caller, run_id: str, reason: str | None = None) -> Erased:
-    """Removes an ended run, and strips its decisions, which may be all that retention has left of it."""
+    """Removes an ended run with its family, and strips their decisions, which may be all that retention has left."""
     access.check_storable(run_id, reason)
     if not caller.has("manage"):
         access.require_on_run(engine, caller, run_id, "manage")  # For the refusal that this caller may be given.
     now = engine.now()
     with engine.database.transaction() as connection:
-        run = removal.lock(connection, run_id)
-        if run and not run.ended:
-            raise Conflict(f"Only an ended run can be erased, and this one is {run.status}; cancel it first")
-        removal.remove(connection, [run_id] if run else [])
-        kept = decision_log.strip(connection, run_id)
-        workflow_id = run.workflow_id if run else next(iter(kept), None)
+        root_id = families.root_of(connection, run_id)
+        family = {run.id: run for run in removal.lock_family(connection, root_id)}
+        _check_at_rest(run_id, list(family.values()))
+        members = [root_id, *families.descendants(connection, root_id)]
+        removal.remove(connection, list(family.values()))
+        kept = {member: decision_log.strip(connection, member) for member in members}
+        workflow_id = (
+            family[run_id].workflow_id if run_id in family else next(chain(kept[run_id], *kept.values()), None)
+        )
         if workflow_id:
-            said = {"reason": reason} if reason else {}
+            said: JsonObject = {"reason": reason} if reason else {}
+            said |= {"root_id": root_id, "runs": len(members)} if len(members) > 1 else {}
             engine.audit(connection, now, "run_erased", caller.actor, run_id=run_id, workflow_id=workflow_id, **said)
     if not removal.scrub_files(engine.database):
         raise Unavailable("The run is gone, but another reader keeps its text in SQLite's log. Erase it again shortly.")
     if not workflow_id:
         raise no_such_run(run_id)
-    return Erased(run_id=run_id, decisions_kept=len(kept))
+    return Erased(run_id=run_id, decisions_kept=sum(map(len, kept.values())))
+
+
+def _check_at_rest(run_id: str, family: list[Run]) -> None:
+    if live := next((run for run in family if not run.ended), None):
+        which = "this one" if live.id == run_id else f"run {live.id} of this one's family"
+        raise Conflict(f"Only an ended run can be erased, and {which} is {live.status}; cancel it first")
+    if busy := next((run for run in family if not run.at_rest), None):
+        raise Conflict(f"Run {busy.id} still waits for a step, a child or its clean-up to end; erase it after that")
 
 
 def _check_reader(caller: Caller, wanted: Filter) -> None:

@@ -13,7 +13,7 @@ from orchestrator.engine.engine import Engine, no_such_run
 from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import paging
-from orchestrator.store import audit_order, audit_trail, large_rows, large_runs, listings
+from orchestrator.store import audit_order, audit_trail, families, large_rows, large_runs, listings
 from orchestrator.store.audit_order import Span
 from orchestrator.store.listings import Contents
 from orchestrator.store.users import StoredDirectory
@@ -64,15 +64,22 @@ def runs(
     *,
     status: str | None = None,
     workflow_id: str | None = None,
+    parent_id: str | None = None,
     limit: int = limits.DEFAULT_PAGE_SIZE,
     cursor: str | None = None,
 ) -> models.Page[models.RunSummary]:
-    access.check_storable(status, workflow_id)
+    access.check_storable(status, workflow_id, parent_id)
     before, now = paging.start(limit, cursor, str), engine.now()
     with engine.database.snapshot() as connection:
         scope = access.scope(connection, now, caller)
         found = listings.page_of_runs(
-            connection, scope, status=status, workflow_id=workflow_id, before=before, limit=limit + 1
+            connection,
+            scope,
+            status=status,
+            workflow_id=workflow_id,
+            parent_id=parent_id,
+            before=before,
+            limit=limit + 1,
         )
         limit = large_rows.fitting(listings.stored_bytes(connection, found[:limit]), limits.ANSWER_BYTES)
         # A run that is alone on its page may be larger than the page by itself.
@@ -99,7 +106,8 @@ def steps(
             raise no_such_run(run_id)
         graph = engine.graph(connection, run.workflow_id, run.version)
         found, more = large_runs.whole_steps(connection, graph, run, after, limit)
-    items = [views.step(graph, run, each) for each in found]
+        child_ids = families.child_ids(connection, run_id) if any(each.call for each in found) else {}
+    items = [views.step(graph, run, each, child_ids) for each in found]
     return models.Page(items=items, next_cursor=paging.cursor_at(found[-1].number) if more else None)
 
 

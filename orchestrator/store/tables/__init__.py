@@ -7,6 +7,7 @@ what queries filter on. There are no foreign keys: a run's rows are written and 
 from orchestrator.store.tables.accounts import delegations, ended_sessions, identities, keys, user_tags, users
 from orchestrator.store.tables.columns import metadata
 from orchestrator.store.tables.definitions import workflow_versions, workflows
+from orchestrator.store.tables.families import calls, children, commands, lineage, tickets
 from orchestrator.store.tables.history import changes, decision_log, events, steps
 from orchestrator.store.tables.open_gates import asked, gates, inbox, recounts
 from orchestrator.store.tables.run_state import exits, joins, queue, replacements, runs, starts, state
@@ -14,7 +15,10 @@ from orchestrator.store.tables.upkeep import dead_letters, gauges, outbox, slack
 
 __all__ = [
     "asked",
+    "calls",
     "changes",
+    "children",
+    "commands",
     "dead_letters",
     "decision_log",
     "delegations",
@@ -27,6 +31,7 @@ __all__ = [
     "inbox",
     "joins",
     "keys",
+    "lineage",
     "metadata",
     "outbox",
     "queue",
@@ -37,6 +42,7 @@ __all__ = [
     "starts",
     "state",
     "steps",
+    "tickets",
     "user_tags",
     "users",
     "workflow_versions",

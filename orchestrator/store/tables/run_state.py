@@ -14,9 +14,11 @@ runs = Table(
     Column("finished_at", Double),
     required("body"),
     Column("state_bytes", Integer, nullable=False, server_default="0"),
+    Column("parent_id", Id),
     Index("runs_by_workflow", "workflow_id", "id"),
     Index("runs_by_status", "status", "id"),
-    partial_index("runs_by_end", "finished_at", where="finished_at IS NOT NULL"),
+    partial_index("runs_by_parent", "parent_id", "id", where="parent_id IS NOT NULL"),
+    partial_index("roots_by_end", "finished_at", where="finished_at IS NOT NULL AND parent_id IS NULL"),
 )
 
 starts = Table(

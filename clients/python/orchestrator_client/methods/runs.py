@@ -46,10 +46,16 @@ class RunMethods(Transport):
 
     @iterator
     def runs(
-        self, *, status: str | None = None, workflow_id: str | None = None, limit: int | None = None
+        self,
+        *,
+        status: str | None = None,
+        workflow_id: str | None = None,
+        parent_id: str | None = None,
+        limit: int | None = None,
     ) -> AsyncIterator[models.RunSummary]:
-        """Newest first."""
-        return self._list(models.RunSummary, "/api/runs", {"status": status, "workflow_id": workflow_id}, limit=limit)
+        """Newest first. `parent_id` gives that run's children."""
+        filters = {"status": status, "workflow_id": workflow_id, "parent_id": parent_id}
+        return self._list(models.RunSummary, "/api/runs", filters, limit=limit)
 
     @call
     async def cancel(self, run_id: str, reason: str | None = None) -> models.Run:

@@ -1,0 +1,49 @@
+"""`finally`: a child that runs once after each end, when nothing else of the run executes any longer."""
+
+from dataclasses import replace
+
+from orchestrator.core.families import children, signed_values
+from orchestrator.core.families.records import CLEAN_UP, Child, Ending
+from orchestrator.core.turn import Turn
+from orchestrator.definition.model.workflow import FINALLY, inline_id
+from orchestrator_client.errors import InvalidRequest
+
+
+def check_exists(turn: Turn) -> None:
+    """A run does not begin work that nothing could clean up. A saved workflow is never removed."""
+    named = turn.graph.workflow.finally_
+    if isinstance(named, str) and turn.relatives.newest_version(named) is None:
+        raise InvalidRequest(f"The workflow's `finally` names '{named}', and there is no such workflow; save it first")
+
+
+def make_due(turn: Turn) -> None:
+    run = turn.run
+    if turn.graph.workflow.finally_ and not turn.family.refused:
+        turn.family.clean_up_due = Ending(turn.now, run.status, run.outcome, run.error)
+
+
+def bars_resuming(turn: Turn) -> bool:
+    workflow = turn.graph.workflow
+    return bool(workflow.finally_) and not (workflow.resume_after_finally or turn.family.refused)
+
+
+def start(turn: Turn, ending: Ending) -> None:
+    run, family, named = turn.run, turn.family, turn.graph.workflow.finally_
+    if isinstance(named, str):
+        workflow = named, turn.relatives.newest_version(named) or 1
+    else:
+        workflow = inline_id(run.workflow_id, FINALLY), run.version
+    steps = [*turn.records.past_steps.where(), *turn.steps]
+    ended = {
+        "run_id": run.id,
+        "status": ending.status,
+        "outcome": ending.outcome,
+        "error": ending.error,
+        "began": list(dict.fromkeys(step.node_id for step in steps if step.attempts)),
+        "late": {step.node_id: step.output for step in steps if step.late and (step.finished_at or 0) >= ending.at},
+    }
+    child = Child(CLEAN_UP, family.clean_ups)
+    family.clean_up_due, family.clean_ups = None, family.clean_ups + 1
+    parent = replace(children.as_parent(turn, None, child), signed=sorted(signed_values.keys(turn)), keep=[])
+    children.start(turn, child, workflow, dict(turn.state) | {"ended": ended}, parent)
+    turn.emit("clean_up_started", child_run_id=child.run_id)
