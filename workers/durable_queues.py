@@ -15,6 +15,7 @@ from amqp.exceptions import NotFound
 from redis import Redis
 from redis.exceptions import OutOfMemoryError
 
+from orchestrator.broker.celery_broker import redis_lists
 from orchestrator.broker.envelopes import Envelope
 from orchestrator.engine import wiring
 from orchestrator.engine.engine import Engine
@@ -67,13 +68,6 @@ def connect(engine: Engine, name: str, largest: int | None = None) -> Iterator[D
         connection.release()
     finally:
         connection.collect(socket_timeout=0.1)
-
-
-def redis_lists(channel: Any, name: str) -> list[str]:
-    """A queue's keys, most urgent first. Celery gives each priority a list, and names it by the transport options."""
-    return [
-        channel.global_keyprefix + (f"{name}{channel.sep}{step}" if step else name) for step in channel.priority_steps
-    ]
 
 
 _PRELUDE = """

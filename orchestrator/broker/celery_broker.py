@@ -189,6 +189,12 @@ class CeleryBroker:
         )
 
 
+def redis_lists(channel: Any, name: str) -> list[str]:
+    """A queue's keys, most urgent first. Celery gives each priority a list, and names it by the transport options."""
+    lists = [f"{name}{channel.sep}{step}" if step else name for step in channel.priority_steps]
+    return [channel.global_keyprefix + each for each in lists]
+
+
 @cache
 def _queue(name: str) -> Queue:
     return Queue(name, routing_key=name)

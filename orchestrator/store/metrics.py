@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, func, select
 
-from orchestrator.store import dead_letters, gauges, outbox, queue, tables
+from orchestrator.store import dead_letters, gauges, outbox, queue, sent_tasks, tables
 
 LIVE_STATUSES = ("pending", "running", "paused")
 
@@ -20,6 +20,7 @@ class Vitals:
     runs: dict[str, int]
     queues: dict[str, Waiting]
     running_steps: int
+    overdue_tasks: Waiting
     gates: dict[str, Waiting]
     timer_lag_seconds: float
     # None if beat has never run.
@@ -43,11 +44,13 @@ def read(connection: Connection, now: float) -> Vitals:
     unsent, unsent_since = connection.execute(
         select(func.count(), func.min(alerts.created_at)).where(alerts.due_at.is_not(None))
     ).one()
+    overdue, overdue_since = sent_tasks.count_overdue(connection, now)
     last_sweep = gauges.read(connection, gauges.LAST_SWEEP)
     return Vitals(
         runs=dict.fromkeys(LIVE_STATUSES, 0) | dict(connection.execute(live).all()),
         queues={name: Waiting(count, age(since)) for name, (count, since) in queue.depths(connection).items()},
         running_steps=connection.execute(select(func.count()).where(work.lease_until.is_not(None))).scalar_one(),
+        overdue_tasks=Waiting(overdue, age(overdue_since)),
         gates={"human": by_kind.get(False, Waiting()), "external": by_kind.get(True, Waiting())},
         timer_lag_seconds=max(age(connection.scalar(first)) for first in timers),
         since_sweep_seconds=None if last_sweep is None else age(last_sweep),

@@ -23,7 +23,8 @@ def broker():
 
 @pytest.fixture
 def examine(monkeypatch):
-    monkeypatch.setattr(doctor, "_ROLL_CALL_SECONDS", (0, 0.05))
+    monkeypatch.setattr(doctor.fleet_checks, "_ROLL_CALL_SECONDS", (0, 0.05))
+    monkeypatch.setattr(doctor.liveness_check, "_ANSWER_SECONDS", 0.05)
 
     def examine(database_url, broker_url, alive=None):
         monkeypatch.setenv("ORCHESTRATOR_DATABASE_URL", database_url)
@@ -52,7 +53,7 @@ def test_no_finding_quotes_a_password(examine, scheme, password):
 
 
 def test_an_old_schema_and_a_frozen_broker_are_both_found(examine, broker, tmp_path, monkeypatch):
-    monkeypatch.setattr(doctor, "_PATIENCE_SECONDS", 3)
+    monkeypatch.setattr(doctor.findings, "_PATIENCE_SECONDS", 3)
     broker.signal(signal.SIGSTOP)
     try:
         with empty_database("sqlite", tmp_path) as url:

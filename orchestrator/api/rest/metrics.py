@@ -36,6 +36,8 @@ class _Scrape:
         yield _by("queue", "queue_depth", "Steps that wait for a worker", _counts(queues))
         yield _by("queue", "queue_age_seconds", "How long the oldest of them has waited", _ages(queues))
         yield _gauge("running_steps", "Steps that a worker holds a lease on", now.running_steps)
+        yield _gauge("overdue_tasks", "Celery tasks with no timeout, unanswered for a minute", now.overdue_tasks.count)
+        yield _gauge("overdue_task_age_seconds", "How long ago the oldest was sent", now.overdue_tasks.longest_seconds)
         yield _by("kind", "open_gates", "Gates that wait for an answer", _counts(now.gates))
         yield _by("kind", "open_gate_age_seconds", "How long the oldest of them has waited", _ages(now.gates))
         yield _gauge("timer_lag_seconds", "How late the most overdue timer is", now.timer_lag_seconds)

@@ -1,123 +1,82 @@
-"""`orchestrator doctor`: what is wrong with a fleet, and what to do about it. It changes nothing."""
+"""The checks of a whole fleet: its database, broker, workers, triggers and beat."""
 
-import json
 import shlex
-import socket
-import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future
-from dataclasses import asdict, dataclass
-from typing import Literal, TypeVar
+from collections.abc import Iterator
 
-import typer
-
-from orchestrator.broker.interface import BEAT_QUEUE, TRIGGER_QUEUE
-from orchestrator.cli.processes.logs import printable, without_passwords
+from orchestrator.broker import probes
+from orchestrator.broker.interface import RESULT_QUEUE, TRIGGER_QUEUE
+from orchestrator.cli.doctor.findings import Finding, briefly, cause_of, no_broker
 from orchestrator.definition.model.nodes import DEFAULT_QUEUE
 from orchestrator.engine import wiring
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity.access import Caller
-from orchestrator.engine.queries import fleet_metrics
+from orchestrator.engine.queries import fleet_metrics, overdue_tasks
+from orchestrator.engine.queries.overdue_tasks import OverdueTask
 from orchestrator.settings import Settings
-from orchestrator.store import node_queues, schema
+from orchestrator.store import node_queues, schema, write_probe
 from orchestrator.store.metrics import Vitals
 from orchestrator.workers import durable_queues, worker_discovery
 from orchestrator_client.errors import SetupError
 
-Result = TypeVar("Result")
-Status = Literal["ok", "warning", "fault"]
-
-# For a server that takes connections and then says nothing.
-_PATIENCE_SECONDS = 15
 # Workers answer within the first, unless their machine is very busy. One that is needed gets the second.
 _ROLL_CALL_SECONDS = (1, 5)
 _LATE_SECONDS = 60
-_COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
 
 
-@dataclass(frozen=True)
-class Finding:
-    check: str
-    status: Status
-    message: str
-    remedy: str | None = None
-
-
-def examine(alive: str | None = None) -> list[Finding]:
-    try:
-        engine = wiring.build(Settings.load())
-    except SetupError as error:
-        return [Finding("settings", "fault", error.message, "Give `doctor` the settings that the fleet has.")]
-    return list(_process(engine, alive) if alive else _fleet(engine))
-
-
-def report(findings: list[Finding], *, as_json: bool) -> bool:
-    """Returns whether the fleet is free of faults."""
-    healthy = all(each.status != "fault" for each in findings)
-    if as_json:
-        typer.echo(json.dumps({"ok": healthy, "findings": list(map(asdict, findings))}, indent=2))
-        return healthy
-    for each in findings:
-        status = typer.style(f"{each.status:<8}", fg=_COLOURS[each.status])
-        text = printable(each.message + (f"\n{each.remedy}" if each.remedy else ""))
-        typer.echo(f"{status}{each.check:<10}" + text.replace("\n", "\n" + " " * 18))
-    return healthy
-
-
-def _fleet(engine: Engine) -> Iterator[Finding]:
+def findings(engine: Engine) -> Iterator[Finding]:
     numbers: Vitals | None = None
     named: dict[str, str] = {}
+    overdue: list[OverdueTask] = []
     try:
-        _briefly(lambda: schema.require_current(engine.database))
-        numbers, named = _briefly(lambda: _read_database(engine))
+        briefly(lambda: schema.require_current(engine.database))
+        numbers, named = briefly(lambda: _read_database(engine))
+        overdue = briefly(lambda: overdue_tasks.oldest(engine))
+        unwritable = briefly(lambda: write_probe.why_unwritable(engine.database))
     except SetupError as error:
         cause, _, remedy = error.message.partition(". ")
         yield Finding("database", "ok", "It answers.")
         yield Finding("schema", "fault", f"{cause}.", remedy)
     except Exception as error:
         remedy = "Start PostgreSQL, or correct ORCHESTRATOR_DATABASE_URL."
-        yield Finding("database", "fault", _cause(error).removesuffix(" Try again shortly."), remedy)
+        yield Finding("database", "fault", cause_of(error).removesuffix(" Try again shortly."), remedy)
     else:
-        yield Finding("database", "ok", "It answers.")
+        yield _server("database", unwritable, "Free space on its disk, or make it writable.")
         yield Finding("schema", "ok", "It is up to date.")
     needed = {DEFAULT_QUEUE, *(numbers.queues if numbers else ())}
     try:
-        backlog = _briefly(lambda: _backlog(engine))
-        served = _briefly(lambda: worker_discovery.take(engine, needed.issubset, *_ROLL_CALL_SECONDS))
+        backlog = briefly(lambda: _backlog(engine))
+        unwritable = briefly(lambda: probes.why_unwritable(wiring.celery_broker(engine)))
+        if unwritable:  # Workers could not send their answers.
+            yield _server("broker", unwritable, "Give it more memory or disk, or remove what fills it.")
+            yield from _database_findings(engine, numbers, overdue)
+            return
+        unread = briefly(lambda: probes.unread_lists(wiring.celery_broker(engine)))
+        served = briefly(lambda: worker_discovery.take(engine, needed.issubset, *_ROLL_CALL_SECONDS))
     except Exception as error:
-        yield _no_broker(error)
+        yield no_broker(error)
     else:
         yield Finding("broker", "ok", "It answers.")
         yield from _workers(served, numbers, named)
         yield _triggers(backlog)
+        if unread:
+            message = f"Nothing reads these lists on Redis: {', '.join(map(repr, unread[:5]))}."
+            remedy = "Set ORCHESTRATOR_BROKER_TRANSPORT_OPTIONS to the sending app's broker_transport_options."
+            yield Finding("broker", "warning", message, remedy)
+    yield from _database_findings(engine, numbers, overdue)
+
+
+def _server(check: str, unwritable: str | None, remedy: str) -> Finding:
+    if unwritable:
+        return Finding(check, "fault", f"It answers, but takes no writes: {unwritable}.", remedy)
+    return Finding(check, "ok", "It answers.")
+
+
+def _database_findings(engine: Engine, numbers: Vitals | None, overdue: list[OverdueTask]) -> Iterator[Finding]:
     if numbers:
         yield _beat(engine.settings, numbers)
+        if overdue:
+            yield _tasks(numbers, overdue)
         yield from _leftovers(numbers)
-
-
-def _process(engine: Engine, kind: str) -> Iterator[Finding]:
-    """Asks only the broker. While the database is down these processes wait for it, and a restart would not help."""
-
-    def answered(served: dict[str, list[str]]) -> bool:
-        here = {queue for queue, names in served.items() if any(map(_is_here, names))}
-        return BEAT_QUEUE in here if kind == "beat" else bool(here - {BEAT_QUEUE})
-
-    try:
-        if kind == "triggers":
-            alive = _briefly(lambda: _backlog(engine)).has_reader
-        else:
-            alive = answered(_briefly(lambda: worker_discovery.take(engine, answered, 0, _ROLL_CALL_SECONDS[1])))
-    except Exception as error:
-        yield _no_broker(error)
-        return
-    if alive:
-        yield Finding(kind, "ok", "It is at work.")
-    else:
-        yield Finding(kind, "fault", "It does not answer.", f"Start `orchestrator {kind}`, or read its log.")
-
-
-def _is_here(worker: str) -> bool:
-    return worker.partition("@")[2] == socket.gethostname()
 
 
 def _read_database(engine: Engine) -> tuple[Vitals, dict[str, str]]:
@@ -131,11 +90,6 @@ def _backlog(engine: Engine) -> durable_queues.Backlog:
         return queue.backlog()
 
 
-def _no_broker(error: Exception) -> Finding:
-    remedy = "Start Redis or RabbitMQ, or correct ORCHESTRATOR_BROKER_URL."
-    return Finding("broker", "fault", f"The broker is not available ({_cause(error)}).", remedy)
-
-
 def _workers(served: dict[str, list[str]], numbers: Vitals | None, named: dict[str, str]) -> Iterator[Finding]:
     if workers := served.get(DEFAULT_QUEUE):
         yield Finding("workers", "ok", f"{len(workers)} on the queue '{DEFAULT_QUEUE}'.")
@@ -146,6 +100,9 @@ def _workers(served: dict[str, list[str]], numbers: Vitals | None, named: dict[s
     if intruders := served.get(TRIGGER_QUEUE):
         message = f"{', '.join(intruders)} takes messages from '{TRIGGER_QUEUE}', and they are lost."
         yield Finding("workers", "fault", message, "Take that queue off its list: `orchestrator triggers` reads it.")
+    if intruders := served.get(RESULT_QUEUE):
+        message = f"{', '.join(intruders)} takes messages from '{RESULT_QUEUE}', and they may be lost."
+        yield Finding("workers", "fault", message, "Take that queue off its list: workers read it by themselves.")
     waiting = numbers.queues if numbers else {}
     for name in sorted({*waiting, *named}):
         start = f"`orchestrator worker --queues {shlex.quote(name)}`"
@@ -182,6 +139,17 @@ def _beat(settings: Settings, numbers: Vitals) -> Finding:
     return Finding("beat", "ok", f"It last ran {since:.1f} s ago.")
 
 
+def _tasks(numbers: Vitals, overdue: list[OverdueTask]) -> Finding:
+    late = numbers.overdue_tasks
+    lines = [f"Celery tasks with no answer: {late.count:,}, for up to {late.longest_seconds:,.0f} s."]
+    lines += [f"'{each.task}' on the queue '{each.queue}', for run {each.run_id}" for each in overdue]
+    remedy = (
+        "Check the task's name, and that a worker of yours serves its queue. Its log says 'unregistered task' for a\n"
+        "wrong name. Cancel the run if the task is lost. If it is only slow, give its node a timeout_seconds."
+    )
+    return Finding("tasks", "warning", "\n".join(lines), remedy)
+
+
 def _leftovers(numbers: Vitals) -> Iterator[Finding]:
     if numbers.failing_alerts:
         message = f"Alerts that are failing, and will be tried again: {numbers.failing_alerts:,}."
@@ -192,22 +160,3 @@ def _leftovers(numbers: Vitals) -> Iterator[Finding]:
     if numbers.dead_letters:
         remedy = "GET /api/dead-letters says why, and DELETE /api/dead-letters?until=TIME removes them."
         yield Finding("triggers", "warning", f"Messages that started no run: {numbers.dead_letters:,}.", remedy)
-
-
-def _briefly(ask: Callable[[], Result]) -> Result:
-    """On a thread that the program does not wait for at its end."""
-    answer: Future[Result] = Future()
-
-    def run() -> None:
-        try:
-            answer.set_result(ask())
-        except Exception as error:
-            answer.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return answer.result(_PATIENCE_SECONDS)
-
-
-def _cause(error: Exception) -> str:
-    silent = f"No answer in {_PATIENCE_SECONDS} s" if isinstance(error, TimeoutError) else type(error).__name__
-    return without_passwords(str(error).partition("\n")[0]) or silent
