@@ -17,8 +17,8 @@ from orchestrator.engine import wiring
 from orchestrator.engine.commands import steps
 from orchestrator.engine.commands.steps import Attempt, Claim, Outcome
 from orchestrator.engine.engine import Engine
-from orchestrator_client import limits, values
-from orchestrator_client.errors import EvaluationError
+from orchestrator_client import conversion, limits, values
+from orchestrator_client.errors import EvaluationError, after_work
 from orchestrator_client.language import templates
 from orchestrator_client.values import Json, JsonObject
 
@@ -153,12 +153,12 @@ def failure_of(task_id: object) -> Outcome:
 
 def outcome_of(result: object) -> Outcome:
     try:
-        values.check(result)
+        result = conversion.to_json(result)
     except values.NotJson as fault:
-        return Outcome(error=values.storable(f"The task's result is not JSON: {fault}"), permanent=True)
+        return Outcome(error=after_work(values.storable(f"The task's result is not JSON: {fault}")), permanent=True)
     if values.size(result) > limits.STATE_BYTES:
         error = f"The task's result is larger than the state's limit of {limits.STATE_BYTES // limits.MIB} MiB"
-        return Outcome(error=f"{error}. Store it elsewhere, and return where it is.", permanent=True)
+        return Outcome(error=after_work(f"{error}. Store it elsewhere, and return where it is."), permanent=True)
     return Outcome(result)
 
 

@@ -103,7 +103,7 @@ def _read(envelope: Envelope, limit: int) -> Json:
     _check_size(envelope, limit)
     if serializer := _NOT_JSON.get(envelope.content_type or ""):
         raise InvalidRequest(f'The message is in {serializer}, which is never read; send it with serializer="json"')
-    # Celery writes a Decimal or a date as a tagged object. Read as Celery would, it is refused by its name.
+    # Celery writes a Decimal or a date as a tagged object. Read as Celery would, it is later stored as text.
     return _parse(envelope, celery_json.loads if "task" in envelope.headers else json.loads)
 
 

@@ -1,21 +1,17 @@
 """Runs one attempt at a `tool` or `agent` node."""
 
 import asyncio
-import dataclasses
 import inspect
 import logging
 import traceback
 from collections.abc import Awaitable
 
-import pydantic_core
-from pydantic import BaseModel
-
 from orchestrator.definition.model.nodes import AgentConfig, ToolConfig
 from orchestrator.tools import parameters, registry, secrets
 from orchestrator.tools.registry import Context
 from orchestrator.tools.step import Step, StepError
-from orchestrator_client import limits, values
-from orchestrator_client.errors import EvaluationError, PermanentError
+from orchestrator_client import conversion, limits, values
+from orchestrator_client.errors import EvaluationError, PermanentError, after_work
 from orchestrator_client.language import templates
 from orchestrator_client.values import Json, JsonObject
 
@@ -99,34 +95,13 @@ def describe(error: BaseException) -> str:
 
 def as_json(output: object) -> Json:
     try:
-        values.check(output)
-    except values.NotJson:
-        try:
-            output = _plain(output)
-            values.check(output)
-        except ValueError as fault:
-            raise StepError(f"The step's output is not JSON: {fault}", permanent=True) from None
-    return output
-
-
-def _plain(value: object, depth: int = 0) -> object:
-    """Tuples as lists, and pydantic models and dataclasses as objects."""
-    if depth > limits.NESTING:
-        raise values.NotJson(f"nested deeper than the limit of {limits.NESTING} levels")
-    if isinstance(value, dict):
-        return {key: _plain(member, depth + 1) for key, member in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(member, depth + 1) for member in value]
-    if isinstance(value, BaseModel):
-        return value.model_dump(mode="json")
-    return pydantic_core.to_jsonable_python(value) if dataclasses.is_dataclass(value) else value
+        return conversion.to_json(output)
+    except values.NotJson as fault:
+        raise StepError(after_work(f"The step's output is not JSON: {fault}"), permanent=True) from None
 
 
 def _within_limit(output: Json) -> Json:
     if values.size(output) > limits.STATE_BYTES:
-        raise StepError(
-            f"The step's output is larger than the state's limit of {limits.STATE_BYTES >> 20} MiB. "
-            "Store it elsewhere, and return where it is.",
-            permanent=True,
-        )
+        cause = f"The step's output is larger than the state's limit of {limits.STATE_BYTES >> 20} MiB"
+        raise StepError(after_work(f"{cause}. Store it elsewhere, and return where it is."), permanent=True)
     return output

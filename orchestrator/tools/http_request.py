@@ -11,7 +11,7 @@ from orchestrator.alerts import outgoing_http
 from orchestrator.tools.registry import tool
 from orchestrator.tools.step import Step, StepError
 from orchestrator_client import limits, values
-from orchestrator_client.errors import PermanentError
+from orchestrator_client.errors import PermanentError, after_work
 from orchestrator_client.language import templates
 from orchestrator_client.values import Json, JsonObject
 
@@ -50,7 +50,8 @@ async def http_request(
             f"{request} answered {answer.status}: {answer.text}", not answer.is_temporary, answer.retry_after
         )
     if answer.cut:
-        raise PermanentError(f"{request} answered with more than the limit of {limits.STATE_BYTES >> 20} MiB")
+        cause = f"{request} answered with more than the limit of {limits.STATE_BYTES >> 20} MiB"
+        raise PermanentError(after_work(cause))
     return {"response": {"status": answer.status, "body": _body(answer)}}
 
 

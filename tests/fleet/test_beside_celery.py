@@ -26,6 +26,7 @@ OURS = [CELERY, "-A", "orchestrator.workers.app"]
 # The app of the docs, with more tasks, and with settings that would send a careless callback astray.
 SHOP = """
 import datetime
+import decimal
 from kombu import Queue
 
 app.conf.update(
@@ -42,7 +43,11 @@ def broken():
 
 @app.task(name="shop.today")
 def today():
-    return {"day": datetime.date(2030, 1, 1)}
+    return {"day": datetime.date(2030, 1, 1), "refunded": decimal.Decimal("1.50")}
+
+@app.task(name="shop.scan")
+def scan():
+    return {"page": bytes([255])}
 
 @app.task(name="shop.stubborn", bind=True)
 def stubborn(task):
@@ -118,9 +123,14 @@ def test_a_tasks_own_retries_are_one_attempt(fleet):
 
 
 def test_a_result_that_is_not_json_fails_the_step_for_good(fleet):
-    [step] = fleet.api.run(sequence(call("shop.today", retry={"max_attempts": 3})), until="failed")["steps"]
+    [step] = fleet.api.run(sequence(call("shop.scan", retry={"max_attempts": 3})), until="failed")["steps"]
     assert step["attempts"] == 1
-    assert "day: a date is not JSON" in step["error"]
+    assert "page: a bytes is not JSON" in step["error"] and "work was done" in step["error"]
+
+
+def test_a_task_may_return_a_decimal_and_a_date(fleet):
+    run = fleet.api.run(sequence(call("shop.today")), until="success")
+    assert run["output"] == {"day": "2030-01-01", "refunded": "1.50"}
 
 
 def test_each_attempt_is_sent_once_and_only_the_current_one_is_heard(fleet):

@@ -7,8 +7,9 @@ import lzma
 import pickle
 import random
 import zlib
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from decimal import Decimal
+from uuid import UUID
 
 import pytest
 from fastapi.testclient import TestClient
@@ -65,6 +66,13 @@ def replies(bench):
     return bench.broker.replies
 
 
+def test_a_trigger_from_celery_may_hold_decimals_dates_and_uuids(bench, accept):
+    fields = GOOD | {"input": {"amount": Decimal("1E+3"), "due": date(2027, 1, 31)}, "idempotency_key": UUID(int=1)}
+    for task_id in ("first", "again"):
+        accept(celery(fields, id=task_id))
+    assert (inputs(bench), letters(bench)) == ([{"amount": "1000", "due": "2027-01-31"}], [])
+
+
 def test_every_form_of_a_message_starts_the_same_run(bench, accept):
     text = json.dumps(GOOD, ensure_ascii=False)
     forms = [
@@ -117,7 +125,7 @@ def test_each_refusal_names_its_cause(bench, accept):
         celery(eta="2100-01-01T00:00:00+00:00"): "delay node",
         celery(eta=5): "ISO 8601",
         celery(expires="2020-01-01T00:00:00+00:00"): "expired",
-        celery(GOOD | {"input": {"amount": Decimal(1)}}): "input.amount: a Decimal is not JSON",
+        celery(GOOD | {"input": {"amount": Decimal("NaN")}}): "the Decimal NaN",
     }
     for body, cause in causes.items():
         accept(body)

@@ -86,7 +86,7 @@ def test_a_function_is_called_as_a_tool_is():
     [
         (TimeoutError, 3, "TimeoutError"),
         (PermanentError("No such card"), 1, "No such card"),
-        ({"at": datetime.now(UTC)}, 1, "not JSON"),
+        ({"tags": {"a"}}, 1, "not JSON"),
         (lambda missing: None, 1, "Bad params"),
     ],
 )

@@ -4,7 +4,9 @@ import datetime
 import functools
 import signal
 import sys
+from decimal import Decimal
 from typing import Annotated
+from uuid import UUID
 
 import billiard.common
 import pytest
@@ -93,6 +95,23 @@ def test_tuples_models_and_dataclasses_are_json(call):
     assert call("give") == {"all": [{"day": "2026-01-02"}, {"at": [1, 2]}]}
 
 
+def test_a_database_row_is_stored_as_its_standard_texts(call):
+    class Line(BaseModel):
+        net: list[Decimal]
+
+    row = {"refunded": Decimal("1.50"), "tiny": Decimal("5E-8"), "line": Line(net=[Decimal("1E+3")])}
+    row |= {"when": [datetime.date(2027, 1, 31), datetime.datetime(2027, 1, 31, 9, tzinfo=datetime.UTC)]}
+    row["by_id"] = {UUID(int=1): UUID(int=2)}
+    tool(name="give")(lambda: row)
+    assert call("give") == {
+        "refunded": "1.50",
+        "tiny": "0.00000005",
+        "line": {"net": ["1000"]},
+        "when": ["2027-01-31", "2027-01-31T09:00:00+00:00"],
+        "by_id": {"00000000-0000-0000-0000-000000000001": "00000000-0000-0000-0000-000000000002"},
+    }
+
+
 def cycle():
     loop = []
     loop += [loop, loop]
@@ -110,6 +129,9 @@ def cycle():
         (lambda: {1: 1}, "is not text"),
         (lambda: Point((object(),)), "not JSON"),
         (lambda: Point((float("inf"),)), "inf"),
+        (lambda: Decimal("NaN"), "NaN"),
+        (lambda: Decimal("1E+999999999"), "cannot be written out"),
+        (lambda: {datetime.date(2027, 1, 31): 1, "2027-01-31": 2}, "same text"),
         (cycle, "nested deeper"),
         (lambda: "x" * limits.STATE_BYTES, "8 MiB"),
     ],
@@ -118,6 +140,7 @@ def test_output_that_cannot_be_stored_is_permanent(failure, make, cause):
     tool(name="give")(make)
     error = failure("give")
     assert error.permanent and cause in error.message
+    assert "work was done, and resuming would do it again" in error.message
 
 
 @pytest.mark.parametrize(

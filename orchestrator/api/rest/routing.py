@@ -4,14 +4,16 @@ from collections.abc import Callable, Coroutine
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Header, Query, Request, Response
+from fastapi import APIRouter, Depends, Header, Query, Request, Response, params
 from fastapi.concurrency import run_in_threadpool
+from fastapi.dependencies.utils import get_flat_params
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from orchestrator.api import callers
 from orchestrator.api.errors import Refusal
+from orchestrator.definition.checks.faults import nearest, quoted
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity.access import Caller
 from orchestrator_client import limits, values
@@ -42,15 +44,26 @@ class _JsonRequest(Request):
 class _Route(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
+        known = [each.alias for each in get_flat_params(self.dependant) if isinstance(each.field_info, params.Query)]
 
         async def authenticated(request: Request) -> Response:
             request.state.caller = await run_in_threadpool(callers.identify, request)
+            if "cursor" in known:
+                _check_filters(request, known)
             # `curl -d` calls its body a form. Whatever it is called, it can only be JSON here.
             headers = [header for header in request.scope["headers"] if header[0] != b"content-type"]
             request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
             return await handle(_JsonRequest(request.scope, request.receive))
 
         return authenticated
+
+
+def _check_filters(request: Request, known: list[str]) -> None:
+    """A list that ignored a misspelt filter would give everything. A cache buster such as `_=1` is let through."""
+    for name in request.query_params:
+        if name not in known and not name.startswith("_"):
+            hint = nearest(name, known) or "."
+            raise InvalidRequest(f"This list has no parameter {quoted(name)}{hint} It takes {', '.join(known)}.")
 
 
 def router(tag: str, prefix: str = "/api") -> APIRouter:

@@ -10,10 +10,9 @@ from orchestrator.broker import envelopes
 from orchestrator.broker.envelopes import Call, Envelope
 from orchestrator.engine.commands import dead_letters, runs
 from orchestrator.engine.engine import Engine
-from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
 from orchestrator.store.node_queues import NodeQueues
-from orchestrator_client import limits, values
+from orchestrator_client import conversion, limits, values
 from orchestrator_client.errors import InvalidRequest, OrchestratorError, TooLarge, Unavailable
 from orchestrator_client.values import Json, JsonObject
 
@@ -57,7 +56,8 @@ class Intake:
             reply_to = self._reply_queue(_text(fields.get("reply_to")))
             if call:
                 _check_call(call, self.engine.now())
-            self._start(_trigger(fields), key, reply_to)
+            trigger = _trigger(fields)
+            self._start(trigger, trigger.idempotency_key or key, reply_to)
         except Unavailable:
             raise
         except OrchestratorError as refusal:
@@ -124,7 +124,10 @@ def _seconds(time: Json) -> float:
 
 
 def _trigger(fields: JsonObject) -> Trigger:
-    access.check_storable(values.few_fields(fields))
+    try:
+        fields = conversion.to_json(values.few_fields(fields))
+    except values.NotJson as fault:
+        raise InvalidRequest(f"The message cannot be stored: {fault}") from None
     try:
         return Trigger.model_validate(fields)
     except ValidationError as error:
