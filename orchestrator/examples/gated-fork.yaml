@@ -23,6 +23,10 @@ nodes:
     config:
       prompt: "Publish {version} with these notes?"
       show: [notes]
+      form:
+        type: object
+        properties:
+          notes: {type: string, title: Notes, minLength: 1}
 
   # This branch does not wait for the gate, and its result is kept until the other arrives.
   - id: build

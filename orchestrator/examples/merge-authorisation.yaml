@@ -44,6 +44,8 @@ nodes:
       prompt: "Merge {repository}#{pull_number} at {head_sha}?"
       subject_binding: *head
       approvers: [{type: role, value: maintainer}]
+      # A form with no fields: the maintainer says yes or no, and can change nothing.
+      form: {type: object, properties: {}}
       rejection_outcomes: [rejected, rework]
 
   - id: both

@@ -16,6 +16,11 @@ nodes:
     config:
       prompt: "Pay {amount} to {payee}?"
       show: [amount, payee]
+      # A signer may correct the amount, and nothing else.
+      form:
+        type: object
+        properties:
+          amount: {type: number, title: Amount, exclusiveMinimum: 0}
       allow_self_approval: false
       approvers: [{type: role, value: finance}]
       fallback_approvers: [{type: role, value: treasury}]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from orchestrator.cli import options, output
+from orchestrator.cli import options, output, waiting
 from orchestrator.cli.commands import runs
 from orchestrator.cli.options import (
     Activation,
@@ -20,6 +20,7 @@ from orchestrator.cli.options import (
     Subject,
     Wait,
 )
+from orchestrator.cli.waiting import ExitStatus, Timeout
 
 if TYPE_CHECKING:
     from orchestrator_client.models import DecidedRun
@@ -60,22 +61,25 @@ def decision(*, approved: bool) -> Callable[..., None]:
         stage: Stage = None,
         on_behalf_of: Annotated[str | None, typer.Option(help="As a delegate, whose place you fill.")] = None,
         wait: Wait = False,
+        exit_status: ExitStatus = False,
+        timeout: Timeout = None,
         as_json: AsJson = False,
     ) -> None:
-        client = output.client()
-        run = client.approve(
-            run_id,
-            options.json_object(given, "--input"),
-            approved=approved,
-            reason=reason,
-            outcome=outcome,
-            subject=options.json_object(subject, "--subject"),
-            node_id=node,
-            activation_id=activation,
-            stage=stage,
-            on_behalf_of=on_behalf_of,
-        )
-        runs.report(client, run, _summary(run, approved), wait=wait, as_json=as_json)
+        with waiting.as_asked(wait, exit_status, timeout) as asked:
+            client = output.client()
+            run = client.approve(
+                run_id,
+                options.json_object(given, "--input"),
+                approved=approved,
+                reason=reason,
+                outcome=outcome,
+                subject=options.json_object(subject, "--subject"),
+                node_id=node,
+                activation_id=activation,
+                stage=stage,
+                on_behalf_of=on_behalf_of,
+            )
+            runs.report(client, run, _summary(run, approved), asked, as_json)
 
     return decide
 
@@ -115,7 +119,7 @@ def _summary(run: "DecidedRun", approved: bool) -> str:
         needs = run_display.needs(gate) if gate.type == "human" else "a machine's result"
         lines.append(f"'{gate.node_id}' needs {needs}.")
     if run.finished_at:
-        lines.append(f"The run has ended: {output.one_line(run.error or run.status)}")
+        lines.append(f"The run has ended: {output.one_line(run.error or run.outcome or run.status)}")
     elif run.status != "paused":
         lines.append(f"The run goes on. To see how it ends: {output.command('run', 'show', run.id, '--wait')}")
     return "\n".join(lines)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from orchestrator.cli import options, output
+from orchestrator.cli import options, output, waiting
 from orchestrator.cli.options import (
     AsJson,
     Input,
@@ -15,6 +15,7 @@ from orchestrator.cli.options import (
     Wait,
     WorkflowId,
 )
+from orchestrator.cli.waiting import ExitStatus, Timeout, Waiting
 from orchestrator_client.errors import InvalidRequest
 
 if TYPE_CHECKING:
@@ -30,15 +31,18 @@ def start(
     requested_by: Annotated[str | None, typer.Option(help="The name, email or alias of whom it is for.")] = None,
     idempotency_key: Annotated[str | None, typer.Option(help="The same key again starts no second run.")] = None,
     wait: Wait = False,
+    exit_status: ExitStatus = False,
+    timeout: Timeout = None,
     as_json: AsJson = False,
 ) -> None:
     """Start a run, and print its id."""
-    if workflow_id.endswith((".yaml", ".yml", ".json")):
-        saving = output.command("workflow", "apply", workflow_id)
-        raise InvalidRequest(f"A run starts from a saved workflow's id, not from a file. `{saving}` prints the id.")
-    client, given = output.client(), options.json_object(run_input, "--input")
-    run = client.start(workflow_id, given, requested_by=requested_by, idempotency_key=idempotency_key)
-    report(client, run, run.id, wait=wait, as_json=as_json)
+    with waiting.as_asked(wait, exit_status, timeout) as asked:
+        if workflow_id.endswith((".yaml", ".yml", ".json")):
+            saving = output.command("workflow", "apply", workflow_id)
+            raise InvalidRequest(f"A run starts from a saved workflow's id, not from a file. `{saving}` prints the id.")
+        client, given = output.client(), options.json_object(run_input, "--input")
+        run = client.start(workflow_id, given, requested_by=requested_by, idempotency_key=idempotency_key)
+        report(client, run, run.id, asked, as_json)
 
 
 def list_runs(
@@ -58,10 +62,13 @@ def list_runs(
     )
 
 
-def show(run_id: RunId, wait: Wait = False, as_json: AsJson = False) -> None:
+def show(
+    run_id: RunId, wait: Wait = False, exit_status: ExitStatus = False, timeout: Timeout = None, as_json: AsJson = False
+) -> None:
     """Show a run: its steps, its state, and what it waits for."""
-    client = output.client()
-    _show(client, client.wait(run_id) if wait else client.get(run_id), as_json)
+    with waiting.as_asked(wait, exit_status, timeout) as asked:
+        client = output.client()
+        report(client, client.get(run_id), None, asked, as_json)
 
 
 def steps(run_id: RunId, as_json: AsJson = False) -> None:
@@ -107,10 +114,13 @@ def cancel(
     output.answer(output.client().cancel(run_id, reason), as_json, f"Cancelled run {run_id}.")
 
 
-def resume(run_id: RunId, wait: Wait = False, as_json: AsJson = False) -> None:
+def resume(
+    run_id: RunId, wait: Wait = False, exit_status: ExitStatus = False, timeout: Timeout = None, as_json: AsJson = False
+) -> None:
     """Start again whatever a failed run left unfinished."""
-    client = output.client()
-    report(client, client.resume(run_id), f"Resumed run {run_id}.", wait=wait, as_json=as_json)
+    with waiting.as_asked(wait, exit_status, timeout) as asked:
+        client = output.client()
+        report(client, client.resume(run_id), f"Resumed run {run_id}.", asked, as_json)
 
 
 def repair(
@@ -145,12 +155,14 @@ def erase(
     output.answer(erased, as_json, f"Erased run {run_id}. Decisions still on record: {erased.decisions_kept}")
 
 
-def report(client: "Client", run: "Run", summary: str, *, wait: bool, as_json: bool) -> None:
-    """The answer to a command on a run."""
-    if wait or as_json:
-        _show(client, client.wait(run.id) if wait else run, as_json)
+def report(client: "Client", run: "Run", summary: str | None, asked: Waiting, as_json: bool) -> None:
+    """The answer to a command on a run: its summary, or else the whole run."""
+    run = asked.follow(client, run)
+    if asked.wanted or as_json or summary is None:
+        _show(client, run, as_json)
     else:
         output.say(summary)
+    asked.exit(run)
 
 
 def _show(client: "Client", run: "Run", as_json: bool) -> None:
@@ -166,4 +178,6 @@ def _show(client: "Client", run: "Run", as_json: bool) -> None:
 def _about(run: "RunSummary") -> str:
     if run.pending_gates:
         return f"waiting at {', '.join(gate.node_id for gate in run.pending_gates)}"
+    if run.status == "success" and run.outcome not in (None, "success"):
+        return f"its outcome is {run.outcome}"
     return output.one_line(run.error, 100)
