@@ -77,6 +77,7 @@ def gate(run_id: str, shown: Gate, workflow_name: str | None = None, comments: S
             "To reject": _form(shown.rejection_form),
             "Outcomes": _outcomes(shown) if human else None,
             "Blocked": shown.unresolved and f"its subject has no {', '.join(shown.unresolved)}",
+            "Stalled": "too few users can sign it" if shown.stalled and not shown.unresolved else None,
         }
     )
     for comment in comments:

@@ -1,6 +1,7 @@
 """The client's methods for users and keys, straight on the database, for when no key or server exists yet."""
 
 from collections.abc import Callable, Iterator
+from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar, Unpack
 
@@ -52,8 +53,12 @@ class StoredPeople:
     def keys(self, name: str) -> Iterator[models.Key]:
         return _all(lambda cursor: users.keys(self._engine, _CALLER, name, limits.PAGE_SIZE, cursor))
 
-    def create_key(self, name: str, capabilities: list[Any] | None = None) -> models.NewKey:
-        return users.create_key(self._engine, _CALLER, name, capabilities)
+    def create_key(
+        self, name: str, capabilities: list[Any] | None = None, *, expires_at: datetime | None = None
+    ) -> models.NewKey:
+        return users.create_key(
+            self._engine, _CALLER, name, capabilities, expires_at.timestamp() if expires_at else None
+        )
 
     def revoke_key(self, key_id: str) -> None:
         users.revoke_key(self._engine, _CALLER, key_id)

@@ -206,13 +206,13 @@ def test_a_queued_message_is_dropped_when_its_recipient_loses_access(office):
 
 def test_a_comment_reaches_the_requester_and_the_other_approvers(office):
     ann, _, rita = office.person("ann"), office.person("bob"), office.person("rita", "operator")
-    office.person("blind")
-    run = office.start(sequence(gate(approvers=users("ann", "bob"))), by=rita, requested_by="blind")
+    office.person("sam")
+    run = office.start(sequence(gate(approvers=users("ann", "bob"))), by=rita, requested_by="sam")
     office.deliver(), office.mailed()
     decisions.comment(office.engine, ann, run, "Which order?")
     office.deliver()
     assert "Comment by ann: Which order?" in office.mails("rita")[0]["text"]
-    assert (office.mailed(), len(office.posts())) == (["bob", "rita"], 1)
+    assert (office.mailed(), len(office.posts())) == (["bob", "rita", "sam"], 1)
 
 
 def test_a_reassignment_reaches_the_new_signer(office):

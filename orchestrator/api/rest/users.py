@@ -1,7 +1,11 @@
 """Routes for users and their keys."""
 
+from typing import Annotated
+
+from pydantic import Field
+
 from orchestrator.api.rest import routing
-from orchestrator.api.rest.routing import PAGE, Body, Items, Limit, TheCaller, TheEngine
+from orchestrator.api.rest.routing import PAGE, Body, Items, Limit, Moment, TheCaller, TheEngine
 from orchestrator.core.users import Capability, Kind, User
 from orchestrator.engine.identity import users
 from orchestrator_client import models
@@ -27,6 +31,8 @@ class NewUser(UserChanges):
 class KeyRequest(Body):
     capabilities: Items[Capability] | None = None
     """Narrows the key. By default it can do all that its user can."""
+    expires_at: Annotated[Moment, Field(strict=False)] | None = None
+    """By default it never expires, unless the caller's own key does."""
 
 
 @router.get("/users")
@@ -56,7 +62,10 @@ def list_keys(
 
 @router.post("/users/{name}/keys", status_code=201)
 def create_key(engine: TheEngine, caller: TheCaller, name: str, body: KeyRequest | None = None) -> models.NewKey:
-    return users.create_key(engine, caller, name, body.capabilities if body else None)
+    """No key can create one that is wider, or lasts longer, than itself."""
+    body = body or KeyRequest()
+    expires_at = body.expires_at.timestamp() if body.expires_at else None
+    return users.create_key(engine, caller, name, body.capabilities, expires_at)
 
 
 @router.delete("/keys/{key_id}", status_code=204)

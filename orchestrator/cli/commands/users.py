@@ -3,15 +3,14 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, get_args
 
 import typer
 
 from orchestrator.cli import output
-from orchestrator.cli.options import (
-    AsJson,
-)
+from orchestrator.cli.options import AsJson, future
 from orchestrator_client.errors import InvalidRequest, Unauthenticated, Unavailable
 
 if TYPE_CHECKING:
@@ -114,6 +113,9 @@ def create_key(
     capabilities: Annotated[
         list[str] | None, typer.Option("--capability", help="Narrow the key to this. Repeat it for more.")
     ] = None,
+    expires: Annotated[
+        str | None, typer.Option(metavar="TIME", help="When it stops: a local date or time, or a length such as 90d.")
+    ] = None,
     data_dir: DataDir = None,
     as_json: AsJson = False,
 ) -> None:
@@ -123,8 +125,9 @@ def create_key(
     narrowed, known = _names(capabilities) if capabilities else None, get_args(Capability)
     if unknown := set(narrowed or ()).difference(known):
         raise InvalidRequest(f"There is no capability {min(unknown)!r}; choose from {', '.join(known)}")
+    expires_at = None if expires is None else future(expires, "--expires", datetime.now(UTC))
     with _people(data_dir) as directory:
-        created = directory.create_key(name, narrowed)
+        created = directory.create_key(name, narrowed, expires_at=expires_at)
     output.answer(created, as_json, created.token)
 
 
@@ -135,8 +138,14 @@ def list_keys(name: Name, data_dir: DataDir = None, as_json: AsJson = False) -> 
         output.listing(
             directory.keys(name),
             as_json,
-            ["key", "created", "capabilities"],
-            lambda each: [each.id, each.created_at, "all" if each.capabilities is None else _joined(each.capabilities)],
+            ["key", "created", "capabilities", "expires", "last used"],
+            lambda each: [
+                each.id,
+                each.created_at,
+                "all" if each.capabilities is None else _joined(each.capabilities),
+                each.expires_at or "never",
+                each.last_used_at,
+            ],
             empty=f"'{name}' has no keys.",
         )
 

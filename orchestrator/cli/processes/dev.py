@@ -11,7 +11,7 @@ from pydantic import SecretStr
 from orchestrator.api.callers import LOCAL_AGENT, LOCAL_USER
 from orchestrator.broker.celery_broker import MEMORY_URL
 from orchestrator.cli import output
-from orchestrator.cli.processes import data_directory, logs, serving, welcome
+from orchestrator.cli.processes import data_directory, logs, serving, shared_names, welcome
 from orchestrator.cli.processes.watched_directory import WatchedDirectory
 from orchestrator.core.users import User
 from orchestrator.engine import wiring
@@ -41,6 +41,7 @@ def run(port: int, data_dir: Path, control_socket: Path | None, examples: bool, 
 
     engine = wiring.build(settings)
     data_directory.upgrade(engine.database, data_dir)
+    shared_names.warn(engine.database)
     for user in (User(LOCAL_USER, ("admin",)), User(LOCAL_AGENT, ("admin",), "agent")):
         with suppress(Conflict):
             users.add(engine, Caller.system("dev"), user)

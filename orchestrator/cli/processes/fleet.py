@@ -8,7 +8,7 @@ from pathlib import Path
 
 from celery import signals
 
-from orchestrator.cli.processes import logs
+from orchestrator.cli.processes import logs, shared_names
 from orchestrator.engine import wiring
 from orchestrator.engine.engine import Engine
 from orchestrator.settings import Settings
@@ -83,5 +83,7 @@ def beat() -> None:
 def upgrade() -> None:
     settings = Settings.load()
     # With no limit on the wait for an answer, since a migration's statement may take minutes.
-    schema.upgrade(Database(settings.required("database_url"), prepare=settings.database_prepared_statements))
+    database = Database(settings.required("database_url"), prepare=settings.database_prepared_statements)
+    schema.upgrade(database)
     print("The schema is up to date.")
+    shared_names.warn(database)

@@ -1,12 +1,14 @@
 """Admin pages for users and their keys."""
 
 import csv
+from datetime import UTC, datetime
 from typing import Any, get_args
 from urllib.parse import quote
 
 from fastapi import Response
 
 from orchestrator.console import rendering, routing
+from orchestrator.console.forms import local_times
 from orchestrator.console.routing import Visit
 from orchestrator.core.users import ROLES, Capability, Kind, User
 from orchestrator.engine.identity import users
@@ -49,15 +51,16 @@ def command(visit: Visit, name: str) -> Response:
     try:
         match visit.text("command"):
             case "save":
-                users.change(engine, caller, name, _described(visit))
+                users.change(engine, caller, name, _described(visit), seen=visit.text("seen"))
                 return visit.redirect(_address(name), "Your changes are saved.")
             case "disable" | "enable" as switch:
                 users.change(engine, caller, name, {"disabled": switch == "disable"})
                 return visit.redirect(_address(name), f"{name} is {switch}d.")
             case "create_key":
                 narrowed = [each for each in get_args(Capability) if visit.text(f"can-{each}")]
+                expires_at = local_times.read(visit.text("expires_at"), visit.text("zone"))
                 # Not a redirect: the token goes in this one answer, and in no address or cookie.
-                return _page(visit, name, new_key=users.create_key(engine, caller, name, narrowed or None))
+                return _page(visit, name, new_key=users.create_key(engine, caller, name, narrowed or None, expires_at))
             case "revoke_key":
                 users.revoke_key(engine, caller, visit.text("key_id"))
                 return visit.redirect(_address(name), "The key is revoked.")
@@ -95,4 +98,6 @@ def _page(
 ) -> Response:
     user = admin_queries.user(visit.engine, visit.caller, name)
     keys = users.keys(visit.engine, visit.caller, name, limits.PAGE_SIZE).items
-    return visit.render("user.html", error, user=user, keys=keys, new_key=new_key, **_CHOICES)
+    now = datetime.fromtimestamp(visit.engine.now(), UTC)
+    seen = users.fingerprint(user)
+    return visit.render("user.html", error, user=user, seen=seen, keys=keys, new_key=new_key, today=now, **_CHOICES)

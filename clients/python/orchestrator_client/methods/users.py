@@ -36,10 +36,13 @@ class UserMethods(Transport):
         return self._list(models.Key, f"{_user_route(name)}/keys")
 
     @call
-    async def create_key(self, name: str, capabilities: list[str] | None = None) -> models.NewKey:
-        return models.NewKey.model_validate(
-            await self.request("POST", f"{_user_route(name)}/keys", {"capabilities": capabilities})
-        )
+    async def create_key(
+        self, name: str, capabilities: list[str] | None = None, *, expires_at: datetime | None = None
+    ) -> models.NewKey:
+        """`expires_at` needs a time zone."""
+        expiry = {"expires_at": expires_at.isoformat()} if expires_at else {}
+        body = {"capabilities": capabilities, **expiry}
+        return models.NewKey.model_validate(await self.request("POST", f"{_user_route(name)}/keys", body))
 
     @call
     async def revoke_key(self, key_id: str) -> None:
