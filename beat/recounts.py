@@ -2,6 +2,8 @@
 
 import logging
 
+from sqlalchemy.exc import DBAPIError
+
 from orchestrator.core.gates import shortage, transitions
 from orchestrator.engine.engine import Engine
 from orchestrator.store import listings, recounts
@@ -11,7 +13,7 @@ from orchestrator_client.errors import NotFound, Unavailable
 
 log = logging.getLogger(__name__)
 
-_BATCH = 200
+_BATCH = 100
 _MOST_BATCHES = 50
 # A gate that was opening as the user changed may commit after the first pass, so a second follows this much later.
 SECOND_PASS_SECONDS = 30
@@ -45,9 +47,13 @@ def _affected_runs(engine: Engine, recount: Recount, now: float) -> tuple[list[s
         runs = listings.runs_by_id(connection, {place[1] for place, _ in found})
         directory, affected = StoredDirectory(connection, now), []
         for (_, run_id, _), gate in found:
-            graph = engine.graph(connection, runs[run_id].workflow_id, runs[run_id].version)
-            if shortage.has_changed(graph, gate, directory):
-                affected.append(run_id)
+            try:
+                graph = engine.graph(connection, runs[run_id].workflow_id, runs[run_id].version)
+                affected += [run_id] if shortage.has_changed(graph, gate, directory) else []
+            except DBAPIError:
+                raise
+            except Exception:
+                affected.append(run_id)  # `_apply` meets the same error, logs it and goes on.
     return list(dict.fromkeys(affected)), found[-1][0] if len(found) == _BATCH else None
 
 

@@ -14,7 +14,7 @@ from orchestrator.engine.engine import Engine
 from orchestrator.engine.liveness import Progress
 from orchestrator_client.errors import Unavailable
 
-from . import alerts, audit, lost_work, retention, run_commands, timers
+from . import alerts, audit, lost_work, recounts, retention, run_commands, timers
 
 log = logging.getLogger(__name__)
 
@@ -32,6 +32,7 @@ class Duty:
 
 DUTIES = [
     Duty("timers", timers.fire),
+    Duty("recounts", recounts.count_again),
     Duty("lost_work", lost_work.sweep),
     Duty("run_commands", run_commands.sweep),
     Duty("alerts", alerts.deliver, slots=4),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from sqlalchemy import Connection, func, select
 
 from orchestrator.store import dead_letters, gauges, outbox, queue, sent_tasks, tables
+from orchestrator.store.tables.open_gates import IS_STALLED
 
 LIVE_STATUSES = ("pending", "running", "paused")
 
@@ -22,6 +23,7 @@ class Vitals:
     running_steps: int
     overdue_tasks: Waiting
     gates: dict[str, Waiting]
+    stalled_gates: int
     timer_lag_seconds: float
     # None if beat has never run.
     since_sweep_seconds: float | None
@@ -52,6 +54,7 @@ def read(connection: Connection, now: float) -> Vitals:
         running_steps=connection.execute(select(func.count()).where(work.lease_until.is_not(None))).scalar_one(),
         overdue_tasks=Waiting(overdue, age(overdue_since)),
         gates={"human": by_kind.get(False, Waiting()), "external": by_kind.get(True, Waiting())},
+        stalled_gates=connection.execute(select(func.count()).select_from(tables.gates).where(IS_STALLED)).scalar_one(),
         timer_lag_seconds=max(age(connection.scalar(first)) for first in timers),
         since_sweep_seconds=None if last_sweep is None else age(last_sweep),
         recoveries=int(gauges.read(connection, gauges.RECOVERIES) or 0),

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import psycopg
 import pytest
 
-from orchestrator.beat import lost_work, run_commands, timers
+from orchestrator.beat import lost_work, recounts, run_commands, timers
 from orchestrator.core.gates.records import Decision
 from orchestrator.core.users import User
 from orchestrator.engine.commands import decisions, runs, steps, workflows
@@ -134,6 +134,7 @@ class Bench:
     def advance(self, seconds):
         self.now += seconds
         timers.fire(self.engine)
+        recounts.count_again(self.engine)
         lost_work.sweep(self.engine)
         run_commands.sweep(self.engine)
         self.work()

@@ -40,6 +40,7 @@ class _Scrape:
         yield _gauge("overdue_task_age_seconds", "How long ago the oldest was sent", now.overdue_tasks.longest_seconds)
         yield _by("kind", "open_gates", "Gates that wait for an answer", _counts(now.gates))
         yield _by("kind", "open_gate_age_seconds", "How long the oldest of them has waited", _ages(now.gates))
+        yield _gauge("stalled_gates", "Open gates that too few users can sign", now.stalled_gates)
         yield _gauge("timer_lag_seconds", "How late the most overdue timer is", now.timer_lag_seconds)
         since_sweep = math.inf if now.since_sweep_seconds is None else now.since_sweep_seconds
         yield _gauge("beat_age_seconds", "How long ago beat last swept", since_sweep)
