@@ -8,6 +8,7 @@ import uuid
 from typing import Any
 
 from celery import Celery
+from redis.exceptions import OutOfMemoryError
 
 from orchestrator.broker.celery_broker import CeleryBroker
 from orchestrator.broker.interface import RESULT_QUEUE
@@ -78,8 +79,9 @@ def send(engine: Engine, claim: Claim) -> Outcome | None:
     if _has_tag(call):
         cause = "An argument holds an object with just the keys __type__ and __value__, which Celery would not pass on"
         return Outcome(error=f"{cause} as it is. Rename one of them.", permanent=True)
-    task_id, sending = str(uuid.uuid4()), False
+    task_id = str(uuid.uuid4())
     for last_try in (False, True):  # A connection from the pool may have died while it was idle.
+        sending = False
         try:
             with broker.producer() as producer:
                 _try_out(broker, producer, config.queue)
@@ -87,7 +89,7 @@ def send(engine: Engine, claim: Claim) -> Outcome | None:
                 _publish(broker.app, producer, claim, config, task_id, call)
             break
         except Exception as error:
-            if sending:
+            if sending and not isinstance(error, OutOfMemoryError):  # A full Redis has refused it for certain.
                 cause = f"The broker did not confirm the Celery task {task_id} ({type(error).__name__})"
                 return Outcome(error=f"{cause}, so it may or may not run")
             if last_try:

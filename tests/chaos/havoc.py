@@ -8,6 +8,9 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from itertools import chain, islice, repeat
 
+import psycopg
+import redis
+
 from support import witness
 
 # The broker keeps nothing on disk, so to kill it is to wipe it.
@@ -16,19 +19,29 @@ DECK = [
     *[(how, part) for how in ("kill", "freeze") for part in ("beat", "api")],
     ("kill", "broker"),
     ("kill", "database"),
+    ("stall", "proxy"),
+    ("lock", "runs"),
+    ("fill", "broker"),
 ]
 # A frozen worker wakes two leases later, when its steps have been given to another.
 FROZEN_SECONDS = {"worker": 6, "beat": 4, "api": 2}
+FULL_SECONDS, LOCKED_SECONDS = 3, 6
 
 
 class Havoc:
-    def __init__(self, fleet, chance, *, handoff):
+    def __init__(self, fleet, proxy, chance, *, handoff):
         self.chance, self.inflicted, self.surprises = chance, Counter(), []
         self._directory = fleet.directory
         flags = ["--concurrency", "4", *(["--handoff"] if handoff else [])]
+        self._postgres_url = fleet.postgres.url
+        # RabbitMQ has no such limit to set from a client.
+        self._deck = [each for each in DECK if each[0] != "fill" or fleet.broker.url.startswith("redis")]
+        self._others = {"proxy": [proxy], "runs": ["runs"]}
+        through_proxy = {"ORCHESTRATOR_DATABASE_URL": proxy.url, "ORCHESTRATOR_DATABASE_TIMEOUT_SECONDS": "6"}
         self.parts = {
-            "worker": [fleet.worker(*flags) for _ in range(2)],
-            "beat": [fleet.beat() for _ in range(2)],
+            "worker": [fleet.worker(*flags, env=through_proxy) for _ in range(2)],
+            "beat": [fleet.beat(through_proxy) for _ in range(2)],
+            "team's worker": [fleet.team_worker()],
             "api": [fleet.api],
             "broker": [fleet.broker],
             "database": [fleet.postgres],
@@ -48,9 +61,9 @@ class Havoc:
             self.parts["database"][0].start()
 
     def plan(self, count):
-        """Shuffled decks, so that each ten faults have every kind."""
-        dealt = islice(chain.from_iterable(self.chance.sample(deck, len(deck)) for deck in repeat(DECK)), count)
-        return [(how, part, self.chance.choice(self.parts[part])) for how, part in dealt]
+        """Shuffled decks, so that every kind comes before any comes again."""
+        dealt = islice(chain.from_iterable(self.chance.sample(deck, len(deck)) for deck in repeat(self._deck)), count)
+        return [(how, part, self.chance.choice((self.parts | self._others)[part])) for how, part in dealt]
 
     @property
     def healed(self):
@@ -60,13 +73,20 @@ class Havoc:
         """Waits for the process to be over its last fault, but not past the time `by`."""
         if process in self._hurt and wait([self._hurt[process]], by - time.monotonic()).not_done:
             return
-        self._check(process)
+        if part in self.parts:
+            self._check(process)
         if part == "worker":
             self._catch_at_work(process)
         self.inflicted[f"{how} {part}"] += 1
         if how == "freeze":
             process.signal(signal.SIGSTOP)
             self._hurt[process] = self._healers.submit(self._thaw, process, FROZEN_SECONDS[part])
+        elif how == "stall":
+            process.stall()
+        elif how == "lock":
+            self._hurt[process] = self._healers.submit(self._lock_runs)
+        elif how == "fill":
+            self._hurt[process] = self._healers.submit(self._fill, process)
         else:
             process.kill()
             self._hurt[process] = self._healers.submit(self._restart, process)
@@ -87,6 +107,20 @@ class Havoc:
     def _thaw(self, process, seconds):
         self._over.wait(seconds)
         process.signal(signal.SIGCONT)
+
+    def _lock_runs(self):
+        """As somebody's open transaction would. The database may be down, or crash meanwhile."""
+        with suppress(psycopg.OperationalError), psycopg.connect(self._postgres_url) as outsider:
+            outsider.execute("SELECT 1 FROM runs WHERE finished_at IS NULL LIMIT 3 FOR UPDATE SKIP LOCKED")
+            self._over.wait(LOCKED_SECONDS)
+
+    def _fill(self, broker):
+        """Redis reaches its memory limit, and then drops every client."""
+        with redis.Redis.from_url(broker.url) as client:
+            client.config_set("maxmemory", 1)
+            client.client_kill_filter(_type="normal")
+            self._over.wait(FULL_SECONDS)
+            client.config_set("maxmemory", 0)
 
     def _restart(self, process):
         """As a supervisor would. A process refuses to start while the database is down."""

@@ -1,4 +1,4 @@
-"""Runs a fleet under load while its parts are killed, frozen, wiped and restarted, and then checks the promise.
+"""Runs a fleet under load while its parts are killed, frozen, wiped, filled and cut off, and then checks the promise.
 
 Every server is one that this script started, on loopback. A seed fixes the faults and their order, not their timing.
 """
@@ -22,6 +22,7 @@ from chaos.load import Load
 from orchestrator.store import gauges
 from support import promise, witness
 from support.fleets import Fleet
+from support.proxies import StallingProxy
 
 COLUMNS = [
     "broker",
@@ -39,8 +40,11 @@ def trial(broker, options, directory):
     """Returns a row of the table, and what went wrong."""
     began = time.monotonic()
     deadline = began + options.timeout
-    with Fleet(directory, broker, env=witness.environment(directory) | {"ORCHESTRATOR_TICK_SECONDS": "0.25"}) as fleet:
-        faults = Havoc(fleet, random.Random(options.seed), handoff=options.handoff)
+    with (
+        Fleet(directory, broker, env=witness.environment(directory)) as fleet,
+        StallingProxy(fleet.postgres.url) as proxy,
+    ):
+        faults = Havoc(fleet, proxy, random.Random(options.seed), handoff=options.handoff)
         with Load(fleet.api, options.seed) as load, faults:
             plan = faults.plan(options.faults)
             for number, fault in enumerate(plan, 1):

@@ -22,6 +22,7 @@ EVERY_FAULT = {
     *["dropped", "repeated", "delayed", "reordered", "broker wiped", "frozen", "slow tool", "late result"],
     *["crash after receive", "crash after claim", "crash after run", "crash after commit", "crash of the API"],
     *["database down", "commit unacknowledged", "overtaken", "decision lost a race", "hand-off"],
+    *["run locked", "task result"],
 }
 
 
@@ -86,6 +87,19 @@ def test_it_fails_without_fencing_and_the_failure_replays(store, monkeypatch):
     monkeypatch.setattr(work, "current", any_attempt)
     seed, verdict = first_seed_with(store, "stale_results")
     assert Simulation(store, seed).run() == verdict
+
+
+@pytest.mark.parametrize("node_id", ["call", "transfer"])
+def test_without_nonces_it_abandons_a_celery_task_and_a_step_with_no_recoveries(store, monkeypatch, node_id):
+    def often_unacknowledged(world, fault, odds):
+        return happens(world, fault, 0.3 if fault == "commit unacknowledged" else odds)
+
+    happens = Simulation.happens
+    monkeypatch.setattr(Simulation, "happens", often_unacknowledged)
+    with monkeypatch.context() as without:
+        without.setattr(work, "_is_claimed_with", lambda *_: False)
+        seed = next(seed for seed in range(300) if node_id in Simulation(store, seed).run().abandoned)
+    play(store, [seed])
 
 
 @pytest.mark.parametrize(("module", "name"), [(lost_work, "sweep"), (lost_work, "resend"), (steps, "recover")])

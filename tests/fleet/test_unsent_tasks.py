@@ -48,6 +48,16 @@ def test_with_no_recovery_left_the_error_blames_the_broker(bench):
     assert run.steps[0].error == "The broker was not available to take its task, after 0 of 0 recoveries"
 
 
+def test_a_task_that_a_full_redis_refuses_is_queued_again(bench, server):
+    with redis.Redis.from_url(server.url) as client:
+        client.config_set("maxmemory", 1)
+        try:
+            outcome, run = send(bench, server.url)
+        finally:
+            client.config_set("maxmemory", 0)
+    assert (outcome, run.steps[0].status) == (None, "queued")
+
+
 def test_a_send_that_is_not_confirmed_is_not_repeated(bench, server, monkeypatch):
     publish = kombu.Producer.publish
 

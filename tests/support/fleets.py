@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import uuid
 from contextlib import ExitStack, suppress
@@ -24,7 +25,7 @@ from support.engines import HeldBroker, missing
 from support.processes import FAST, PROGRAM, Process, Server, free_port
 
 
-def _home(stack, owner):
+def server_home(stack, owner):
     """A directory for a server, and how to run it. PostgreSQL refuses to run as root."""
     home = Path(tempfile.mkdtemp(prefix="orchestrator-test-"))
     stack.callback(shutil.rmtree, home, ignore_errors=True)
@@ -38,7 +39,7 @@ class Postgres(Process):
     def __init__(self, stack):
         found = [shutil.which("initdb"), *sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), reverse=True)]
         initdb = Path(next(filter(None, found), None) or missing("PostgreSQL's initdb")).resolve()
-        home, owner = _home(stack, "postgres")
+        home, owner = server_home(stack, "postgres")
         options = ["-D", home / "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync"]
         subprocess.run([initdb, *options], check=True, capture_output=True, cwd=home, **owner)
         port = free_port()
@@ -71,19 +72,20 @@ class Redis(_Broker):
         program, port = shutil.which("redis-server") or missing("redis-server"), free_port()
         self.url = f"redis://127.0.0.1:{port}/0"
         argv = [program, "--bind", "127.0.0.1", "--port", port, "--save", "", "--appendonly", "no"]
-        super().__init__(argv, _home(stack, None)[0] / "redis.log")
+        super().__init__(argv, server_home(stack, None)[0] / "redis.log")
 
 
 class RabbitMQ(_Broker):
     """Each start has a new data directory, so a restart wipes it too."""
 
-    def __init__(self, stack):
+    def __init__(self, stack, config=""):
         # Debian's /usr/sbin wrapper would switch to the system's user and files.
         found = [*Path("/usr/lib/rabbitmq/bin").glob("rabbitmq-server"), shutil.which("rabbitmq-server")]
         program = next(filter(None, found), None) or missing("rabbitmq-server")
-        self.home, port = _home(stack, None)[0], free_port()
+        self.home, port = server_home(stack, None)[0], free_port()
         self.url = f"amqp://guest:guest@127.0.0.1:{port}//"
         (self.home / "plugins").write_text("[].")
+        (self.home / "rabbitmq.config").write_text(f"[{{rabbit, [{config}]}}].")
         self.port_mapper = Process(
             [shutil.which("epmd") or missing("epmd"), "-port", free_port(), "-address", "127.0.0.1"],
             self.home / "epmd.log",
@@ -97,7 +99,7 @@ class RabbitMQ(_Broker):
             "RABBITMQ_NODE_PORT": str(port),
             "RABBITMQ_DIST_PORT": str(free_port()),
             "RABBITMQ_LOGS": "-",
-            "RABBITMQ_CONFIG_FILE": str(self.home / "rabbitmq"),
+            "RABBITMQ_CONFIG_FILE": str(self.home / "rabbitmq.config"),
             "RABBITMQ_ENABLED_PLUGINS_FILE": str(self.home / "plugins"),
             "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
         }
@@ -128,13 +130,15 @@ class Fleet:
     """`api` is `serve`, called as an admin, and `engine` reads its database. Everything ends with the `with` block."""
 
     def __init__(self, directory, broker="redis", *, env=None):
+        """`broker` is a name, or a function that makes the server from an ExitStack."""
         self.directory, self._broker_kind, self._settings = Path(directory), broker, env or {}
         self._stack = ExitStack()
         self.processes = []
 
     def __enter__(self):
         with ExitStack() as stack:
-            self.broker = stack.enter_context({"redis": Redis, "rabbitmq": RabbitMQ}[self._broker_kind](stack))
+            make_broker = {"redis": Redis, "rabbitmq": RabbitMQ}.get(self._broker_kind, self._broker_kind)
+            self.broker = stack.enter_context(make_broker(stack))
             self.postgres = stack.enter_context(Postgres(stack))
             self.env = FAST | {
                 "ORCHESTRATOR_DATABASE_URL": self.postgres.url,
@@ -163,8 +167,15 @@ class Fleet:
         """Starts a prefork worker, and waits for its pool."""
         return self.spawn("worker", *flags, env=env, kind=_Worker)
 
-    def beat(self):
-        return self.spawn("beat", kind=_Beat)
+    def beat(self, env=None):
+        return self.spawn("beat", env=env, kind=_Beat)
+
+    def team_worker(self):
+        """Starts a worker of `witness_app`, on the queue `team`. It needs `witness.environment`."""
+        argv = [sys.executable, "-m", "celery", "-A", "support.witness_app", "worker", "-Q", "team", "--pool", "solo"]
+        process = Process([*argv, "--without-mingle", "--without-gossip"], self.directory / "team.log", self.env)
+        self.processes.append(self._stack.enter_context(process))
+        return process
 
     def logs(self):
         return "\n".join(f"--- {each.log.name}\n{each.output()[-3000:]}" for each in [self.api, *self.processes])

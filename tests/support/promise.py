@@ -31,12 +31,22 @@ class Shape:
     behind: dict = field(default_factory=dict)
     needed: int = 1
     rejection_fails_it: bool = False
+    # A step that must not run twice, so that losing its worker fails the run.
+    at_most_once: str | None = None
 
 
-def _work(node_id, failures=0, seconds=0.01):
-    # No run of faults may use up its attempts or recoveries, so that each run has one right ending.
-    retry = {"max_attempts": 50, "backoff_seconds": 0.2, "max_backoff_seconds": 0.5}
-    return tool(node_id, "witness", {"seconds": seconds, "failures": failures}, retry=retry, max_recoveries=50)
+# No run of faults may use up a step's attempts or recoveries, so that each run has one right ending.
+_PERSISTENT = {"retry": {"max_attempts": 50, "backoff_seconds": 0.2, "max_backoff_seconds": 0.5}, "max_recoveries": 50}
+
+
+def _work(node_id, failures=0, seconds=0.01, **config):
+    return tool(node_id, "witness", {"seconds": seconds, "failures": failures}, **_PERSISTENT | config)
+
+
+def celery_task(node_id, **config):
+    """A task of `witness_app`."""
+    call = {"task": "witness.task", "queue": "team", "args": ["{$idempotency_key}"]}
+    return node(node_id, "celery_task", **call | config)
 
 
 def _gate(node_id, **config):
@@ -69,6 +79,15 @@ SHAPES = {
         sequence(_work("draft"), _gate("review"), _work("publish"), edges=[edge("review", "draft", "rejected", 100)]),
         {"review": {"publish"}},
     ),
+    "task": Shape(
+        sequence(_gate("allow"), celery_task("call", timeout_seconds=8, **_PERSISTENT), _work("note")),
+        {"allow": {"call", "note"}},
+        rejection_fails_it=True,
+    ),
+    "once": Shape(
+        sequence(_work("check"), _work("transfer", max_recoveries=0, retry={"max_attempts": 1}), _work("book")),
+        at_most_once="transfer",
+    ),
     "deadline": Shape(
         sequence(
             _gate(
@@ -95,6 +114,8 @@ class Verdict:
     ahead_of_a_gate: list = field(default_factory=list)
     unfinished: list = field(default_factory=list)
     stale_results: list = field(default_factory=list)
+    # Attempts that a live worker claimed and never began. Only the simulation can tell.
+    abandoned: list = field(default_factory=list)
     wrong: list = field(default_factory=list)
 
     def breaches(self):
@@ -149,6 +170,8 @@ def _check_work(verdict, run, executions):
         verdict.wrong.append(f"{run.id}: two workers ran the same attempt")
     for node_id, ran in _grouped(executions, "node_id").items():
         steps = [step for step in run.steps if step.node_id == node_id]
+        if node_id == SHAPES[run.workflow_id].at_most_once and len(ran) > 1:
+            verdict.wrong.append(f"{run.id}: {node_id} may run at most once, and ran {len(ran)} times")
         if len({each.key for each in ran}) > len(steps):
             verdict.wrong.append(f"{run.id}: the idempotency key of {node_id} changed")
     produced = [witness.output(each.node_id, each.attempt, each.key) for each in executions]
@@ -185,10 +208,12 @@ def _check_gates_held(verdict, run, passed_at, executions):
 
 def _check_ending(verdict, run, passed_at):
     shape = SHAPES[run.workflow_id]
+    if shape.at_most_once and f"'{shape.at_most_once}' failed: Its worker was lost" in (run.error or ""):
+        return
     refused = shape.behind.keys() - passed_at.keys()
     held_back = set().union(*(shape.behind[gate_id] for gate_id in refused))
     held_back |= {each["target"] for each in shape.document["edges"] if each["source"] in passed_at and _declines(each)}
-    work = {each["id"] for each in shape.document["nodes"] if each["type"] == "tool"}
+    work = {each["id"] for each in shape.document["nodes"] if each["type"] in ("tool", "celery_task")}
     expected = ("failed" if refused and shape.rejection_fails_it else "success", work - held_back)
     found = (run.status, work & {step.node_id for step in run.steps if step.status == "success"})
     if found != expected or not expected[1] <= run.state.keys():

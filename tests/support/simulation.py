@@ -15,13 +15,14 @@ from itertools import count
 from orchestrator.beat import lost_work, timers
 from orchestrator.core.gates.records import Decision
 from orchestrator.core.users import User
+from orchestrator.definition.model.nodes import CeleryTaskConfig
 from orchestrator.engine.commands import decisions, runs, steps
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import approvals
 from orchestrator.errors import Conflict, GateClosed, Unavailable
 from orchestrator.settings import Settings
-from orchestrator.store import queue, tables
+from orchestrator.store import lock_waits, queue, rows, tables
 from support import promise, witness
 from support.engines import Bench, migrated_database
 
@@ -71,6 +72,10 @@ class _RacedEngine(Engine):
 
         if self.world.happens("database down", 0.02):
             raise Unavailable("Down")
+        if not self.world.is_locked(run_id) and self.world.happens("run locked", 0.01):
+            self.world.locked_until[run_id] = self.world.now + self.world.die.uniform(0, 3 * LEASE)
+        if self.world.is_locked(run_id):
+            raise lock_waits.Locked("Locked")
         result = super().change(run_id, raced, **options)
         if self.world.happens("commit unacknowledged", 0.03):
             self.world.moving[-1].unsent.clear()
@@ -92,7 +97,11 @@ class Simulation:
         self.engine.world = self
         self.trace, self.faults, self.in_flight, self.moving = [], Counter(), [], []
         self.started, self.cancelled, self.answers, self.executions = [], set(), [], []
+        # The team's queue of tasks, ours of their results, and the attempts that a worker has run or sent.
+        self.tasks, self.results, self.begun = [], [], set()
+        self.locked_until, self.abandoned = {}, []
         self.fleet = [_Process(f"worker {n}", self._worker) for n in range(3)]
+        self.fleet += [_Process("team's worker", self._team_worker), _Process("result reader", self._result_reader)]
         self.fleet += [_Process(f"beat {n}", self._beat) for n in range(2)]
         self.clients = [_Process(f"starter {n}", self._starter) for n in range(RUNS)]
         self.clients += [_Process(name, self._reviewer) for name in promise.REVIEWERS]
@@ -106,7 +115,12 @@ class Simulation:
             self._pass_a_second()
             if not self.stormy and self._settled():
                 break
-        return promise.judge(self.engine, self.started, self.cancelled, self.answers, self.executions)
+        verdict = promise.judge(self.engine, self.started, self.cancelled, self.answers, self.executions)
+        verdict.abandoned += self.abandoned
+        return verdict
+
+    def is_locked(self, run_id):
+        return self.locked_until.get(run_id, 0) > self.now
 
     def happens(self, fault, odds):
         if not self.stormy or self.die.random() >= odds:
@@ -156,13 +170,14 @@ class Simulation:
             yield from self._flush(process)
             return
         process.holder = holder = f"task-{next(self.order)}"
-        offer = steps.Handoff(holder, ["orchestrator"], 300) if self.handoff else None
-        claim = yield from self._insist(process, steps.claim, message[1], holder)
+        claim = yield from self._insist(process, steps.claim, message[1], holder, self._nonce())
         while claim:
             yield "claim"
-            key = claim.inserts["$idempotency_key"]
-            self.executions.append(witness.Execution(claim.run_id, claim.node_id, claim.attempt, key, next(self.order)))
-            outcome = steps.Outcome(witness.output(claim.node_id, claim.attempt, key))
+            self.begun.add((claim.activation_id, claim.attempt))
+            if isinstance(claim.config, CeleryTaskConfig):
+                self.tasks.append(claim)
+                break
+            outcome = self._execute(claim)
             if claim.attempt <= claim.config.params["failures"]:
                 outcome = steps.Outcome(error="Not yet")
             if self.happens("slow tool", 0.15):
@@ -170,11 +185,48 @@ class Simulation:
                 while self.now < ends_at:
                     yield None
             yield "run"
+            offer = steps.Handoff(holder, ["orchestrator"], 300, self._nonce()) if self.handoff else None
             finished = yield from self._insist(process, steps.finish, claim, outcome, offer)
             self._note(f"{claim.activation_id} attempt {claim.attempt}: recorded={finished.recorded}")
             self.faults.update({"late result": not finished.recorded, "hand-off": bool(finished.successor)})
             claim = finished.successor
+        self._check_nothing_abandoned(holder)
         process.holder = None
+
+    def _nonce(self):
+        return str(next(self.order))
+
+    def _execute(self, claim):
+        key = claim.inserts["$idempotency_key"]
+        self.executions.append(witness.Execution(claim.run_id, claim.node_id, claim.attempt, key, next(self.order)))
+        return steps.Outcome(witness.output(claim.node_id, claim.attempt, key))
+
+    def _check_nothing_abandoned(self, holder):
+        """A worker that did not crash has begun every attempt that it claimed, even if it never heard of the claim."""
+        with self.engine.database.connect() as connection:
+            held = connection.execute(tables.queue.select().where(tables.queue.c.holder == holder)).all()
+        for row in held:
+            work = rows.WORK.load(row.body)
+            if (f"{row.run_id}-{row.number}", work.attempts) not in self.begun:
+                self.abandoned.append(work.node_id)
+
+    def _team_worker(self, process):
+        while not self.tasks:
+            yield None
+        claim = self.tasks.pop(0)
+        yield "receive"
+        self.results.append((steps.Attempt(claim.run_id, claim.number, claim.attempt, None), self._execute(claim)))
+
+    def _result_reader(self, process):
+        """A result stays on its queue until it is stored, so a crash makes it come again."""
+        while not self.results:
+            yield None
+        result = self.results[0]
+        yield "receive"
+        finished = yield from self._insist(process, steps.finish, *result)
+        self.faults.update({"task result": finished.recorded})
+        with suppress(ValueError):
+            self.results.remove(result)
 
     def _beat(self, process):
         next_tick = self.now + (TICK if process is self.fleet[-1] else 3 * TICK)
@@ -255,7 +307,8 @@ class Simulation:
     def _pass_a_second(self):
         self.now += 1
         if self.happens("broker wiped", 0.05):
-            self.in_flight.clear()
+            for wiped in (self.in_flight, self.tasks, self.results):
+                wiped.clear()
         if holders := [each.holder for each in self.fleet if each.holder and each.wakes_at <= self.now]:
             with self.engine.database.connect() as connection:
                 queue.renew(connection, holders, self.now + LEASE)
