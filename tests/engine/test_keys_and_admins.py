@@ -12,7 +12,9 @@ from orchestrator.errors import Conflict, Forbidden, InvalidRequest, Unauthentic
 
 
 def caller_with_key(bench, capabilities=None, expires_at=None):
-    return access.authenticate(bench.engine, users.create_key(bench.engine, bench.admin, "admin", capabilities, expires_at).token)
+    return access.authenticate(
+        bench.engine, users.create_key(bench.engine, bench.admin, "admin", capabilities, expires_at).token
+    )
 
 
 def test_a_key_stops_at_its_expiry(bench, rest):

@@ -18,7 +18,10 @@ def test_a_session_ends_when_its_key_expires(site, admin, bench):
     typed = {"Expires": "2027-01-15T10:00", "zone": "Europe/Berlin"}
     page, ann = admin.press(admin.open("/dashboard/admin/users/ann"), "Create a key", typed), site.visitor()
     assert "No use recorded · expires 15 Jan 2027, 09:00 UTC" in page.text
-    assert ann.sign_in(next(word for word in page.text.split() if word.startswith("orc_"))).response.url.path == "/dashboard"
+    assert (
+        ann.sign_in(next(word for word in page.text.split() if word.startswith("orc_"))).response.url.path
+        == "/dashboard"
+    )
     bench.now += 3600
     assert "key expired" in ann.open().text
     assert "Expired" in admin.open("/dashboard/admin/users/ann").text

@@ -77,10 +77,14 @@ class TestABlankApprover:
         assert "drop a signature" in asking({"boss": blank}, approvers=users("{boss}") + FINANCE, mode=mode).run.error
 
     def test_fails_a_stage_that_has_no_other(self, blank):
-        assert "has no other" in asking({"boss": blank}, approvers=users("{boss}"), fallback_approvers=FINANCE).run.error
+        assert (
+            "has no other" in asking({"boss": blank}, approvers=users("{boss}"), fallback_approvers=FINANCE).run.error
+        )
 
     def test_is_left_out_of_the_fallbacks(self, blank):
-        assert asking({"boss": blank}, approvers=FINANCE, fallback_approvers=users("{boss}")).gate().panel.fallbacks == []
+        assert (
+            asking({"boss": blank}, approvers=FINANCE, fallback_approvers=users("{boss}")).gate().panel.fallbacks == []
+        )
 
 
 def test_a_null_inside_text_names_nobody():
