@@ -1,12 +1,15 @@
 """What alerts say. All of it is plain text, which each channel lays out and escapes in its own way."""
 
-import re
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Any
 
 from orchestrator.core.gates.records import DecisionRecord
 from orchestrator.core.run import Run
 from orchestrator.definition.model.graph import Graph
+from orchestrator.definition.model.show import Shown
+from orchestrator.display import as_text, hidden_characters
+from orchestrator.display.facts import Fact
 from orchestrator_client import models, values
 from orchestrator_client.values import Json, JsonObject
 
@@ -15,10 +18,9 @@ PROMPT_CHARACTERS = 4_000
 VALUE_CHARACTERS = 2_000
 MOST_VALUES = 50
 
-# Control characters, and the text-direction marks that can make one address look like another.
-_INVISIBLE = re.compile("[\x00-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\u202a-\u202e\u2066-\u2069]")
-_LONGEST_SPELT_OUT = 10 * VALUE_CHARACTERS
-_NEEDS_NO_QUOTES = re.compile(r'([^,:()"]|:(?=\S))+')
+SHORTENED = "This is shortened. Open the run to see all of it."
+
+_CUT_MARK = "[…]"
 _AT_DEADLINE = {"auto_approve": "is approved", "auto_reject": "is rejected", "escalate": "escalates"}
 
 
@@ -27,13 +29,15 @@ class Alert:
     title: str
     lead: str
     text: str
-    """May span lines. Each item of the fields below is a single line, so a user's value cannot imitate one of ours."""
+    """May span lines. Below, all but a fact with a layout are single lines, so no value can imitate a line of ours."""
     news: tuple[str, ...] = ()
     facts: tuple[tuple[str, str], ...] = ()
     """The subject and the context, by name. A last one with no name counts those left out."""
     terms: tuple[str, ...] = ()
     confidential: bool = False
     """Its workflow has `visible_to`."""
+    layouts: tuple[str | None, ...] = ()
+    """For each fact that spans lines, its `as`."""
 
     @property
     def subject(self) -> str:
@@ -45,7 +49,20 @@ class Alert:
 
     @property
     def context(self) -> list[str]:
-        return [f"- {name}: {value}" if name else f"- {value}" for name, value in self.facts]
+        lines = []
+        for name, value, layout in self.laid_out:
+            text = "".join(f"\n    | {line}" for line in value.splitlines()) if layout else f" {value}"
+            lines.append(f"- {name}:{text}" if name else f"-{text}")
+        return [*lines, *([SHORTENED] if self.is_shortened else [])]
+
+    @property
+    def laid_out(self) -> list[tuple[str, str, str | None]]:
+        layouts = dict(enumerate(self.layouts))
+        return [(name, value, layouts.get(index)) for index, (name, value) in enumerate(self.facts)]
+
+    @property
+    def is_shortened(self) -> bool:
+        return any(_CUT_MARK in text for text in [self.text, *(value for _, value in self.facts)])
 
 
 @dataclass(frozen=True)
@@ -56,39 +73,54 @@ class Links:
 
 
 def failure(graph: Graph, run: Run) -> Alert:
-    return Alert(_title("Run failed", graph), *_headline(graph, run, "failed", run.error or ""))
+    return Alert(_title("Run failed", graph, run), *_headline(graph, run, "failed", run.error or ""))
 
 
-def request(graph: Graph, run: Run, gate: models.Gate, kind: str = "", event: JsonObject | None = None) -> Alert:
+def request(
+    graph: Graph, run: Run, gate: models.Gate, displayed: list[Fact], kind: str = "", event: JsonObject | None = None
+) -> Alert:
     """Asks for a decision, and has all that is needed to make it."""
     status = "is paused" if run.status == "paused" else "is waiting"
     return Alert(
-        _title("Approval needed", graph),
+        _title("Approval needed", graph, run),
         *_headline(graph, run, f"{status} at a human gate", gate.prompt),
         news=tuple(_news(kind, event or {}, gate)),
-        facts=_facts(gate),
+        **_facts(gate.subject, displayed),
         terms=(*_requester(run), *_progress(gate), *_deadline(gate), rejection(graph, run, gate)),
     )
 
 
-def timeout(graph: Graph, run: Run, gate: models.Gate, action: str, *, moved_on: bool) -> Alert:
+def timeout(graph: Graph, run: Run, gate: models.Gate, displayed: list[Fact], action: str, *, moved_on: bool) -> Alert:
     done = "approved" if action == "auto_approve" else "rejected"
     return Alert(
-        _title("Deadline passed", graph),
+        _title("Deadline passed", graph, run),
         *_headline(graph, run, "timed out at a human gate", gate.prompt),
         news=(f"The deadline passed, so {_stage(gate) if moved_on else 'the gate'} was {done} automatically.",),
-        facts=_facts(gate),
+        **_facts(gate.subject, displayed),
     )
 
 
-def ending(closing: DecisionRecord | None, status: str | None) -> str:
-    """How a gate closed: by that decision, or else with that status of its step."""
+def passed(graph: Graph, run: Run, prompt: str, displayed: list[Fact]) -> Alert:
+    title, headline = _title("Approved with changes", graph, run), _headline(graph, run, "was approved", prompt)
+    return Alert(title, *headline, **_facts(None, displayed))
+
+
+def approved_by(names: list[str]) -> str:
+    return f"Approved by {_line(', '.join(names))}. " if names else ""
+
+
+def ending(closing: DecisionRecord | None, status: str | None, by: str | None = None) -> str:
+    """How a gate closed: by that decision, or else with that status of its step, which `by` brought about."""
+    if closing is None and by and not by.startswith("system:"):
+        what = "Withdrawn: {} cancelled the run." if status == "cancelled" else "Superseded: {} changed the request."
+        return what.format(_line(by))
     if closing is None:
         return {
             "superseded": "Superseded: the request has changed, or the run went back.",
             "cancelled": "Withdrawn: the run was cancelled or has failed.",
         }.get(status or "", "This request has closed.")
     done = {"passed": "Approved", "waived": "Waived"}.get(closing.status, "Rejected")
+    done += " with changes" if closing.edited_keys else ""
     who = "automatically at the deadline" if closing.operation == "timeout" else f"by {_line(closing.actor)}"
     return f"{done} {who}, {_time(datetime.fromtimestamp(closing.at, UTC))}."
 
@@ -103,14 +135,14 @@ def rejection(graph: Graph, run: Run, gate: models.Gate) -> str:
 
 def comment(graph: Graph, run: Run, gate: models.Gate, event: JsonObject) -> Alert:
     return Alert(
-        _title("New comment", graph),
+        _title("New comment", graph, run),
         *_headline(graph, run, "has a new comment at a gate", gate.prompt),
         news=(f"Comment by {_line(event['actor'])}: {_line(event['data']['text'])}",),
     )
 
 
-def _title(what: str, graph: Graph) -> str:
-    return f"{what} — {_line(graph.workflow.name)}"
+def _title(what: str, graph: Graph, run: Run) -> str:
+    return f"{what} — {_line(run.title or graph.workflow.name)}"
 
 
 def _headline(graph: Graph, run: Run, what: str, text: str) -> tuple[str, str]:
@@ -133,28 +165,24 @@ def _news(kind: str, event: JsonObject, gate: models.Gate) -> list[str]:
     return []
 
 
-def _facts(gate: models.Gate) -> tuple[tuple[str, str], ...]:
-    shown = [(f"subject.{key}", value) for key, value in (gate.subject or {}).items()] + list(gate.context.items())
-    facts = [(_line(key), _line(_readable(value))) for key, value in shown[:MOST_VALUES]]
-    return (*facts, *([("", f"and {len(shown) - MOST_VALUES} more")] if len(shown) > MOST_VALUES else []))
+def _facts(subject: JsonObject | None, displayed: list[Fact]) -> dict[str, Any]:
+    """The fields of an Alert that hold the values."""
+    pinned = [Fact(Shown.model_construct(key=f"subject.{key}"), value) for key, value in (subject or {}).items()]
+    shown = pinned + displayed
+    kept = shown[:MOST_VALUES]
+    named = [(_line(fact.entry.label or fact.entry.key), _fact(fact)) for fact in kept]
+    return {
+        "facts": (*named, *([("", f"and {len(shown) - len(kept)} more")] if shown != kept else [])),
+        "layouts": tuple(fact.kind if as_text.spans_lines(fact) else None for fact in kept),
+    }
 
 
-def _readable(value: Json) -> str:
-    """Objects and lists without JSON's braces and quotes, unless they are far too long to be shown anyway."""
-    text = values.as_text(value)
-    return _spelt_out(value) if value and isinstance(value, dict | list) and len(text) <= _LONGEST_SPELT_OUT else text
-
-
-def _spelt_out(value: JsonObject | list[Json]) -> str:
-    def part(each: Json) -> str:
-        if each and isinstance(each, dict | list):
-            return f"({_spelt_out(each)})"
-        # Text keeps its quotes where it could be mistaken for another key or item.
-        return each if isinstance(each, str) and _NEEDS_NO_QUOTES.fullmatch(each) else values.dumps(each)
-
-    if isinstance(value, dict):
-        return ", ".join(f"{part(key)}: {part(each)}" for key, each in value.items())
-    return ", ".join(map(part, value))
+def _fact(fact: Fact) -> str:
+    if as_text.spans_lines(fact):
+        changed = "(This was changed. Open the run to see what it was.)\n\n" if fact.earlier else ""
+        return _cut(changed + "\n".join(as_text.of(fact).splitlines()), VALUE_CHARACTERS)
+    was = "".join(f" (was {_line(as_text.of(each))})" for each in fact.earlier[-1:])
+    return _line(as_text.of(fact)) + was
 
 
 def _requester(run: Run) -> list[str]:
@@ -201,4 +229,5 @@ def _line(value: Json) -> str:
 
 
 def _cut(text: str, length: int) -> str:
-    return _INVISIBLE.sub("\ufffd", text if len(text) <= length else text[: length - 1] + "…")
+    shown = hidden_characters.reveal(text[: length + 1])
+    return shown if len(shown) <= length else shown[: length - len(_CUT_MARK)] + _CUT_MARK

@@ -3,22 +3,32 @@
 from fastapi import FastAPI, Response
 from fastapi.responses import RedirectResponse
 from fastapi.staticfiles import StaticFiles
+from starlette.types import Scope
 
 from orchestrator.console import rendering, routing
 from orchestrator.console.auth import oidc, sign_in
-from orchestrator.console.pages import admin, delegations, email_decision, inbox, runs, users, workflows
+from orchestrator.console.pages import admin, batch, delegations, email_decision, inbox, runs, users, workflows
 from orchestrator.console.slack import slack_routes
 from orchestrator_client.errors import NotFound
 
-_ROUTERS = [each.router for each in (sign_in, inbox, runs, workflows, delegations, users, admin)]
+_ROUTERS = [each.router for each in (sign_in, inbox, batch, runs, workflows, delegations, users, admin)]
 _elsewhere = routing.router(public=True)
+
+
+class _Revalidated(StaticFiles):
+    """Scripts import each other by plain names, so a browser must ask whether its copy is still the one."""
+
+    async def get_response(self, path: str, scope: Scope) -> Response:
+        response = await super().get_response(path, scope)
+        response.headers["Cache-Control"] = "no-cache"
+        return response
 
 
 def install(app: FastAPI) -> None:
     app.state.oidc = None
     app.state.flower_url = admin.ConsoleSettings.load().flower_url
     app.add_api_route("/", _front_door, methods=["GET", "HEAD"], include_in_schema=False)
-    app.mount(f"{rendering.ROOT}/static", StaticFiles(directory=rendering.STATIC))
+    app.mount(f"{rendering.ROOT}/static", _Revalidated(directory=rendering.STATIC))
     for router in _ROUTERS:
         app.include_router(router)
     for surface in (oidc, email_decision, slack_routes):

@@ -34,7 +34,7 @@ HEADERS = {
 
 _NOTICE = SignedCookie("notice", seconds=60)
 _LONGEST_NOTICE = 300
-_OUR_PAGE = re.compile(rf"{ROOT}(/[\w%~@+-][\w.%~@+-]*)*(\?[\w.%~@+=&:-]*)?(#[\w-]*)?", re.ASCII)
+_OUR_PAGE = re.compile(rf"{ROOT}(/[\w%~@+-][\w.%~@+-]*)*(\?[\w.%~@+=&:*-]*)?(#[\w-]*)?", re.ASCII)
 
 _templates = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
@@ -62,6 +62,7 @@ def render(request: Request, template: str, status: int = 200, /, **context: Any
         "error": None,
         "typed": {},
     }
+    template_filters.language.set(request.headers.get("accept-language", "")[:200])
     response = HTMLResponse(_templates.get_template(template).render(shared | context), status, HEADERS)
     sessions.keep(request, response)
     if notice:

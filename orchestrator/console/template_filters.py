@@ -1,29 +1,29 @@
-"""Filters for templates. They give plain values, never markup, so escaping stays the template's job."""
+"""Filters for templates. All but `markdown` give plain values, so escaping stays the template's job."""
 
 import json
 import re
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from itertools import islice
 from typing import Any
 from urllib.parse import quote, urlencode
 
 from fastapi import Request
+from markupsafe import Markup
 
+from orchestrator.console.forms import refusals
 from orchestrator.definition.explain.gate_wording import listed
-from orchestrator_client import durations, values
-from orchestrator_client.values import Json
+from orchestrator.display import hidden_characters, markdown, money
+from orchestrator.display.facts import is_web_address, words
+from orchestrator_client import durations, limits, models, values
+from orchestrator_client.values import Json, JsonObject
 
 _MOST_COLUMNS = 6
-_WEB_ADDRESS = re.compile(r"https?://[\w.-]+(:\d+)?([/?#][!-~]*)?", re.ASCII)
-# Drawn as nothing, or reordering their neighbours, these could make a value read as another.
-_DECEPTIVE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\u200b\u202a-\u202e\u2066-\u2069\ufeff]")
+_UTC_TIME = re.compile(r"(\d{4}-\d\d-\d\d \d\d:\d\d UTC)", re.ASCII)
 
-
-def words(name: str) -> str:
-    """`draft_reply` as `Draft reply`."""
-    spaced = name.replace("_", " ").strip() or name
-    return spaced[:1].upper() + spaced[1:]
+# The browser's Accept-Language, while a page is rendered. Imported macros cannot see the request.
+language: ContextVar[str] = ContextVar("language", default="")
 
 
 def sentence(message: str) -> str:
@@ -35,7 +35,7 @@ def pretty(value: Json) -> str:
 
 
 def plain(value: Json) -> str:
-    return _DECEPTIVE.sub(lambda found: f"⟨U+{ord(found[0]):04X}⟩", values.as_text(value))
+    return hidden_characters.reveal(values.as_text(value))
 
 
 def columns(items: list[Json]) -> list[str]:
@@ -44,6 +44,26 @@ def columns(items: list[Json]) -> list[str]:
         return []
     keys = list(dict.fromkeys(key for item in items for key in item))
     return keys if len(keys) <= _MOST_COLUMNS else []
+
+
+def numeric_columns(rows: list[JsonObject], keys: list[str]) -> list[str]:
+    return [key for key in keys if {type(row.get(key)) for row in rows} - {type(None)} <= {int, float}]
+
+
+def count(number: int) -> str:
+    """Counting stops just past its limit."""
+    return f"{number:,}" if number <= limits.COUNTED_GATES else f"{limits.COUNTED_GATES:,}+"
+
+
+def final_input(run: models.RunSummary) -> JsonObject:
+    """The input's keys with the values that the run went on with, which a reviewer may have changed."""
+    return {key: run.state.get(key, given) for key, given in run.input.items()}
+
+
+def times_apart(message: str) -> list[tuple[str, str | None]]:
+    """A message in pieces. One that is a time comes with that time in ISO 8601."""
+    pieces = enumerate(_UTC_TIME.split(message))
+    return [(piece, f"{piece[:10]}T{piece[11:16]}Z" if index % 2 else None) for index, piece in pieces]
 
 
 def commas(names: list[str]) -> str:
@@ -91,6 +111,13 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "listed": listed,
     "size": values.size,
     "segment": lambda text: quote(text, safe=""),
-    "is_web_address": lambda text: bool(_WEB_ADDRESS.fullmatch(text)),
+    "is_web_address": is_web_address,
+    "numeric_columns": numeric_columns,
+    "count": count,
+    "final_input": final_input,
+    "times_apart": times_apart,
+    "for_people": refusals.for_people,
+    "money": lambda amount: amount.written(money.locale_of(language.get())),
+    "markdown": lambda text: Markup(markdown.as_html(text)),
     "utc": lambda moment: f"{moment.astimezone(UTC):%d %b %Y, %H:%M} UTC".lstrip("0"),
 }

@@ -10,10 +10,10 @@ from typing import Any, Literal
 from sqlalchemy import Column, Connection, Table
 
 from orchestrator.store import driver_sql, lock_waits, tables
-from orchestrator_client import values
+from orchestrator_client import limits, values
 
 Row = dict[str, Any]
-Verb = Literal["append", "put", "remove"]
+Verb = Literal["append", "put", "extend", "remove"]
 
 # Always true. It limits the statement's wait for the run's lock, with no extra round trip and no session setting.
 _LIMIT_LOCK_WAIT = "AND set_config('lock_timeout', :lock_timeout, true) IS NOT NULL RETURNING"
@@ -119,6 +119,11 @@ def _placeholders(names: list[str]) -> str:
 def _on_conflict(verb: Verb, table: Table) -> str:
     if verb == "append":
         return ""
+    if verb == "extend":
+        # Only for `search_words`. A loop that opens the same gate again adds nothing.
+        old, new = f"{table.name}.words", "excluded.words"
+        adds = f"length({old}) < {2 * limits.SEARCHED_CHARACTERS} AND replace({old}, {new}, '') = {old}"
+        return f"ON CONFLICT (run_id) DO UPDATE SET words = {old} || ltrim({new}) WHERE {adds}"
     others = ", ".join(
         f"{column.name} = excluded.{column.name}" for column in _written(table) if not column.primary_key
     )

@@ -12,6 +12,7 @@ from sqlalchemy import ColumnElement, Connection, Table, and_, exists, func, or_
 from orchestrator.core.gates.records import DecisionRecord, Gate
 from orchestrator.core.run import Exit, Join, Run, Step, Work
 from orchestrator.store import audit_trail, families, large_rows, rows, tables
+from orchestrator.store.search import Search
 from orchestrator.store.tables import asked, gates, inbox, runs
 from orchestrator.store.tables.open_gates import IS_STALLED
 from orchestrator_client import values
@@ -93,13 +94,13 @@ def page_of_runs(
     scope: Scope,
     *,
     status: str | None,
-    workflow_id: str | None,
+    search: Search,
     parent_id: str | None,
     before: str | None,
     limit: int,
 ) -> list[Run]:
-    wanted = select(*rows.RUN_COLUMNS).where(scope.admits(runs.c.id, runs.c.workflow_id))
-    for column, value in [(runs.c.status, status), (runs.c.workflow_id, workflow_id), (runs.c.parent_id, parent_id)]:
+    wanted = select(*rows.RUN_COLUMNS).where(scope.admits(runs.c.id, runs.c.workflow_id), *search.of_runs())
+    for column, value in [(runs.c.status, status), (runs.c.parent_id, parent_id)]:
         if value is not None:
             wanted = wanted.where(column == value)
     if before is not None:
@@ -132,9 +133,12 @@ def human_gates(
     run_id: str | None = None,
     *,
     stalled: bool | None = None,
+    search: Search | None = None,
 ) -> list[ListedGate]:
     wanted = _in_order(gates, inline_gate(connection), order, after, limit).where(~gates.c.external)
     wanted = wanted.where(scope.admits(gates.c.run_id, gates.c.workflow_id))
+    if search is not None:
+        wanted = wanted.where(*search.of_gates())
     if stalled is not None:
         wanted = wanted.where(IS_STALLED if stalled else ~gates.c.stalled)
     if run_id is not None:
@@ -142,25 +146,43 @@ def human_gates(
     return listed_gates(connection.execute(wanted))
 
 
+@dataclass(frozen=True)
+class Asking:
+    """The open gates whose current stage asks one of `tags`, unless they shut out one of `own_tags`."""
+
+    scope: Scope
+    tags: Collection[str]
+    own_tags: Collection[str]
+    search: Search
+
+    def with_tag(self, tag: str) -> ColumnElement[bool]:
+        """On `inbox`."""
+        if self.search.run_ids is None:
+            return inbox.c.tag == tag
+        # An expression, so that the database starts from the few matches and not from all that ask this tag.
+        return and_(inbox.c.tag + "" == tag, self.search.among_matches(inbox.c.run_id))
+
+    def conditions(self, connection: Connection) -> list[ColumnElement[bool]]:
+        """On `gates`."""
+        position = func.instr if connection.dialect.name == "sqlite" else func.strpos
+        let_in = [position(gates.c.shut_out, values.dumps(tag)) == 0 for tag in self.own_tags]
+        visible = self.scope.admits_one(gates.c.run_id, gates.c.workflow_id)
+        return [visible, *let_in, *self.search.of_gates(already_matched=True)]
+
+    def of_gate(self, connection: Connection, column: ColumnElement[Any]) -> ColumnElement[Any]:
+        """For a row of `inbox`: that column of its gate, or null if the gate fails the conditions."""
+        same_gate = (gates.c.run_id == inbox.c.run_id) & (gates.c.number == inbox.c.number)
+        # Not a join: PostgreSQL would guess that hardly any gate lets them in, and so begin by reading every gate.
+        return select(column).where(same_gate, *self.conditions(connection)).scalar_subquery()
+
+
 def gates_asking(
-    connection: Connection,
-    scope: Scope,
-    tags: Collection[str],
-    own_tags: Collection[str],
-    order: Order,
-    after: Place | None,
-    limit: int,
+    connection: Connection, asking: Asking, order: Order, after: Place | None, limit: int
 ) -> list[ListedGate]:
-    """Open gates whose current stage asks one of `tags`, unless they shut out one of `own_tags`."""
-    position = func.instr if connection.dialect.name == "sqlite" else func.strpos
-    same_gate = (gates.c.run_id == inbox.c.run_id) & (gates.c.number == inbox.c.number)
-    visible = scope.admits_one(gates.c.run_id, gates.c.workflow_id)
-    let_in = [position(gates.c.shut_out, values.dumps(tag)) == 0 for tag in own_tags]
-    # Not a join: PostgreSQL would guess that hardly any gate lets them in, and so begin by reading every gate.
-    body = select(inline_gate(connection)).where(same_gate, visible, *let_in).scalar_subquery()
+    body = asking.of_gate(connection, inline_gate(connection))
     wanted = _in_order(inbox, body, order, after, limit).where(body.is_not(None))
     # A range of the index for each tag, merged here: given all the tags at once, the database would sort every match.
-    ranges = [list(map(tuple, connection.execute(wanted.where(inbox.c.tag == tag)))) for tag in tags]
+    ranges = [list(map(tuple, connection.execute(wanted.where(asking.with_tag(tag))))) for tag in asking.tags]
     distinct = (row for row, _ in groupby(heapq.merge(*ranges)))
     return listed_gates(islice(distinct, limit))
 

@@ -13,6 +13,7 @@ from orchestrator.core.run import Run
 from orchestrator.store import families, request_definitions, rows, tables
 from orchestrator.store.database import Database
 from orchestrator.store.tables import commands, decision_log, lineage, outbox, queue, replacements, runs
+from orchestrator.store.tables.search import FULL_TEXT
 
 # A family may be larger than the number of parameters that a statement takes.
 _IDS_AT_ONCE = 1_000
@@ -87,6 +88,8 @@ def scrub_files(database: Database) -> bool:
     if not database.is_sqlite:
         return True
     with database.connect() as connection:
+        # The full-text index keeps a removed run's words until it is merged.
+        connection.exec_driver_sql(f"INSERT INTO {FULL_TEXT} ({FULL_TEXT}) VALUES ('optimize')")
         # `secure_delete` misses the copies that rows leave behind when a page is rearranged.
         connection.exec_driver_sql("VACUUM")
         return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one().busy

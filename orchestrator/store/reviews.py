@@ -7,8 +7,9 @@ from sqlalchemy import Connection, func, select, tuple_
 
 from orchestrator.core.run import Event
 from orchestrator.store import audit_trail, large_rows, listings, rows
-from orchestrator.store.listings import ListedGate, Place, Scope
-from orchestrator.store.tables import events, gates, state
+from orchestrator.store.listings import Asking, ListedGate, Place, Scope
+from orchestrator.store.search import Search
+from orchestrator.store.tables import events, gates, inbox, starts, state
 from orchestrator_client import values
 from orchestrator_client.values import JsonObject
 
@@ -54,10 +55,43 @@ def remarks(
     return found
 
 
-def state_values(connection: Connection, run_ids: Collection[str], keys: Collection[str]) -> dict[str, JsonObject]:
+def state_values(
+    connection: Connection, run_ids: Collection[str], keys: Collection[str] | None
+) -> dict[str, JsonObject]:
+    """Those keys of each run's state, or all of it."""
     found: dict[str, JsonObject] = defaultdict(dict)
-    if keys:
-        wanted = select(state.c.run_id, state.c.key, state.c.body)
-        for run_id, key, body in connection.execute(wanted.where(state.c.run_id.in_(run_ids), state.c.key.in_(keys))):
+    if run_ids:
+        wanted = select(state.c.run_id, state.c.key, state.c.body).where(state.c.run_id.in_(run_ids))
+        for run_id, key, body in connection.execute(wanted if keys is None else wanted.where(state.c.key.in_(keys))):
             found[run_id][key] = values.loads(body)
     return found
+
+
+def input_keys(connection: Connection, run_ids: Collection[str]) -> dict[str, list[str]]:
+    found = connection.execute(select(starts.c.run_id, starts.c.input).where(starts.c.run_id.in_(run_ids)))
+    return {run_id: list(values.loads(text)) for run_id, text in found}
+
+
+def count_human_gates(connection: Connection, scope: Scope, search: Search, most: int) -> int:
+    # For somebody who sees little, this starts from what they see.
+    wanted = select(gates.c.number).where(~gates.c.external, scope.admits(gates.c.run_id, gates.c.workflow_id))
+    counted = select(func.count()).select_from(wanted.where(*search.of_gates()).limit(most).subquery())
+    return connection.execute(counted).scalar_one()
+
+
+def gates_to_count(connection: Connection, asking: Asking, most: int) -> tuple[set[tuple[str, int]], list[ListedGate]]:
+    """The gates that certainly wait for a user, and those that the core must judge: delegations and handovers."""
+    position = func.instr if connection.dialect.name == "sqlite" else func.strpos
+    handed_over = asking.of_gate(connection, position(gates.c.body, '"handovers":{"') > 0)
+    certain, doubtful = set[tuple[str, int]](), list[str]()
+    for tag in sorted(asking.tags, key=lambda tag: tag not in asking.own_tags):
+        entries = select(inbox.c.run_id, inbox.c.number, handed_over).where(asking.with_tag(tag))
+        found = connection.execute(entries.where(handed_over.is_not(None)).limit(most)).all()
+        certain |= {(run_id, number) for run_id, number, handed in found if tag in asking.own_tags and not handed}
+        if len(certain) >= most:
+            return certain, []
+        doubtful += [run_id for run_id, number, _ in found if (run_id, number) not in certain]
+    wanted = select(gates.c.urgency, gates.c.run_id, gates.c.number, listings.inline_gate(connection))
+    wanted = wanted.where(gates.c.run_id.in_(doubtful[:most]), ~gates.c.external, *asking.conditions(connection))
+    found_gates = listings.listed_gates(connection.execute(wanted)) if doubtful else []
+    return certain, [each for each in found_gates if each.place[1:] not in certain]

@@ -13,7 +13,7 @@ from orchestrator.core.gates.records import Gate
 from orchestrator.core.run import Run, Work
 from orchestrator.core.tracked import Key, Tracked, Value
 from orchestrator.core.turn import Records, Turn
-from orchestrator.store import driver_sql, rows, run_commands, tables
+from orchestrator.store import driver_sql, rows, run_commands, search_words, tables
 from orchestrator.store.batch import Batch
 from orchestrator_client import values
 from orchestrator_client.values import JsonObject
@@ -35,6 +35,7 @@ class StoredRun:
         self._listed: dict[int, Gate] = {}
         # The body of the work that was loaded with the run.
         self.work_as_read: str | None = None
+        self._indexed_title = run.title
 
     @classmethod
     def load(cls, connection: Connection, run_id: str, number: int = 0, *, lock: bool = False) -> "StoredRun | None":
@@ -102,6 +103,10 @@ class StoredRun:
         batch.add("put", tables.decision_log, [rows.decision_row(run, record) for record in decisions.values()])
         batch.add("append", tables.steps, [rows.step_row(run, step) for step in turn.steps])
         batch.add("append", tables.events, [rows.event_row(run, event) for event in turn.events])
+        input = dict(records.input) if run.revision == 1 else None
+        words = search_words.rows(run, input, turn.events, retitled=run.title != self._indexed_title)
+        batch.add("extend", tables.search_words, words)
+        self._indexed_title = run.title
         return batch, [each for each in work.values() if each.phase == "ready"]
 
     def _by_node(self, batch: Batch, table: Table, tracked: Tracked[str, Value], body: rows.Body[Value]) -> None:

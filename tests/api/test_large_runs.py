@@ -173,7 +173,7 @@ def test_a_card_reads_only_its_last_remarks_and_the_protocol_a_bounded_answer(be
     run_id = bench.start(sequence(gate()))
     for number in range(15):
         comment_as_the_first_release_did(bench, run_id, f"{number:02}{LONG}")
-    [card] = reviews.signable(bench.engine, bench.admin, 10).items
+    card = reviews.at_node(bench.engine, bench.admin, run_id, "review")
     assert [remark.data["text"][:2] for remark in card.remarks] == [f"{number:02}" for number in range(4, 15)]
     assert {len(remark.data["text"].encode()) for remark in card.remarks} == {limits.COMMENT_BYTES}
     first = run_inspection.events(bench.engine, bench.admin, run_id, 0, None)

@@ -102,7 +102,7 @@ def test_enabling_a_user_again_brings_back_none_of_their_sessions(site, bench):
 def test_a_session_can_do_no_more_than_its_key(site, bench):
     bench.start(ONE_GATE)
     reader = site.visitor("admin", ["view"])
-    assert reader.open().buttons == ["Sign out"]
+    assert set(reader.open("/dashboard?view=all").buttons) == {"Sign out", "Search", "Apply", "Review selected"}
     assert reader.open("/dashboard/admin/users").code == "forbidden"
 
 
@@ -194,7 +194,10 @@ def test_bad_addresses_and_forms_get_a_page_that_says_why(admin, bench):
         "/nowhere": 404,
         "/runs/none": 404,
         "/runs/%00": 422,
-        "?mine=nonsense": 422,
+        "?cursor=nonsense": 422,
+        "?since=soon": 422,
+        "?q=%00": 422,
+        "?open=nonsense": 200,
         f"/runs/{run}?skip=-1": 422,
         f"/runs/{run}?before=-{'9' * 30}&skip={'9' * 30}&node=%00": 200,
         f"/workflows/flow?version={'9' * 30}": 404,

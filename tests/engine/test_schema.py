@@ -15,7 +15,7 @@ from support.processes import PROGRAM, cli, free_port
 # Alembic's comparison overlooks an index's WHERE, collations and primary keys, so the catalogues are compared too.
 CATALOGUE = {
     "sqlite": [
-        "SELECT tbl_name, name, sql FROM sqlite_master WHERE type = 'index'",
+        "SELECT tbl_name, name, sql FROM sqlite_master WHERE type IN ('index', 'trigger') OR sql LIKE '%VIRTUAL%'",
         "SELECT t.name, c.* FROM sqlite_master t, pragma_table_info(t.name) c WHERE t.type = 'table'",
     ],
     "postgresql": [
@@ -54,7 +54,10 @@ def test_the_migrations_equal_the_schema(blank):
     schema.upgrade(blank)
     assert catalogue(blank) == declared
     with blank.connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+        # SQLite's full-text tables are made by plain SQL, and only the catalogue has them.
+        options = {"include_name": lambda name, *_: not (name or "").startswith(("search_index", "search_words_by"))}
+        options["include_object"] = lambda _, name, *__: name != "search_words_by_word"
+        assert compare_metadata(MigrationContext.configure(connection, opts=options), metadata) == []
 
 
 def test_several_processes_may_upgrade_at_once(url, blank, monkeypatch):

@@ -60,11 +60,17 @@ class Page(HTMLParser):
             self._open, self._text = attributes, ""
         if tag in ("input", "textarea", "select") and attributes.get("id") in self._labels and self.forms:
             self.forms[-1].names[self._labels[attributes["id"]]] = attributes["name"]
+        if tag == "input" and "name" not in attributes:
+            return
         if tag == "input" and attributes["type"] == "checkbox":
             self.forms[-1].fields[attributes["name"]] = "true" if "checked" in attributes else None
         elif tag == "input":
             self.forms[-1].fields[attributes["name"]] = re.sub("[\r\n]", "", attributes.get("value", ""))
-        elif tag == "option" and ("selected" in attributes or self._open["name"] not in self.forms[-1].fields):
+        elif (
+            tag == "option"
+            and "name" in self._open
+            and ("selected" in attributes or self._open["name"] not in self.forms[-1].fields)
+        ):
             self.forms[-1].fields[self._open["name"]] = attributes["value"]
 
     def handle_data(self, data):
@@ -77,7 +83,7 @@ class Page(HTMLParser):
             if "for" in self._open:
                 self._labels[self._open["for"]] = label
             else:
-                self.forms[-1].names[label] = self.tags[-1][1]["name"]
+                self.forms[-1].names[label] = self.tags[-1][1].get("name")
         elif tag == "button" and self.forms:
             self.forms[-1].buttons[words] = {self._open["name"]: self._open["value"]} if "name" in self._open else {}
         elif tag == "textarea" and self.forms:

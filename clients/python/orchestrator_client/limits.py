@@ -29,6 +29,12 @@ DURATION_SECONDS = 100 * 365 * 86_400
 FIELDS = 100
 PAGE_SIZE = 1_000
 DEFAULT_PAGE_SIZE = 50
+BULK_DECISIONS = 100
+# The inbox says "2,000+" past this, so that counting costs the same however many gates are open.
+COUNTED_GATES = 2_000
+QUERY_CHARACTERS = 200
+# How much of a run's input and prompts a search looks at.
+SEARCHED_CHARACTERS = 200_000
 # Of one `for_each` node.
 ITEMS = 10_000
 # Levels of child runs below the run that somebody started.

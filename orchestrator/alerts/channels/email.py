@@ -6,7 +6,8 @@ import jinja2
 
 from orchestrator.alerts.channels import resend, smtp
 from orchestrator.alerts.settings import AlertSettings
-from orchestrator.alerts.wording import Alert, Links
+from orchestrator.alerts.wording import SHORTENED, Alert, Links
+from orchestrator.display import markdown
 from orchestrator_client.values import JsonObject
 
 SUBJECT_CHARACTERS = 250
@@ -26,7 +27,9 @@ def compose(address: str, alert: Alert, links: Links) -> JsonObject:
     decide = [f"Approve or reject: {links.decision}", _PERSONAL] if links.decision else []
     paragraphs = [[headline], alert.news, alert.context, alert.terms, decide, [f"Open the run: {links.run}"]]
     text = "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
-    html = _template().render(alert=alert, links=links, personal=_PERSONAL)
+    html = _template().render(
+        alert=alert, links=links, personal=_PERSONAL, shortened=SHORTENED, markdown=markdown.as_html
+    )
     # A reply quotes the decision link, so it goes to the recipient rather than to a shared sender mailbox.
     replies = {"reply_to": address} if links.decision else {}
     return message([address], alert.subject, text) | {"html": html, "confidential": alert.confidential, **replies}

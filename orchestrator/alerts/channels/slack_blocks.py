@@ -1,9 +1,10 @@
 """Alerts as Slack's blocks. Users' text goes into rich text, which Slack shows as it is and never parses."""
 
 from collections.abc import Sequence
+from itertools import groupby
 
 from orchestrator.alerts.channels import slack_webhook
-from orchestrator.alerts.wording import Alert
+from orchestrator.alerts.wording import SHORTENED, Alert
 from orchestrator_client.values import JsonObject
 
 _PROMPT_CHARACTERS = 1_500
@@ -12,7 +13,6 @@ _NAME_CHARACTERS = 60
 # Slack refuses a message whose blocks come to about 13,000 characters, counting some of their JSON.
 _FACT_CHARACTERS = 2_500
 _MOST_FACTS = 20
-_SHORTENED = "This is shortened. Open the run to see all of it."
 
 
 def cut(text: str, length: int) -> str:
@@ -36,18 +36,21 @@ def describe(alert: Alert, run_url: str) -> list[JsonObject]:
     if alert.text.strip():
         blocks.append(_rich([_span(cut(alert.text, _PROMPT_CHARACTERS))], kind="rich_text_quote"))
     blocks += [paragraph(cut(line, _LINE_CHARACTERS)) for line in alert.news]
-    if facts:
-        lines = [
-            [_span(f"{cut(name, _NAME_CHARACTERS)}: ", bold=True), _span(f"{cut(value, room)}\n")]
-            for name, value in facts
-        ]
-        blocks.append(_rich([span for line in lines for span in line]))
+    # Runs of one-line values share a block.
+    for layout, group in groupby(alert.laid_out[:_MOST_FACTS], lambda fact: fact[2]):
+        spans = []
+        for name, value, _ in group:
+            heading = _span(f"{cut(name, _NAME_CHARACTERS)}: ", bold=True)
+            if layout:
+                blocks += [_rich([heading]), _rich([_span(cut(value, room))], kind="rich_text_preformatted")]
+            else:
+                spans += [heading, _span(f"{cut(value, room)}\n")]
+        blocks += [_rich(spans)] if spans else []
     if alert.terms:
         blocks.append(paragraph("\n".join(cut(line, _LINE_CHARACTERS) for line in alert.terms)))
-    # `wording` may have cut a value already, which leaves an ellipsis.
-    was_cut = any(len(value) > room or value.endswith("…") for _, value in facts)
+    was_cut = alert.is_shortened or any(len(value) > room for _, value in facts)
     if was_cut or facts != alert.facts or len(alert.text) > _PROMPT_CHARACTERS:
-        blocks.append(paragraph(_SHORTENED, bold=True))
+        blocks.append(paragraph(SHORTENED, bold=True))
     return [*blocks, _rich([{"type": "link", "url": run_url, "text": "Open the run"}])]
 
 

@@ -11,6 +11,7 @@ from orchestrator.core.gates.records import Gate, Panel
 from orchestrator.core.run import Run
 from orchestrator.core.users import User, role_tag, user_tag
 from orchestrator.definition.model.graph import Graph
+from orchestrator.display import facts
 from orchestrator.engine import views
 from orchestrator.store import rows
 from orchestrator.store.users import StoredDirectory
@@ -55,11 +56,14 @@ def of(
         return Audience(wording.comment(graph, run, shown, event), list(readers.values()), shared=False, gate=gate)
     if policy.external:
         return None
+    displayed = facts.of_gate(policy, gate)
     if kind == "gate_timed_out" and event["data"]["action"] != "escalate":
-        alert = wording.timeout(graph, run, shown, event["data"]["action"], moved_on=latest_stage != gate.stage)
+        alert = wording.timeout(
+            graph, run, shown, displayed, event["data"]["action"], moved_on=latest_stage != gate.stage
+        )
         return Audience(alert, signers, gate=gate)
 
-    alert = wording.request(graph, run, shown, kind, event)
+    alert = wording.request(graph, run, shown, displayed, kind, event)
     request = Audience(alert, signers, gate=gate, needs_decision=True)
     match kind:
         case "gate_opened" | "stage_opened":

@@ -9,6 +9,7 @@ from orchestrator.alerts.delivery.personal_messages import GateStage
 from orchestrator.alerts.delivery.relevance import Target
 from orchestrator.alerts.settings import AlertSettings
 from orchestrator.alerts.wording import Alert, Links
+from orchestrator.display import facts
 from orchestrator.engine import views
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import email_links
@@ -32,7 +33,8 @@ def alert(engine: Engine, connection: Connection, entry: Entry, target: Target) 
     run, gate = target.waiting
     graph = engine.graph(connection, run.workflow_id, run.version)
     shown = views.gate(graph, run, gate, StoredDirectory(connection, engine.now()))
-    return replace(wording.request(graph, run, shown), news=queued.news, confidential=queued.confidential)
+    request = wording.request(graph, run, shown, facts.of_gate(graph.policies[gate.node_id], gate))
+    return replace(request, news=queued.news, confidential=queued.confidential)
 
 
 def links(engine: Engine, connection: Connection, settings: AlertSettings, entry: Entry, target: Target) -> Links:

@@ -5,15 +5,20 @@ from dataclasses import dataclass
 from sqlalchemy import Connection
 
 from orchestrator.alerts import wording
+from orchestrator.alerts.wording import Alert
+from orchestrator.core.gates.records import DecisionRecord
 from orchestrator.core.run import Run, activation_id
 from orchestrator.definition.model.graph import Graph
+from orchestrator.display import facts
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import reviews
 from orchestrator.engine.queries.reviews import Review
-from orchestrator.store import gate_endings
+from orchestrator.store import audit_trail, gate_endings, large_runs, listings
 from orchestrator.store.runs import StoredRun
+
+UNAVAILABLE = "This request is no longer available to you."
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,10 @@ class NotAnswerable:
     final: bool = False
     # The reader's own answer, if they gave one: `approve` or `reject`.
     answer: str | None = None
+    # Whether others can still answer it.
+    stage_is_open: bool = False
+    # Whether it passed with other values than the message showed.
+    edited: bool = False
 
 
 def current_status(engine: Engine, caller: Caller, gate_stage: GateStage) -> Answerable | NotAnswerable:
@@ -54,7 +63,7 @@ def current_status(engine: Engine, caller: Caller, gate_stage: GateStage) -> Ans
         gate = stored.records.gates.get(gate_stage.number) if stored else None
         sees = not user.disabled and "view" in access.capabilities_on(connection, now, user, gate_stage.run_id)
         if stored is None or not sees:
-            return NotAnswerable("This request is no longer available to you.", final=gate is None)
+            return NotAnswerable(UNAVAILABLE, final=gate is None)
         if gate is None:
             return _closed(connection, gate_stage, user.name)
         run = stored.records.run
@@ -62,10 +71,15 @@ def current_status(engine: Engine, caller: Caller, gate_stage: GateStage) -> Ans
         (review,) = reviews.of_gates(connection, now, caller, [(graph, run, gate)])
     if any(vote.person == user.name and vote.stage == gate_stage.stage for vote in gate.votes):
         onward = "It is waiting for others" if gate.stage == gate_stage.stage else "It has moved on to a later stage"
-        return NotAnswerable(f"You approved this. {onward}.", answer="approve")
+        return NotAnswerable(
+            f"You approved this. {onward}.", answer="approve", stage_is_open=gate.stage == gate_stage.stage
+        )
     if gate.stage != gate_stage.stage:
-        return NotAnswerable("This has moved on to a later stage.")
-    return Answerable(graph, run, review) if review.can.seats else NotAnswerable("This no longer waits for you.")
+        signers = [vote.actor for vote in gate.votes if vote.stage == gate_stage.stage]
+        return NotAnswerable(f"{wording.approved_by(signers)}This has moved on to a later stage.")
+    if not review.can.seats:
+        return NotAnswerable("This no longer waits for you.", stage_is_open=True)
+    return Answerable(graph, run, review)
 
 
 def open_node(engine: Engine, gate_stage: GateStage) -> str | None:
@@ -76,10 +90,31 @@ def open_node(engine: Engine, gate_stage: GateStage) -> str | None:
     return gate.node_id if gate and gate.stage == gate_stage.stage else None
 
 
-def ending(engine: Engine, run_id: str, number: int) -> str:
-    """How a gate closed, for somebody who is known to see its run."""
-    with engine.database.connect() as connection:
-        return _closed(connection, GateStage(run_id, number, 0), "").why
+def own_decisions(engine: Engine, caller: Caller, gate_stage: GateStage) -> list[DecisionRecord]:
+    """What the caller has said at that activation, without the values."""
+    with engine.database.snapshot() as connection:
+        records = audit_trail.bare_decisions_of(connection, gate_stage.run_id, gate_stage.number)
+    return [each for each in records if each.person == caller.person.name]
+
+
+def as_passed(engine: Engine, gate_stage: GateStage) -> Alert | None:
+    """The request with the values that its last signer changed it to. None if its run has gone."""
+    run_id, number = gate_stage.run_id, gate_stage.number
+    with engine.database.snapshot() as connection:
+        run = listings.runs_by_id(connection, [run_id]).get(run_id)
+        step = large_runs.ended_step(connection, run_id, number)
+        closing = next(
+            (each for each in audit_trail.decisions_of(connection, run_id, number) if each.closed_gate), None
+        )
+        if not (run and step and closing):
+            return None
+        graph = engine.graph(connection, run.workflow_id, run.version)
+    policy = graph.policies[step.node_id]
+    keys = [*(entry.key for entry in policy.shown), *closing.edited_keys]
+    signed = {key: closing.signed[key] for key in keys if key in closing.signed}
+    # The step of a very large gate is listed without its input.
+    prompt = step.input["prompt"] if isinstance(step.input, dict) else ""
+    return wording.passed(graph, run, prompt, facts.of_values(policy, signed, closing.signed, {}))
 
 
 def _closed(connection: Connection, gate_stage: GateStage, name: str) -> NotAnswerable:
@@ -89,4 +124,7 @@ def _closed(connection: Connection, gate_stage: GateStage, name: str) -> NotAnsw
     own = [
         each for each in records if each.person == name and (each.stage == gate_stage.stage or status == "superseded")
     ]
-    return NotAnswerable(wording.ending(closing, status), final=True, answer=own[-1].operation if own else None)
+    editor = next((each.actor for each in records if each.edited_keys), None)
+    by = gate_endings.canceller(connection, gate_stage.run_id) if status == "cancelled" else editor
+    answer, edited = own[-1].operation if own else None, bool(closing and closing.edited_keys)
+    return NotAnswerable(wording.ending(closing, status, by), final=True, answer=answer, edited=edited)

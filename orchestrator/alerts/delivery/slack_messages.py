@@ -56,7 +56,7 @@ class Button:
 
 def describe(engine: Engine, found: Answerable, news: list[str]) -> JsonObject:
     review, seat = found.review, found.review.can.seats[0]
-    alert = wording.request(found.graph, found.run, review.gate)
+    alert = wording.request(found.graph, found.run, review.gate, review.facts)
     seat_note = [f"You sign in the place of {seat}."] if seat != review.reviewer else []
     return slack_blocks.message(replace(alert, news=(*news, *seat_note)), email_links.to_run(engine, found.run.id))
 
@@ -100,6 +100,8 @@ def update(engine: Engine, settings: AlertSettings, entry: Entry) -> bool:
     found = _status_for(engine, gate_stage, posted.person)
     if isinstance(found, NotAnswerable):
         content, final = posted.content, found.final
+        if found.edited and (passed := personal_messages.as_passed(engine, gate_stage)):
+            content = slack_blocks.message(passed, email_links.to_run(engine, posted.run_id))
         message = content | {"blocks": [*content["blocks"], slack_blocks.paragraph(found.why, bold=True)]}
     else:
         content, final = describe(engine, found, posted.news), False

@@ -1,17 +1,19 @@
 """Routes for open gates."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from orchestrator.api.rest import routing
+from orchestrator.api.rest.list_filters import TheFilter
 from orchestrator.api.rest.routing import PAGE, Body, IdempotencyKey, Items, Limit, TheCaller, TheEngine
 from orchestrator.core.gates.records import Decision
-from orchestrator.engine.commands import decisions
+from orchestrator.engine.commands import bulk_decisions, decisions
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import approvals, run_queries
-from orchestrator_client.models import Approval, DecidedRun, Page, Run
+from orchestrator_client import limits
+from orchestrator_client.models import Approval, DecidedRun, DecisionResults, Page, Run
 
 router = routing.router("Gates")
 
@@ -33,11 +35,24 @@ class DecisionRequest(AboutAGate):
     on_behalf_of: str | None = None
     """Whose place a delegate fills. By default their own, and else the first that is free."""
 
+    def decision(self, idempotency_key: str | None = None) -> Decision:
+        given = {name: value for name, value in self if value is not None and name not in ("approved", "run_id")}
+        return Decision("approve" if self.approved else "reject", idempotency_key=idempotency_key, **given)
+
     def submit(self, engine: Engine, caller: Caller, run_id: str, idempotency_key: str | None = None) -> DecidedRun:
-        given = {name: value for name, value in self if value is not None and name != "approved"}
-        decision = Decision("approve" if self.approved else "reject", idempotency_key=idempotency_key, **given)
-        decided, _ = decisions.decide(engine, caller, run_id, decision)
+        decided, _ = decisions.decide(engine, caller, run_id, self.decision(idempotency_key))
         return DecidedRun(**dict(run_queries.run_after_command(engine, run_id)), idempotent=decided.idempotent)
+
+
+class ListedDecision(DecisionRequest):
+    run_id: str
+    activation_id: str
+    """The gate as it was shown."""
+    stage: int
+
+
+class DecisionsRequest(Body):
+    decisions: Annotated[Items[ListedDecision], Field(max_length=limits.BULK_DECISIONS)]
 
 
 class CommentRequest(AboutAGate):
@@ -52,10 +67,24 @@ class ReassignRequest(AboutAGate):
 
 @router.get("/approvals")
 def list_approvals(
-    engine: TheEngine, caller: TheCaller, mine: bool = False, limit: Limit = PAGE, cursor: str | None = None
+    engine: TheEngine,
+    caller: TheCaller,
+    wanted: TheFilter,
+    mine: bool = False,
+    limit: Limit = PAGE,
+    cursor: str | None = None,
 ) -> Page[Approval]:
     """Open human gates, oldest first. With `mine`, those that the caller can sign now."""
-    return approvals.listed(engine, caller, approvals.OpenGate.view, mine=mine, limit=limit, cursor=cursor)
+    return approvals.listed(
+        engine, caller, approvals.OpenGate.view, mine=mine, wanted=wanted, limit=limit, cursor=cursor
+    )
+
+
+@router.post("/approvals/decide")
+def decide_several(engine: TheEngine, caller: TheCaller, body: DecisionsRequest) -> DecisionResults:
+    """Approves or rejects each. Each is judged and recorded alone, so read every result's `ok`."""
+    wanted = [(each.run_id, each.decision()) for each in body.decisions]
+    return DecisionResults(results=bulk_decisions.decide(engine, caller, wanted))
 
 
 @router.post("/runs/{run_id}/approve")

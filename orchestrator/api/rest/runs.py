@@ -1,10 +1,12 @@
 """Routes for runs."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Annotated, Any
 
-from fastapi import Response
+from fastapi import Query, Response
 
 from orchestrator.api.rest import routing
+from orchestrator.api.rest.list_filters import TheFilter
 from orchestrator.api.rest.routing import PAGE, Body, IdempotencyKey, Limit, TheCaller, TheEngine
 from orchestrator.core.lifecycle import Repair
 from orchestrator.core.run import RunStatus
@@ -58,15 +60,17 @@ def start_run(
 def list_runs(
     engine: TheEngine,
     caller: TheCaller,
+    wanted: TheFilter,
     status: RunStatus | None = None,
-    workflow_id: str | None = None,
     parent_id: str | None = None,
+    decided_by: Annotated[str | None, Query(description="A name, email or alias.")] = None,
     limit: Limit = PAGE,
     cursor: str | None = None,
 ) -> Page[RunSummary]:
     """Newest first, without their steps. `parent_id` gives that run's children."""
+    wanted = replace(wanted, decided_by=decided_by)
     return run_queries.runs(
-        engine, caller, status=status, workflow_id=workflow_id, parent_id=parent_id, limit=limit, cursor=cursor
+        engine, caller, status=status, wanted=wanted, parent_id=parent_id, limit=limit, cursor=cursor
     )
 
 

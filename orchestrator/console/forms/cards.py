@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 
-from orchestrator.alerts.delivery import personal_messages
 from orchestrator.console import template_filters
-from orchestrator.console.forms import fields
+from orchestrator.console.forms import endings, fields, repeats
 from orchestrator.core.gates.records import Decision, DecisionRecord, Operation
-from orchestrator.core.run import split_activation_id
+from orchestrator.core.run import activation_id, split_activation_id
+from orchestrator.display.facts import words
 from orchestrator.engine.commands import decisions, runs
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity.access import Caller
@@ -33,11 +33,11 @@ class Card:
 
     @cached_property
     def approval_fields(self) -> list[fields.Field]:
-        return fields.of(self.review.gate.form, self.review.current, "approval")
+        return fields.of(self.review.gate.form, self.review.current, "approval", self.review.answered)
 
     @cached_property
     def rejection_fields(self) -> list[fields.Field]:
-        return fields.of(self.review.gate.rejection_form, self.review.current, "rejection")
+        return fields.of(self.review.gate.rejection_form, self.review.current, "rejection", self.review.answered)
 
     @cached_property
     def json_field(self) -> fields.Field | None:
@@ -61,36 +61,50 @@ class Sent:
     done: str | None = None
     card: Card | None = None
     error: OrchestratorError | None = None
+    # Whether an earlier copy of the same form had done it.
+    repeated: bool = False
 
 
-def send(engine: Engine, caller: Caller, run_id: str, form: Mapping[str, str]) -> Sent:
+def send(engine: Engine, caller: Caller, run_id: str, form: Mapping[str, str], *, in_bulk: bool = False) -> Sent:
     """The form names its gate by `node_id`, `activation_id` and `stage`, and the pressed button is its `verdict`."""
     node_id = form.get("node_id", "")
     review = reviews.at_node(engine, caller, run_id, node_id)
     try:
         if review is None:
-            ending = personal_messages.ending(engine, run_id, split_activation_id(form.get("activation_id", ""))[1])
-            raise GateClosed(f"This request is no longer open. {ending}")
-        return _act(engine, caller, Card(review, form))
+            raise GateClosed("This request is no longer open.")
+        return _act(engine, caller, Card(review, form), in_bulk=in_bulk)
     except OrchestratorError as error:
         # Read again: the refusal may be about something that has only just happened.
         review = reviews.at_node(engine, caller, run_id, node_id)
+        if said := repeats.done_before(engine, caller, run_id, form, review):
+            return Sent(said, repeated=True)
         if review is None:
-            return Sent(error=error)
+            return Sent(error=_closed(engine, caller, run_id, form) if isinstance(error, GateClosed) else error)
         card = Card(review, form)
+        if form.get("shown") != review.fingerprint:
+            # A tick that confirmed the old request does not confirm this one.
+            boxes = {each.name for each in card.approval_fields + card.rejection_fields if each.confirms}
+            card = Card(review, {name: text for name, text in form.items() if name not in boxes})
         rejecting = form.get("verdict", "").startswith("reject")
         labelled = fields.by_label(error, card.rejection_fields if rejecting else card.approval_fields)
         return Sent(card=replace(card, error=labelled), error=labelled)
 
 
-def _act(engine: Engine, caller: Caller, card: Card) -> Sent:
+def _closed(engine: Engine, caller: Caller, run_id: str, form: Mapping[str, str]) -> GateClosed:
+    number = split_activation_id(form.get("activation_id", ""))[1]
+    ending = endings.of(engine, caller, f"{activation_id(run_id, number)}:0:0")
+    return GateClosed(f"This request is no longer open. {ending.why if ending else ''}".strip())
+
+
+def _act(engine: Engine, caller: Caller, card: Card, *, in_bulk: bool) -> Sent:
     review, form = card.review, card.typed
     run_id, activation = review.run_id, form.get("activation_id", "")
     verdict, _, outcome = form.get("verdict", "").partition(":")
     reason = form.get("reason", "").strip()
     if verdict == "comment":
-        decisions.comment(engine, caller, run_id, form.get("comment", "").strip(), activation=activation)
-        return Sent("Your comment was added.")
+        text, once = form.get("comment", "").strip(), repeats.key(caller, form)
+        added = decisions.comment(engine, caller, run_id, text, activation=activation, once=once)
+        return Sent("Your comment was added." if added else "Your comment had been added already.", repeated=not added)
     if verdict == "reassign":
         leaver, heir, why = (form.get(name, "").strip() for name in ("leaver", "heir", "why"))
         decisions.reassign(engine, caller, run_id, leaver=leaver, heir=heir, reason=why, activation=activation)
@@ -100,15 +114,19 @@ def _act(engine: Engine, caller: Caller, card: Card) -> Sent:
         raise GateClosed("This request changed after your page showed it, so nothing was decided. Read it again first")
     if verdict == "cancel":
         runs.cancel(engine, caller, run_id, reason or None)
-        return Sent(f"You cancelled the run of {review.workflow_name}.")
+        return Sent(f"You cancelled the run of {review.title or review.workflow_name}.")
     if verdict not in _OPERATIONS:
         raise InvalidRequest("The form did not say what to do; press one of its buttons")
-    decision = _decision(card, _OPERATIONS[verdict], outcome, reason)
+    decision = replace(
+        _decision(card, _OPERATIONS[verdict], outcome, reason), idempotency_key=repeats.key(caller, form)
+    )
     preview = Card(review, form, edit=edit_preview.edit(engine, caller, run_id, decision))
     if preview.edit and form.get("confirmed") != preview.confirmation:
         return Sent(card=preview)
-    decided, _ = decisions.decide(engine, caller, run_id, decision)
-    return Sent(_said(review, decided.record, edited=preview.edit is not None))
+    decided, _ = decisions.decide(engine, caller, run_id, decision, in_bulk=in_bulk)
+    if decided.idempotent:
+        return Sent(repeats.already(decided.record), repeated=True)
+    return Sent(_said(review, decided.record, preview.edit))
 
 
 def _decision(card: Card, operation: Operation, outcome: str, reason: str) -> Decision:
@@ -138,18 +156,15 @@ def _input(card: Card, *, rejecting: bool) -> JsonObject:
     return {k: value for k, value in given.items() if not values.same(gate.context.get(k, fields.NOTHING), value)}
 
 
-def _said(review: Review, record: DecisionRecord, *, edited: bool) -> str:
-    what = f"“{template_filters.gist(review.gate.prompt, 100) or review.label}”"
+def _said(review: Review, record: DecisionRecord, edit: Edit | None) -> str:
+    """After an edit it names the new values, and never the old."""
+    what = f"“{template_filters.gist(edit.prompt if edit else review.gate.prompt, 100) or review.label}”"
+    changes = f" ({template_filters.gist(edit.after, 100) or 'emptied'})" if edit else ""
     if record.operation == "reject":
         plain = record.outcome == "rejected"
-        return (
-            f"You rejected {what}."
-            if plain
-            else f"You answered {what}: {template_filters.words(record.outcome or '')}."
-        )
-    if record.closed_gate:
-        changes = ", with your changes" if edited else ""
-        return f"You {'waived' if record.operation == 'waive' else 'approved'} {what}{changes}."
+        return f"You rejected {what}." if plain else f"You answered {what}: {words(record.outcome or '')}."
     if record.lapsed:
-        return f"Your changes to {what} are saved, and it starts again from its first stage."
-    return f"You approved {what}. It now waits for further approvals."
+        return f"Your changes to {what} are saved{changes}, and it starts again from its first stage."
+    done = f"You {'waived' if record.operation == 'waive' else 'approved'} {what}"
+    done += f", with your changes{changes}." if edit else "."
+    return done if record.closed_gate else f"{done} It now waits for further approvals."

@@ -1,25 +1,25 @@
 """A JSON Schema as a form's fields, and what was typed in them as JSON again."""
 
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date
 from typing import Literal
 
 from orchestrator.console import template_filters
+from orchestrator.console.forms import refusals, typed_values
 from orchestrator.definition.schemas import user_schemas
+from orchestrator.display.facts import words
 from orchestrator_client import values
 from orchestrator_client.errors import InvalidRequest, OrchestratorError
 from orchestrator_client.values import Json, JsonObject
 
-Control = Literal["line", "text", "number", "date", "checkbox", "choice", "json"]
+Control = Literal["line", "text", "number", "date", "checkbox", "choice", "several", "json"]
 
 NOTHING: Json = object()
 
 _LONGEST_LINE = 60
 _MOST_REFERENCES = 8
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _TYPE_OF = {str: "string", bool: "boolean", int: "number", float: "number"}
 
 
@@ -39,7 +39,12 @@ class Field:
 
     @property
     def label(self) -> str:
-        return str(self.schema.get("title") or template_filters.words(self.key))
+        return str(self.schema.get("title") or words(self.key))
+
+    @property
+    def confirms(self) -> bool:
+        """Whether it is a box that each signer has to answer for themselves."""
+        return self.control == "checkbox" and self.value is NOTHING
 
     @property
     def options(self) -> list[tuple[str, str]]:
@@ -56,6 +61,9 @@ class Field:
             return "true" if self.value is True else ""
         if self.value is NOTHING or (self.value is None and None not in self.choices):
             return ""
+        if self.control == "several":
+            chosen = [each for each in self.choices if _among(each, self.value)]
+            return values.dumps(chosen) if chosen else ""
         if self.control in ("choice", "json"):
             return values.dumps(self.value) if self.control == "choice" else template_filters.pretty(self.value)
         return re.sub(r"\r\n?", "\n", values.as_text(self.value))
@@ -65,26 +73,60 @@ class Field:
         """Sent beside the field, to tell what was typed from what an older page was filled with."""
         return values.digest(self.text)
 
+    @property
+    def boxes(self) -> list[tuple[str, str, Json]]:
+        """For a choice of several: each checkbox's name, its label and its value."""
+        labels = (label for _, label in self.options)
+        return [(box_name(self.name, each), label, each) for each, label in zip(self.choices, labels, strict=True)]
+
+    def ticked(self, typed: Mapping[str, str]) -> list[str]:
+        """The options that a choice of several shows as chosen."""
+        chosen = values.loads(self.shown(typed) or "[]")
+        return [values.dumps(each) for each in self.choices if _among(each, chosen)]
+
     def shown(self, typed: Mapping[str, str]) -> str:
-        text, seal = typed.get(self.name, ""), typed.get(f"{self.name}-was")
+        text, seal = self._sent(typed), typed.get(f"{self.name}-was")
         return self.text if seal in (None, values.digest(text)) else text
 
     def read(self, typed: Mapping[str, str]) -> Json:
         """An untouched field gives back the very value that it was filled with."""
-        text = typed.get(self.name, "" if self.control == "checkbox" else self.text)
+        text = self._sent(typed)
         if text != self.text:
             value = self._parse(text)
-            return self.value if values.same(value, self.value) else value
+            if value is NOTHING and self.required:
+                raise InvalidRequest(f"{self.label} is required")
+            return self.value if values.same(value, self.value) else self._in_its_format(value)
         if self.value is NOTHING:
-            return False if self.control == "checkbox" else NOTHING
+            unticked = {"checkbox": False, "several": []}
+            return unticked.get(self.control, NOTHING) if self.required else NOTHING
         # Nobody should have to edit a value only because the form would not take it.
         return self.value if self.required or not user_schemas.violations(self.rule, self.value) else NOTHING
 
+    def _in_its_format(self, value: Json) -> Json:
+        """Whether or not the workflow has `check_formats`. Other faults are left for the command to name together."""
+        if value is not NOTHING and user_schemas.checkable_formats(self.rule):
+            faults = user_schemas.violations(self.rule, value, formats=True)
+            if faults and not user_schemas.violations(self.rule, value):
+                raise InvalidRequest(refusals.about(self.label, faults[0]))
+        return value
+
+    def _sent(self, typed: Mapping[str, str]) -> str:
+        if f"{self.name}-was" not in typed and self.name not in typed:
+            return self.text
+        if self.control == "several":
+            chosen = [value for name, _, value in self.boxes if typed.get(name)]
+            return values.dumps(chosen) if chosen else ""
+        # A browser leaves out a checkbox that is not ticked.
+        return typed.get(self.name, "" if self.control == "checkbox" else self.text)
+
     def _parse(self, text: str) -> Json:
         if self.control in ("line", "text"):
-            return text
+            blank = not text.strip() and (self.required or self.value is NOTHING)
+            return NOTHING if blank else typed_values.text(text)
         if self.control == "checkbox":
             return bool(text)
+        if self.control == "several":
+            return values.loads(text or "[]")
         if not (text := text.strip()):
             if self.value is NOTHING:
                 return NOTHING
@@ -93,18 +135,13 @@ class Field:
             raise InvalidRequest(f"{self.label} cannot be emptied; give it a value")
         if self.control == "date":
             return text
-        if self.control != "number":
-            return parse_json(self.label, text)
-        if not _NUMBER.fullmatch(text):
-            raise InvalidRequest(f"{self.label} must be a number such as 1250.5, with no commas, spaces or units")
-        with suppress(ValueError):
-            return int(text)
-        number = float(text)
-        return int(number) if "integer" in _types(self.schema) and number.is_integer() else number
+        if self.control == "number":
+            return typed_values.number(self.label, text, whole="integer" in _types(self.schema))
+        return typed_values.json_value(self.label, text)
 
 
-def of(schema: JsonObject | None, current: JsonObject, prefix: str) -> list[Field]:
-    """A field for each key that the schema declares, in the schema's order."""
+def of(schema: JsonObject | None, current: JsonObject, prefix: str, answered: Container[str] = ()) -> list[Field]:
+    """A field for each key that the schema declares, in its order. `answered` has those from an earlier round."""
     if schema is None:
         return []
     parts = list(_parts(schema, schema))
@@ -114,12 +151,21 @@ def of(schema: JsonObject | None, current: JsonObject, prefix: str) -> list[Fiel
     definitions: JsonObject = {name: schema[name] for name in ("$defs", "definitions") if name in schema}
     fields = []
     for key, written in properties.items():
-        own = {word: said for part in _parts(schema, written) for word, said in part.items()}
+        own = _described(schema, written)
         value = current.get(key, own.get("default", NOTHING))
-        control, choices = _control(own, value, required=key in required)
+        # Each signer confirms for themselves, in every round.
+        if key in required and (_is_confirmation(own) or (value is True and key in answered)):
+            value = NOTHING
+        items = _described(schema, own.get("items")).get("enum", [])
+        control, choices = _control(own, items, value, required=key in required)
         name, rule = f"{prefix}-{values.digest(key)[:12]}", definitions | {"allOf": [written]}
         fields.append(Field(key, name, own, rule, key in required, control, choices, value))
     return fields
+
+
+def box_name(field_name: str, choice: Json) -> str:
+    """In the form, of one checkbox of a choice of several."""
+    return f"{field_name}-{values.digest(choice)[:8]}"
 
 
 def read(fields: list[Field], typed: Mapping[str, str]) -> JsonObject:
@@ -127,28 +173,23 @@ def read(fields: list[Field], typed: Mapping[str, str]) -> JsonObject:
 
 
 def by_label(error: OrchestratorError, fields: list[Field]) -> OrchestratorError:
-    """A schema's refusal names keys, and the reader sees only labels."""
-    lead, _, faults = error.message.partition(": ")
-    if not (fields and lead.startswith("The input does not fit")):
-        return error
-    wordings = {f"{each.key!r} is a required property": f"{each.label} is required" for each in fields}
-    wordings |= {f"{each.key}: ": f"{each.label}: " for each in fields}
-    start = re.compile(f"(?:^|(?<=; ))(?:{'|'.join(map(re.escape, wordings))})")
-    return InvalidRequest(start.sub(lambda found: wordings[found[0]], faults))
+    return refusals.by_label(error, {each.key: each.label for each in fields})
 
 
-def parse_json(label: str, text: str) -> Json:
-    try:
-        return values.parse(text)
-    except values.NotJson as fault:
-        raise InvalidRequest(f"{label} is refused: {fault}") from None
+parse_json, parse_object = typed_values.json_value, typed_values.json_object
 
 
-def parse_object(label: str, text: str) -> JsonObject:
-    value = parse_json(label, text.strip() or "{}")
-    if not isinstance(value, dict):
-        raise InvalidRequest(f'{label} must be a JSON object, such as {{"amount": 50}}')
-    return value
+def _described(root: JsonObject, schema: Json) -> JsonObject:
+    return {word: said for part in _parts(root, schema) for word, said in part.items()}
+
+
+def _among(value: Json, choices: list[Json]) -> bool:
+    return any(values.same(value, each) for each in choices)
+
+
+def _is_confirmation(schema: JsonObject) -> bool:
+    """Whether only a tick will do."""
+    return schema.get("const") is True or values.same(schema.get("enum"), [True])
 
 
 def _parts(root: JsonObject, schema: Json, depth: int = 0) -> Iterator[JsonObject]:
@@ -170,8 +211,12 @@ def _types(schema: JsonObject) -> set[str]:
     return set([declared] if isinstance(declared, str) else declared) - {"null"}
 
 
-def _control(schema: JsonObject, value: Json, *, required: bool) -> tuple[Control, list[Json]]:
+def _control(schema: JsonObject, items: list[Json], value: Json, *, required: bool) -> tuple[Control, list[Json]]:
     filled = value is not NOTHING and value is not None
+    if required and _is_confirmation(schema):
+        return "checkbox", []
+    if items and _types(schema) <= {"array"} and (isinstance(value, list) or not filled):
+        return "several", [*items, *(each for each in (value if filled else ()) if not _among(each, items))]
     if choices := schema.get("enum"):
         # The present value is always offered, and as it is written: 5.0 for 5.
         offered = [value if values.same(each, value) else each for each in choices]

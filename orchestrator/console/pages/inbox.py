@@ -1,31 +1,112 @@
 """The front page, and the decisions that are sent from any page behind sign-in."""
 
-from fastapi import Response
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, Query, Response
 
 from orchestrator.console import rendering, routing
-from orchestrator.console.forms import cards
+from orchestrator.console.forms import cards, endings, local_times
 from orchestrator.console.forms.cards import Card
 from orchestrator.console.routing import Visit
-from orchestrator.engine.queries import reviews
+from orchestrator.core.run import split_activation_id
+from orchestrator.engine.commands import workflows
+from orchestrator.engine.queries import approvals, filters, inbox, reviews
+from orchestrator.engine.queries.filters import Filter
+from orchestrator.engine.queries.inbox import Row
+from orchestrator.store.workflows import REQUEST_PREFIX
+from orchestrator_client import limits
+from orchestrator_client.errors import InvalidRequest, NotFound
+from orchestrator_client.models import Page
 
 router = routing.router()
 
-_PAGE = 15
+# A page is as much as can be decided together.
+_PAGE = limits.BULK_DECISIONS
+
+
+@dataclass(frozen=True)
+class Asked:
+    """What the address asks for."""
+
+    view: str = ""
+    q: str = ""
+    workflow_id: str = ""
+    requested_by: str = ""
+    since: str = ""
+    until: str = ""
+    zone: str = ""
+    cursor: str = ""
+    # The activation to show beside the list, or `none`. By default, the first.
+    open: str = ""
+
+    @property
+    def mine(self) -> bool:
+        return self.view != "all"
+
+    @property
+    def filters(self) -> int:
+        return sum(bool(each.strip()) for each in (self.workflow_id, self.requested_by, self.since, self.until))
+
+    @property
+    def narrows(self) -> bool:
+        return bool(self.filters or self.q.strip())
+
+    def as_filter(self) -> Filter:
+        return Filter(
+            q=self.q.strip() or None,
+            workflow_id=self.workflow_id or None,
+            requested_by=self.requested_by.strip() or None,
+            since=local_times.read(self.since, self.zone),
+            until=local_times.read(self.until, self.zone, days_later=1),
+        )
 
 
 @router.api_route("", methods=["GET", "HEAD"])
-def inbox(visit: Visit, mine: str | None = None, others: str | None = None) -> Response:
-    """`mine` and `others` are the cursors of the two lists."""
-    own = reviews.signable(visit.engine, visit.caller, _PAGE, mine)
-    seen = reviews.visible(visit.engine, visit.caller, _PAGE + len(own.items), others)
-    above = {review.gate.activation_id for review in own.items}
+def inbox_page(visit: Visit, asked: Annotated[Asked, Depends()]) -> Response:
+    engine, caller = visit.engine, visit.caller
+    refreshing = rendering.REFRESH_HEADER in visit.request.headers
+    page, wanted, error = Page[Row](items=[], next_cursor=None), filters.EVERYTHING, None
+    try:
+        wanted = asked.as_filter()
+        page = inbox.rows(engine, caller, mine=asked.mine, wanted=wanted, limit=_PAGE, cursor=asked.cursor)
+    except InvalidRequest as refusal:
+        error = refusal
+    if asked.cursor and not page.items and not refreshing:
+        # This page has been emptied, but earlier ones may not be.
+        return visit.redirect(f"{rendering.ROOT}?{visit.request.url.remove_query_params('cursor').query}".rstrip("?"))
+    whole = error is None and not (asked.cursor or page.next_cursor)
+    matching = len(page.items) if whole or error else approvals.count(engine, caller, mine=asked.mine, wanted=wanted)
+
+    def total(*, mine: bool) -> int:
+        counted = mine == asked.mine and not asked.narrows and error is None
+        return matching if counted else approvals.count(engine, caller, mine=mine)
+
+    opened = asked.open or (page.items[0].activation_id if page.items else "none")
+    review = None
+    with suppress(NotFound):
+        review = None if opened == "none" else reviews.following(engine, caller, opened)
     return visit.render(
         "inbox.html",
-        mine=[Card(review) for review in own.items],
-        others=[Card(review) for review in seen.items if review.gate.activation_id not in above],
-        more_mine=own.next_cursor,
-        more_others=seen.next_cursor,
+        error,
+        asked=asked,
+        rows=page.items,
+        next_cursor=page.next_cursor,
+        counts={"mine": total(mine=True), "open": total(mine=False), "matching": matching},
+        workflows={} if refreshing else _workflow_names(visit, page.items, asked),
+        longest_query=limits.QUERY_CHARACTERS,
+        card=review and Card(review),
+        ending=None if review or opened == "none" else endings.of(engine, caller, f"{opened}:0:0"),
+        ended_run=split_activation_id(opened)[0],
     )
+
+
+@router.get("/endings")
+def endings_of_requests(visit: Visit, of: Annotated[list[str], Query(max_length=2 * _PAGE)]) -> Response:
+    """For a live page that still shows requests which the server no longer lists."""
+    found = {key: ending for key in of if (ending := endings.of(visit.engine, visit.caller, key))}
+    return visit.render("endings.html", endings=found)
 
 
 @router.post("/runs/{run_id}/gate")
@@ -36,3 +117,13 @@ def send_card(visit: Visit, run_id: str) -> Response:
     return visit.render(
         "gate.html", sent.error, card=sent.card, run_id=run_id, next=rendering.safe_next(visit.text("next"))
     )
+
+
+def _workflow_names(visit: Visit, rows: list[Row], asked: Asked) -> dict[str, str]:
+    """Somebody who sees only the runs that asked them can choose among the workflows of those."""
+    names = {row.workflow_id: row.workflow_name for row in rows if not row.workflow_id.startswith(REQUEST_PREFIX)}
+    if visit.caller.has("view"):
+        names |= {each.id: each.name for each in workflows.listed(visit.engine, visit.caller, limits.PAGE_SIZE).items}
+    if asked.workflow_id:
+        names.setdefault(asked.workflow_id, asked.workflow_id)
+    return dict(sorted(names.items(), key=lambda pair: pair[1].casefold()))

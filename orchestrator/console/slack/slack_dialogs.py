@@ -6,8 +6,9 @@ from dataclasses import replace
 from orchestrator.alerts.channels.slack_blocks import cut, label, paragraph
 from orchestrator.alerts.delivery.slack_messages import Button
 from orchestrator.console import template_filters
+from orchestrator.console.forms import refusals
 from orchestrator.console.forms.cards import Card
-from orchestrator.console.forms.fields import Field
+from orchestrator.console.forms.fields import Field, box_name
 from orchestrator.engine.queries.edit_preview import Edit
 from orchestrator_client import values
 from orchestrator_client.errors import OrchestratorError, Unavailable
@@ -56,7 +57,7 @@ def of_card(card: Card, button: Button, description: list[JsonObject]) -> JsonOb
 def refusal(error: OrchestratorError) -> str:
     # A database may fail just after it has committed.
     lead = "Your decision may not have been recorded." if isinstance(error, Unavailable) else "Nothing was decided."
-    return f"{lead} {template_filters.sentence(error.message)}"
+    return f"{lead} {template_filters.sentence(refusals.for_people(error.message))}"
 
 
 def with_refusal(view: JsonObject, error: OrchestratorError) -> JsonObject:
@@ -74,6 +75,8 @@ def read(view: JsonObject) -> dict[str, str]:
         name, _, original_digest = block_id.partition(":")
         entry = actions["entry"]
         chosen = entry.get("selected_option")
+        for option in entry.get("selected_options") or ():
+            form[box_name(name, values.parse(option["value"].removeprefix(_OPTION_PREFIX)))] = "true"
         form[name] = chosen["value"].removeprefix(_OPTION_PREFIX) if chosen else entry.get("value") or ""
         form |= {f"{name}-was": original_digest} if original_digest else {}
     return form
@@ -100,6 +103,11 @@ def _field(field: Field, typed: Mapping[str, str]) -> JsonObject:
     if len(text) > _INPUT_CHARACTERS or not _options_fit(options):
         return paragraph(f"{cut(field.label, 200)} is too large for Slack, and stays as it is. Open the run to see it.")
     element = _select(options, text) if options else _text_input(text, multiline=field.control in ("text", "json"))
+    if field.control == "several":
+        ticked = [_OPTION_PREFIX + sent for sent in field.ticked(typed)]
+        start = [option for option in element["options"] if option["value"] in ticked]
+        element = {"type": "multi_static_select", "options": element["options"]}
+        element |= {"initial_options": start} if start else {}
     formats = {"json": "As JSON.", "date": "As a date, such as 2030-12-31."}
     hint = " ".join(filter(None, [field.schema.get("description"), formats.get(field.control)]))
     # The id includes a digest of the value, so Slack refills the field if that value changes while the dialog is open.

@@ -3,6 +3,7 @@
 const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60]];
 const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
 const relative = new Intl.RelativeTimeFormat("en");
+const narrow = new Intl.RelativeTimeFormat("en", { style: "narrow" });
 const formats = new Map();
 
 function format(moment, options) {
@@ -19,13 +20,14 @@ function inWords(moment, style) {
     const today = moment.toDateString() === now.toDateString();
     return format(moment, { ...(today ? {} : day), hour: "numeric", minute: "2-digit", second: "2-digit" });
   }
+  if (style === "short" && Math.abs(seconds) > 30 * 86400) return format(moment, day);
   if (style === "full" || Math.abs(seconds) > 30 * 86400) {
     return format(moment, { ...day, weekday: "short", hour: "numeric", minute: "2-digit" });
   }
   // The smaller unit serves up to two of the larger, so that rounding never adds much to the time that is left.
   const [unit, length] = UNITS.find(([, length]) => Math.abs(seconds) >= 2 * length) ?? UNITS.at(-1);
   if (Math.abs(seconds) < 60) return seconds > 5 ? "in under a minute" : "just now";
-  return relative.format(Math.round(seconds / length), unit);
+  return (style === "short" ? narrow : relative).format(Math.round(seconds / length), unit);
 }
 
 function localise() {

@@ -1,152 +1,185 @@
-// Keeps a page fresh, and sends a card's forms in place, without disturbing what somebody is typing.
+// Keeps a page fresh. Nothing in view that can be pressed moves, or is replaced, until the reader asks for it.
 //
-// The page fetches itself again. In a [data-list], children come and go by their ids. A [data-part] is replaced
-// when the server's version of it changes. Nothing is taken away while it is in use.
+// The page fetches itself again and compares. A [data-list] holds [data-item]s, which are matched by id: new ones wait
+// behind a button that counts them, and a request that has closed stays and says who closed it. Two items with the
+// same data-item are versions of one request. A [data-part] follows the server, unless that would move something.
 
-const SETTLE_MILLISECONDS = 700;
-const TOAST_MILLISECONDS = 6000;
-const main = document.querySelector("main[data-refresh]");
-const served = new WeakMap();
-// Counts forms sent, so that a refresh which one has overtaken is dropped.
-let sent = 0;
-let settling;
+import { banner, close, make, warn } from "./notes.js";
+import { all, ifNothingMoves, settle } from "./stillness.js";
+import { fieldsOf, retype, typedIn } from "./typed.js";
 
-const all = (root, selector) => [...root.querySelectorAll(selector)];
-const cards = () => all(main, "[data-card]");
-const placesOfCards = () => new Map(cards().map((card) => [card, card.getBoundingClientRect().top]));
+export const main = document.querySelector("main[data-refresh]");
+// Each part as the server last wrote it, and the version of it that could not be shown without moving something.
+const [served, waiting] = [new WeakMap(), new WeakMap()];
+let latest, news;
+// Counts what the reader has done, so that a refresh which they have overtaken is dropped.
+let actions = 0;
+
+export const overtake = () => (actions += 1);
+export const parse = async (response) => new DOMParser().parseFromString(await response.text(), "text/html");
+export const redrawn = () => document.dispatchEvent(new Event("refreshed"));
+const itemsOf = (list) => [...(list?.children ?? [])].filter((each) => each.matches("[data-item]"));
+const lists = (page) => all(main, "[data-list]").map((list) => [list, page.getElementById(list.id)]);
+const successorOf = (item, fresh) => itemsOf(fresh).find((each) => each.dataset.item === item.dataset.item);
 
 function remember(root) {
   for (const part of [root, ...all(root, "[data-part]")]) if (part.matches("[data-part]")) served.set(part, part.outerHTML);
   return root;
 }
 
-function isChanged(field) {
-  if (field.options) return field.selectedIndex !== Math.max(0, [...field.options].findIndex((each) => each.defaultSelected));
-  return field.type === "checkbox" ? field.checked !== field.defaultChecked : field.value !== field.defaultValue;
+export const adopt = (element) => remember(document.importNode(element, true));
+
+function inUse(part) {
+  const held = part.closest("[aria-busy=true]") || part.matches("[data-held]");
+  return held || typedIn(part).length || fieldsOf(part).includes(document.activeElement);
 }
 
-function inUse(element) {
-  const fields = all(element, "input:not([type=hidden]), textarea, select");
-  const held = element.ariaBusy === "true" || element.matches("[data-held]") || element.querySelector("[data-held]");
-  return held || fields.some((field) => field === document.activeElement || isChanged(field));
-}
-
-function banner(kind, text) {
-  return Object.assign(document.createElement("p"), { className: `banner ${kind}`, textContent: text, tabIndex: -1 });
-}
-
-function tell(card, message) {
-  card.querySelector(".card-actions > .banner")?.remove();
-  card.querySelector(".card-actions")?.prepend(message);
-}
-
-function markStale(card) {
-  const said = () => card.querySelector(".card-actions > .banner");
-  if (!card.classList.contains("stale") && said()?.role !== "alert") {
-    tell(card, banner("warn", "This request has changed or left the list. What you typed is still here."));
-  }
-  if (said()?.querySelector("button")) return;
-  const dismiss = Object.assign(document.createElement("button"), { className: "small", textContent: "Dismiss" });
-  dismiss.addEventListener("click", () => {
-    const places = placesOfCards();
-    card.remove();
-    main.focus({ preventScroll: true });
-    settle(places);
-  });
-  said()?.append(dismiss);
-}
-
-function mergeLists(page) {
-  const lists = all(page, "[data-list]").map((fresh) => [document.getElementById(fresh.id), fresh]);
-  const known = new Map(cards().map((card) => [card.dataset.card, card.id]));
-  for (const [list, fresh] of lists) {
-    for (const item of [...list.children]) {
-      const successor = page.getElementById(item.id);
-      if (successor?.parentElement !== fresh && !inUse(item)) item.remove();
-      else if (!successor) markStale(item);
-      else if (item.classList.contains("stale")) tell(item, "");
-      item.classList.toggle("stale", !successor);
+// Returns whether any change has to wait.
+function mergeParts(page, asked) {
+  let held = false;
+  for (const part of all(main, "[data-part]")) {
+    const fresh = page.getElementById(part.id);
+    if (!fresh || served.get(part) === fresh.outerHTML || inUse(part)) continue;
+    if (!asked && waiting.get(part) === fresh.outerHTML) {
+      held = true;
+      continue;
     }
-  }
-  for (const [list, fresh] of lists) {
-    let previous = null;
-    for (const each of fresh.children) {
-      let item = document.getElementById(each.id);
-      if (!item) {
-        item = remember(document.importNode(each, true));
-        item.classList.add("arrived");
-        if ((known.get(item.dataset.card) ?? item.id) !== item.id) {
-          tell(item, banner("warn", "This request has just moved on or changed. Read it again before you decide."));
-        }
-        previous ? previous.after(item) : list.prepend(item);
-      }
-      if (item.parentElement === list) previous = item;
-    }
-  }
-}
-
-function mergeParts(page) {
-  for (const fresh of all(page, "[data-part]")) {
-    const part = document.getElementById(fresh.id);
-    if (!part || served.get(part) === fresh.outerHTML || inUse(part)) continue;
-    const replacement = remember(document.importNode(fresh, true));
+    const [replacement, focused] = [adopt(fresh), part.contains(document.activeElement) && document.activeElement];
     const unfolded = new Map(all(part, "details[id]").map((each) => [each.id, each.open]));
     for (const each of all(replacement, "details[id]")) each.open = unfolded.get(each.id) ?? each.open;
-    const focused = part.contains(document.activeElement) && document.activeElement.id;
-    part.replaceWith(replacement);
-    if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+    const replace = () => {
+      part.replaceWith(replacement);
+      redrawn();
+    };
+    if (asked) replace();
+    else if (!ifNothingMoves(replace, () => replacement.replaceWith(part))) {
+      waiting.set(part, fresh.outerHTML);
+      held = true;
+    }
+    if (focused) (focused.isConnected ? focused : document.getElementById(focused.id))?.focus({ preventScroll: true });
   }
+  return held;
 }
 
-// A click that was aimed at one card must not land on another that has slid under the pointer.
-function settle(places) {
-  if (cards().every((card) => card.getBoundingClientRect().top === places.get(card))) return;
-  main.classList.add("moving");
-  clearTimeout(settling);
-  settling = setTimeout(() => main.classList.remove("moving"), SETTLE_MILLISECONDS);
+// A list with no items has nothing that a newcomer could be mistaken for, so it fills by itself.
+function fillEmptyLists(page) {
+  const empty = lists(page).filter(([list, fresh]) => !itemsOf(list).length && itemsOf(fresh).length);
+  const before = empty.map(([list]) => [...list.children]);
+  if (!empty.length) return;
+  ifNothingMoves(
+    () => empty.forEach(([list, fresh]) => list.replaceChildren(...[...fresh.children].map(adopt))),
+    () => empty.forEach(([list], index) => list.replaceChildren(...before[index])),
+  );
 }
 
-function merge(page) {
-  const places = placesOfCards();
-  const anchor = document.activeElement.closest("[data-card]") ?? main.querySelector("[data-card]:hover");
-  mergeLists(page);
-  mergeParts(page);
+function replaceItems(list, fresh) {
+  const wanted = [...(fresh?.children ?? [])].map((each) => list.querySelector(`#${CSS.escape(each.id)}:not(.closed)`) ?? adopt(each));
+  for (const item of [...list.children].filter((each) => !wanted.includes(each))) {
+    const typed = item.matches("[data-card]") ? typedIn(item) : [];
+    const successor = wanted.find((each) => each.dataset.item === item.dataset.item);
+    if (successor) retype(successor, typed);
+    if (successor || !typed.length || "dismissed" in item.dataset) item.remove();
+  }
+  wanted.forEach((item, index) => list.children[index] === item || list.insertBefore(item, list.children[index] ?? null));
+}
+
+function showNews(page, held) {
+  let count = 0;
+  for (const [list, fresh] of lists(page)) {
+    const [shown, offered] = [itemsOf(list), itemsOf(fresh)];
+    const [ids, requests] = [new Set(shown.map((each) => each.id)), new Set(shown.map((each) => each.dataset.item))];
+    // In a list that goes on over the page, those after the last known item have only moved up.
+    const end = "more" in list.dataset ? offered.findLastIndex((each) => ids.has(each.id)) + 1 : offered.length;
+    count += offered.slice(0, end).filter((each) => !requests.has(each.dataset.item)).length;
+    held ||= offered.some((each) => !ids.has(each.id));
+  }
+  const clearable = main.querySelector("li.closed");
+  news.textContent = count ? `${count} new` : held ? "Show changes" : clearable ? "Clear closed" : "";
+  news.classList.toggle("quiet", !count && !held);
+  news.hidden = !news.textContent;
+}
+
+// `asked` is true if the reader asked for the changes, and so expects things to move.
+export function merge(page, asked = false) {
+  latest = page;
+  if (asked) for (const [list, fresh] of lists(page)) replaceItems(list, fresh);
+  else fillEmptyLists(page);
+  showNews(page, mergeParts(page, asked));
+  for (const item of all(main, "[data-card].closed")) offerNext(item);
   document.title = page.title;
   main.dataset.revision = page.querySelector("main").dataset.revision ?? "";
-  document.dispatchEvent(new Event("refreshed"));
-  if (anchor?.isConnected) scrollBy(0, anchor.getBoundingClientRect().top - places.get(anchor));
-  settle(places);
+  redrawn();
 }
 
-// Whether the page is still the same person's. If they have only signed in again, its forms get their new token.
-function adoptSession(page) {
+export function showChanges() {
+  merge(latest, true);
+  settle();
+  if (document.activeElement === document.body) main.focus({ preventScroll: true });
+}
+
+// Gives a closed card the button that leads on from it.
+function offerNext(card) {
+  const note = card.querySelector(".closed-note > *");
+  const button = note.querySelector("button") ?? note.appendChild(make("button", { className: "small" }));
+  const successor = latest && successorOf(card, latest.getElementById(card.parentElement.id));
+  // Somebody who has just signed in the inbox wants the next request, and not to see their own signature.
+  const onward = card.closest(".inbox") && (!successor || "signed" in card.dataset);
+  button.textContent = onward ? "Next request" : successor ? "Show it as it is now" : "Dismiss";
+  button.onclick = () => {
+    if (onward) return card.dispatchEvent(new Event("next", { bubbles: true }));
+    card.dataset.dismissed = "";
+    if (latest) showChanges();
+    else card.remove();
+  };
+}
+
+// Asks what became of each request that the server no longer lists.
+export async function closeMissing(page) {
+  const missing = all(main, "[data-gate]:not(.closed, [aria-busy=true])").filter((each) => !page?.getElementById(each.id));
+  if (!missing.length) return;
+  const query = new URLSearchParams([...new Set(missing.map((each) => each.dataset.gate))].map((gate) => ["of", gate]));
+  const response = await fetch(`/dashboard/endings?${query}`, { headers: { "X-Refresh": "any" } });
+  const notes = all(await parse(response), "[data-ending]");
+  for (const item of missing.filter((each) => each.isConnected && !each.matches(".closed, [aria-busy=true]"))) {
+    const note = notes.find((each) => each.dataset.ending === item.dataset.gate);
+    if (note) close(item, document.importNode(note, true));
+    else if (page && successorOf(item, page.getElementById(item.parentElement.id))) close(item, banner("warn", "This request has changed."));
+  }
+  redrawn();
+}
+
+// Whether the page is still the same user's. If they have only signed in again, its forms get their new token.
+export function adoptSession(page) {
   const [mine, theirs] = [document, page].map((each) => each.querySelector("[data-user]")?.dataset);
   if (theirs?.user !== mine.user) return false;
   for (const token of all(document, "input[name=csrf]")) token.value = theirs.csrf;
   return true;
 }
 
-function warn(text) {
-  const shown = document.getElementById("out-of-date");
-  if (shown?.textContent === text) return;
-  shown?.remove();
-  if (text) document.getElementById("notices").append(Object.assign(banner("warn toast", text), { id: "out-of-date" }));
+// The inbox asks for the request that it has open, whichever is first in line by now.
+function address() {
+  const url = new URL(location.href);
+  const open = main.querySelector(".inbox [data-card]")?.dataset.card;
+  if (open) url.searchParams.set("open", open);
+  return url;
 }
 
-const parse = async (response) => new DOMParser().parseFromString(await response.text(), "text/html");
-
-async function refresh() {
-  const before = sent;
-  const response = await fetch(location.href, { headers: { "X-Refresh": main.dataset.revision || "any" } });
+// Returns the page as it is now, unless that is unknown or unchanged.
+export async function refresh() {
+  const before = actions;
+  const response = await fetch(address(), { headers: { "X-Refresh": main.dataset.revision || "any" } });
   if (response.status === 204) return warn("");
   const page = await parse(response);
-  if (before !== sent) return;
-  if (response.status === 404) return warn("This is no longer there.");
+  if (before !== actions) return;
   if (response.status >= 500) throw new Error(response.statusText);
-  if (!adoptSession(page)) return warn("You are no longer signed in as this user. Sign in again in another tab, or reload.");
+  if (!adoptSession(page)) return warn("You are signed out. Sign in again in another tab: what you typed stays here.");
+  if (response.status === 404) return main.replaceChildren(...page.querySelector("main").children);
   if (!response.ok) return warn("This page can no longer be updated. Reload it to see why.");
   warn("");
+  await closeMissing(page);
+  if (before !== actions) return;
   merge(page);
+  return page;
 }
 
 async function keepFresh() {
@@ -157,74 +190,10 @@ async function keepFresh() {
   setTimeout(keepFresh, Math.max(main.dataset.refresh * 1000, 4 * (performance.now() - began)));
 }
 
-function showDone(card, form, page, isThisPage) {
-  const toast = banner("good toast", page.querySelector("#notices").textContent);
-  document.querySelector("#notices .good")?.remove();
-  document.getElementById("notices").append(toast);
-  setTimeout(() => toast.remove(), TOAST_MILLISECONDS);
-  const following = card.nextElementSibling;
-  card.ariaBusy = null;
-  form.reset();
-  form.closest("[data-held]")?.removeAttribute("data-held");
-  form.closest("details.more")?.removeAttribute("open");
-  tell(card, "");
-  card.focus({ preventScroll: true });
-  if (isThisPage) merge(page);
-  if (!card.isConnected) (following?.isConnected ? following : main).focus({ preventScroll: true });
-}
-
-function showUndecided(card, page) {
-  const places = placesOfCards();
-  const fresh = page.querySelector("[data-card]");
-  const refusal = page.querySelector(".banner[role=alert]");
-  if (fresh && fresh.id !== card.id) {
-    // The card came from a page of its own, where it was one heading higher.
-    fresh.querySelector(".prompt").ariaLevel = card.querySelector(".prompt").tagName.slice(1);
-    document.getElementById(fresh.id)?.remove();
-    card.replaceWith(remember(fresh));
-    card = fresh;
-    card.querySelector(".card-actions > [data-part]").dataset.held = "";
-  } else if (fresh && !refusal) {
-    const preview = fresh.querySelector(".card-actions > [data-part]");
-    preview.dataset.held = "";
-    document.getElementById(preview.id).replaceWith(preview);
-    tell(card, "");
-  } else {
-    tell(card, refusal ?? banner("bad", "The server refused this without saying why. Reload the page to see if it arrived."));
-    card.querySelector(".card-actions > [data-part]").dataset.held = "";
-    if (card.classList.contains("stale")) markStale(card);
-  }
-  document.dispatchEvent(new Event("refreshed"));
-  const said = card.querySelector(".card-actions > .banner, .preview");
-  said.focus({ preventScroll: true });
-  // A preview's margin brings its button into view too.
-  said.scrollIntoView({ block: "nearest" });
-  settle(places);
-}
-
-async function send(event) {
-  const [form, card] = [event.target, event.target.closest("[data-card]")];
-  if (!card) return;
-  event.preventDefault();
-  if (card.ariaBusy === "true") return;
-  card.ariaBusy = "true";
-  sent += 1;
-  try {
-    const body = new URLSearchParams(new FormData(form, event.submitter));
-    const response = await fetch(form.action, { method: "POST", body });
-    const page = await parse(response);
-    if (response.redirected) showDone(card, form, page, new URL(response.url).pathname === location.pathname);
-    else showUndecided(card, page);
-  } catch {
-    tell(card, banner("bad", "The server did not answer. Try again: a decision never counts twice."));
-  } finally {
-    card.ariaBusy = null;
-    sent += 1;
-  }
-}
-
 if (main) {
   remember(main);
-  main.addEventListener("submit", send);
+  news = main.querySelector(".news") ?? main.appendChild(make("button", { className: "news floating", hidden: true }));
+  news.addEventListener("click", showChanges);
+  main.addEventListener("closed", ({ target }) => target.matches("[data-card]") && offerNext(target));
   setTimeout(keepFresh, main.dataset.refresh * 1000);
 }

@@ -33,6 +33,8 @@ class Voter:
     actor: Actor
     # The user who carried the decision here in the person's name.
     relay: User | None = None
+    # Whether they sent this decision together with others.
+    in_bulk: bool = False
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,8 @@ def _check_voter(turn: Turn, gate: Gate, policy: Policy, voter: Voter, decision:
     user = voter.person
     if decision.operation == "report":
         return user
+    if voter.in_bulk and not policy.allows_bulk:
+        raise NotEligible(f"Gate '{gate.node_id}' cannot be decided together with others; decide it by itself")
     if policy.human_only and voter.relay and voter.relay.kind == "agent":
         raise eligibility.refusal(gate, policy, turn.people, "an agent cannot relay a decision that needs a human")
     if decision.operation != "waive":

@@ -10,9 +10,18 @@ from orchestrator.core.turn import Turn
 from orchestrator.core.users import User, find
 from orchestrator_client.errors import Conflict, InvalidRequest, NotEligible
 
+_MOST_COMMENT_KEYS = 10
 
-def comment(turn: Turn, gate: Gate, text: str, by: Actor) -> None:
+
+def comment(turn: Turn, gate: Gate, text: str, by: Actor, once: str | None = None) -> bool:
+    """Returns False for a repeat."""
+    if once in gate.comment_keys:
+        return False
+    if once:
+        gate.comment_keys = [*gate.comment_keys, once][-_MOST_COMMENT_KEYS:]
+        live_steps.keep_gate(turn, gate)
     turn.announce("gate_commented", gate, by, text=text)
+    return True
 
 
 def reassign(turn: Turn, gate: Gate, leaver_name: str, heir_name: str, reason: str, by: Actor) -> None:

@@ -75,6 +75,8 @@ class Gate(Activation):
     barred: set[str] = field(default_factory=set)
     handovers: dict[str, Handover] = field(default_factory=dict)
     votes: list[Vote] = field(default_factory=list)
+    # Of the latest comments, so that a form which is sent twice posts once.
+    comment_keys: list[str] = field(default_factory=list)
     # Those that have yet to fire, in order.
     rungs: list[Rung] = field(default_factory=list)
     deadline_at: float | None = None

@@ -23,11 +23,11 @@ Result = TypeVar("Result")
 
 
 def decide(
-    engine: Engine, caller: Caller, run_id: str, decision: Decision, actor: str | None = None
+    engine: Engine, caller: Caller, run_id: str, decision: Decision, actor: str | None = None, *, in_bulk: bool = False
 ) -> tuple[Decided, Run]:
     """`actor` is the person in whose name the decision is recorded, if the surface takes one."""
     access.check_storable(actor, *vars(decision).values())
-    voter = _voter(engine, caller, run_id, decision, actor)
+    voter = replace(_voter(engine, caller, run_id, decision, actor), in_bulk=in_bulk)
     seen: list[int] = []
 
     def command(turn: Turn) -> Decided:
@@ -51,8 +51,16 @@ def report(engine: Engine, caller: Caller, decision: Decision) -> list[str]:
 
 
 def comment(
-    engine: Engine, caller: Caller, run_id: str, text: str, *, activation: str | None = None, node_id: str | None = None
-) -> None:
+    engine: Engine,
+    caller: Caller,
+    run_id: str,
+    text: str,
+    *,
+    activation: str | None = None,
+    node_id: str | None = None,
+    once: str | None = None,
+) -> bool:
+    """Returns False, and adds nothing, if a comment with the same `once` has just been made."""
     access.check_storable(text, activation, node_id)
     access.require_comment(engine, caller, run_id)
     if not text.strip():
@@ -62,10 +70,10 @@ def comment(
             f"The comment is longer than the limit of {limits.COMMENT_BYTES >> 10} KiB; shorten it, or link to the rest"
         )
 
-    def command(turn: Turn) -> None:
-        reassignment.comment(turn, idempotency.open_gate(turn, activation, node_id), text, caller.actor)
+    def command(turn: Turn) -> bool:
+        return reassignment.comment(turn, idempotency.open_gate(turn, activation, node_id), text, caller.actor, once)
 
-    _after_timers(engine, run_id, command, [])
+    return _after_timers(engine, run_id, command, [])[0]
 
 
 def reassign(

@@ -16,10 +16,12 @@ from orchestrator.engine import views
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
-from orchestrator.engine.queries import paging
+from orchestrator.engine.queries import filters, paging
+from orchestrator.engine.queries.filters import Filter
 from orchestrator.store import listings, reviews, rows
 from orchestrator.store.large_runs import Room
-from orchestrator.store.listings import ListedGate, Order, Place, Scope
+from orchestrator.store.listings import Asking, ListedGate, Order, Place, Scope
+from orchestrator.store.search import Search
 from orchestrator.store.users import StoredDirectory
 from orchestrator_client import limits, models
 
@@ -56,6 +58,7 @@ def listed(
     show: Callable[[OpenGate], Shown],
     *,
     mine: bool = False,
+    wanted: Filter = filters.EVERYTHING,
     run_id: str | None = None,
     order: Order = "opened_at",
     limit: int = limits.DEFAULT_PAGE_SIZE,
@@ -68,11 +71,14 @@ def listed(
     with engine.database.snapshot() as connection:
         directory = StoredDirectory(connection, now)
         scope = access.scope(connection, now, caller) if run_id is None else Scope([], True, [])
+        search = wanted.prepare(connection, directory)
 
         def candidates(after: Place | None) -> list[ListedGate]:
             if mine:
-                return _asking(connection, caller, directory, scope, order, after, limit + 1)
-            return listings.human_gates(connection, scope, order, after, limit + 1, run_id)
+                return listings.gates_asking(
+                    connection, _asking(caller, directory, scope, search), order, after, limit + 1
+                )
+            return listings.human_gates(connection, scope, order, after, limit + 1, run_id, search=search)
 
         found = _open_gates(engine, connection, directory, candidates, after, limit)
         # The query leaves out nearly all that the caller cannot sign. The core has the last word.
@@ -89,6 +95,19 @@ def most_urgent(
         candidates = partial(reviews.most_urgent, connection, scope, limit=limit + 1)
         found = _open_gates(engine, connection, StoredDirectory(connection, now), candidates, after, limit)
         return _page(found, limit, show)
+
+
+def count(engine: Engine, caller: Caller, *, mine: bool, wanted: Filter = filters.EVERYTHING) -> int:
+    """How many `listed` would give. It stops counting just past `limits.COUNTED_GATES`."""
+    most, now = limits.COUNTED_GATES + 1, engine.now()
+    with engine.database.snapshot() as connection:
+        directory, scope = StoredDirectory(connection, now), access.scope(connection, now, caller)
+        search = wanted.prepare(connection, directory)
+        if not mine:
+            return reviews.count_human_gates(connection, scope, search, most)
+        certain, doubtful = reviews.gates_to_count(connection, _asking(caller, directory, scope, search), most)
+        judged = _open_gates(engine, connection, directory, lambda _: doubtful, None, len(doubtful))
+        return min(most, len(certain) + sum(each.can_be_signed_by(caller) for each in judged))
 
 
 def _open_gates(
@@ -124,18 +143,8 @@ def _page(gates: Iterator[OpenGate], limit: int, show: Callable[[OpenGate], Show
     return paging.page(found, limit, lambda each: each.place, show)
 
 
-def _asking(
-    connection: Connection,
-    caller: Caller,
-    directory: Directory,
-    scope: Scope,
-    order: Order,
-    after: Place | None,
-    limit: int,
-) -> list[ListedGate]:
+def _asking(caller: Caller, directory: Directory, scope: Scope, search: Search) -> Asking:
     user = caller.person
-    if not (user.decides and caller.key_allows("approve_gates")):
-        return []
     tags = user.tags.union(*(delegator.tags for delegator in directory.delegators(user)))
-    own_tags = [*user.tags, rows.kind_tag(user.kind)]
-    return listings.gates_asking(connection, scope, tags, own_tags, order, after, limit)
+    signs = user.decides and caller.key_allows("approve_gates")
+    return Asking(scope, tags if signs else (), [*user.tags, rows.kind_tag(user.kind)], search)

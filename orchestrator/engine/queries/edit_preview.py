@@ -24,6 +24,8 @@ class Edit:
     added_stages: list[str]
     # Whether this decision alone passes the gate. If not, the gate opens anew.
     passes: bool
+    # As it reads with the new values.
+    prompt: str
 
 
 def edit(engine: Engine, caller: Caller, run_id: str, decision: Decision) -> Edit | None:
@@ -47,6 +49,8 @@ def edit(engine: Engine, caller: Caller, run_id: str, decision: Decision) -> Edi
         before = edits.values_before(turn, gate, after)
         lapsing = list(dict.fromkeys(vote.actor for vote in gate.votes))
         decided = decisions.decide(turn, decisions.Voter(caller.person, caller.actor), decision, records.run.last_step)
-        stages = [index for anew in records.gates.where(node_id=gate.node_id) for index in anew.stages]
+        reopened = records.gates.where(node_id=gate.node_id)
+    stages = [index for anew in reopened for index in anew.stages]
+    prompt = (gate if decided.record.closed_gate else reopened[0]).prompt
     added = [stage_name(graph.policies[gate.node_id].stages[i], i) for i in stages if i not in gate.stages]
-    return Edit(before, after, lapsing, added, decided.record.closed_gate)
+    return Edit(before, after, lapsing, added, decided.record.closed_gate, prompt)

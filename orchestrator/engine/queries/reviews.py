@@ -8,16 +8,18 @@ from sqlalchemy import Connection
 from orchestrator.alerts import wording
 from orchestrator.core.gates import eligibility, material_keys
 from orchestrator.core.gates.records import Gate
-from orchestrator.core.run import Event, Run
+from orchestrator.core.run import Event, Run, split_activation_id
 from orchestrator.core.users import Directory, User
-from orchestrator.definition.model.graph import Graph
+from orchestrator.definition.model.graph import Graph, record_key
 from orchestrator.definition.model.policy import Policy
+from orchestrator.display import facts
+from orchestrator.display.facts import Fact
 from orchestrator.engine import views
 from orchestrator.engine.engine import Engine, no_such_run
 from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
-from orchestrator.engine.queries import approvals, gate_progress
-from orchestrator.store import listings, reviews
+from orchestrator.engine.queries import gate_progress
+from orchestrator.store import large_runs, listings, reviews
 from orchestrator.store.runs import StoredRun
 from orchestrator.store.users import StoredDirectory
 from orchestrator_client import models, values
@@ -25,6 +27,7 @@ from orchestrator_client.values import JsonObject
 
 # One more than a card shows, so that it can tell whether there are earlier ones.
 _MOST_REMARKS = 11
+_LARGEST_UNSHOWN_BYTES = 200_000
 
 
 @dataclass(frozen=True)
@@ -46,10 +49,17 @@ class Review:
     reviewer: str
     run_id: str
     workflow_name: str
+    title: str | None
     label: str
     started_by: str | None
     requested_by: str | None
     gate: models.Gate
+    facts: list[Fact]
+    # What a signature covers although `show` leaves it out. With `signs_more`, that was too large to bring.
+    other_signed: list[Fact]
+    signs_more: bool
+    # The keys that were answered at this gate in an earlier round.
+    answered: frozenset[str]
     # The present value of each key that the gate's forms declare.
     current: JsonObject
     # Changes whenever a decision would be about something else: another activation, stage, subject or value.
@@ -65,17 +75,6 @@ class Review:
     can: Powers
 
 
-def signable(engine: Engine, caller: Caller, limit: int, cursor: str | None = None) -> models.Page[Review]:
-    """The gates that the caller can sign now, most urgent first."""
-    page = approvals.listed(engine, caller, _parts, mine=True, order="urgency", limit=limit, cursor=cursor)
-    return _reviewed(engine, caller, page)
-
-
-def visible(engine: Engine, caller: Caller, limit: int, cursor: str | None = None) -> models.Page[Review]:
-    """The open human gates that the caller may see, most urgent first."""
-    return _reviewed(engine, caller, approvals.most_urgent(engine, caller, _parts, limit, cursor))
-
-
 def at_node(engine: Engine, caller: Caller, run_id: str, node_id: str) -> Review | None:
     """The gate that is open at this node, if there is one."""
     access.require_on_run(engine, caller, run_id, "view", "approve_gates")
@@ -89,6 +88,23 @@ def at_node(engine: Engine, caller: Caller, run_id: str, node_id: str) -> Review
         graph = engine.graph(connection, run.workflow_id, run.version)
         gates = [(graph, run, gate) for gate in stored.records.gates.where(node_id=node_id)]
         return next(iter(of_gates(connection, now, caller, gates)), None)
+
+
+def following(engine: Engine, caller: Caller, activation: str) -> Review | None:
+    """That gate, or the one that has since opened at its node."""
+    run_id, number = split_activation_id(activation)
+    access.require_on_run(engine, caller, run_id, "view", "approve_gates")
+    now = engine.now()
+    with engine.database.snapshot() as connection:
+        stored = StoredRun.load(connection, run_id, 0, lock=False)
+        if stored is None:
+            return None
+        run, gates = stored.records.run, stored.records.gates
+        gate = gates.get(number)
+        if gate is None and (step := large_runs.ended_step(connection, run_id, number)):
+            gate = next(iter(gates.where(node_id=step.node_id)), None)
+        graph = engine.graph(connection, run.workflow_id, run.version)
+        return of_gates(connection, now, caller, [(graph, run, gate)])[0] if gate else None
 
 
 def revision(engine: Engine, caller: Caller, run_id: str) -> int:
@@ -107,25 +123,27 @@ def of_gates(connection: Connection, now: float, caller: Caller, gates: list[tup
         return []
     directory = StoredDirectory(connection, now)
     run_ids = {run.id for _, run, _ in gates}
+    small = {run.id for _, run, _ in gates if run.state_bytes <= _LARGEST_UNSHOWN_BYTES}
     unsigned = {
         key for graph, _, gate in gates for key in _form_keys(graph.policies[gate.node_id]) - gate.values.keys()
     }
-    state = reviews.state_values(connection, run_ids, unsigned)
+    unsigned |= {record_key(gate.node_id) for _, _, gate in gates}
+    state = reviews.state_values(connection, run_ids - small, unsigned) | reviews.state_values(connection, small, None)
+    input_keys = reviews.input_keys(connection, small)
     remarks = reviews.remarks(connection, {(run.id, gate.node_id) for _, run, gate in gates}, _MOST_REMARKS)
     return [
-        _review(caller, graph, run, gate, directory, state[run.id], remarks[run.id, gate.node_id])
+        _review(
+            caller,
+            graph,
+            run,
+            gate,
+            directory,
+            state.get(run.id, {}),
+            input_keys.get(run.id),
+            remarks[run.id, gate.node_id],
+        )
         for graph, run, gate in gates
     ]
-
-
-def _reviewed(engine: Engine, caller: Caller, page: "models.Page[tuple[Graph, Run, Gate]]") -> models.Page[Review]:
-    now = engine.now()
-    with engine.database.snapshot() as connection:
-        return models.Page(items=of_gates(connection, now, caller, page.items), next_cursor=page.next_cursor)
-
-
-def _parts(each: approvals.OpenGate) -> tuple[Graph, Run, Gate]:
-    return each.graph, each.run, each.gate
 
 
 def _form_keys(policy: Policy) -> frozenset[str]:
@@ -133,19 +151,37 @@ def _form_keys(policy: Policy) -> frozenset[str]:
 
 
 def _review(
-    caller: Caller, graph: Graph, run: Run, gate: Gate, directory: Directory, state: JsonObject, remarks: list[Event]
+    caller: Caller,
+    graph: Graph,
+    run: Run,
+    gate: Gate,
+    directory: Directory,
+    state: JsonObject,
+    input_keys: list[str] | None,
+    remarks: list[Event],
 ) -> Review:
+    """`input_keys` is None for a large run, of whose state only the forms' keys were read."""
     policy, shown = graph.policies[gate.node_id], views.gate(graph, run, gate, directory)
     known = state | (gate.signed_input or {}) | gate.values
     current = {key: known[key] for key in _form_keys(policy) if key in known}
+    displayed = facts.of_gate(policy, gate)
+    covered = [] if input_keys is None else [*input_keys, *graph.workflow.defaults, *gate.values]
+    seen = {key for fact in displayed for key in (fact.entry.key, fact.entry.before)}
+    unshown = {key: known[key] for key in covered if key in known and key not in seen}
+    earlier_round = state.get(record_key(gate.node_id), {}).get("input", {})
     return Review(
         reviewer=caller.person.name,
         run_id=run.id,
         workflow_name=graph.workflow.name,
+        title=None if run.prompt else run.title,
         label=graph.label(gate.node_id),
         started_by=run.started_by,
         requested_by=run.requested_by,
         gate=shown,
+        facts=displayed,
+        other_signed=facts.of_values(policy, unshown, known, {}),
+        signs_more=input_keys is None,
+        answered=frozenset(earlier_round.keys() - gate.held.keys()),
         current=current,
         fingerprint=values.digest([shown.activation_id, gate.stage, gate.subject, gate.values | current]),
         approving_outcomes=[gate.votes[0].outcome] if gate.votes else policy.approving_outcomes,
@@ -166,13 +202,25 @@ def _powers(caller: Caller, policy: Policy, gate: Gate, directory: Directory) ->
     waivable = policy.allows_waiver and not (gate.unresolved or eligibility.bar(gate, policy, user))
     return Powers(
         seats=seats,
-        why_not=eligibility.objection(gate, policy, user) if deciding and not seats else None,
+        why_not=_why_not(user, policy, gate) if deciding and not seats else None,
         reject=reject,
         waive=waivable and not seats and caller.has("manage"),
         comment=caller.has("run") or caller.has("approve_gates") or (asked and caller.key_allows("approve_gates")),
         cancel=caller.has("run"),
         reassign=policy.names_approvers and caller.has("manage"),
     )
+
+
+def _why_not(user: User, policy: Policy, gate: Gate) -> str:
+    if user.name in eligibility.spent_names(gate, policy):
+        return "Your approval is counted. It now waits for others."
+    if user.name in gate.handovers:
+        return f"Your place was handed to {gate.handovers[user.name].to}."
+    if user.tags & gate.barred:
+        return "You cannot approve this, because you asked for it or are excluded from it."
+    if barred := eligibility.bar(gate, policy, user):
+        return f"You cannot approve this: {barred}."
+    return "This stage does not ask you."
 
 
 def _seats(user: User, policy: Policy, gate: Gate, directory: Directory) -> list[str]:

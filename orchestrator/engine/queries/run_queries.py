@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection
 
@@ -12,7 +12,8 @@ from orchestrator.engine import views
 from orchestrator.engine.engine import Engine, no_such_run
 from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
-from orchestrator.engine.queries import paging
+from orchestrator.engine.queries import filters, paging
+from orchestrator.engine.queries.filters import Filter
 from orchestrator.store import audit_order, audit_trail, families, large_rows, large_runs, listings
 from orchestrator.store.audit_order import Span
 from orchestrator.store.listings import Contents
@@ -65,10 +66,12 @@ def runs(
     status: str | None = None,
     workflow_id: str | None = None,
     parent_id: str | None = None,
+    wanted: Filter = filters.EVERYTHING,
     limit: int = limits.DEFAULT_PAGE_SIZE,
     cursor: str | None = None,
 ) -> models.Page[models.RunSummary]:
-    access.check_storable(status, workflow_id, parent_id)
+    access.check_storable(status, parent_id)
+    wanted = wanted if workflow_id is None else replace(wanted, workflow_id=workflow_id)
     before, now = paging.start(limit, cursor, str), engine.now()
     with engine.database.snapshot() as connection:
         scope = access.scope(connection, now, caller)
@@ -76,7 +79,7 @@ def runs(
             connection,
             scope,
             status=status,
-            workflow_id=workflow_id,
+            search=wanted.prepare(connection, StoredDirectory(connection, now)),
             parent_id=parent_id,
             before=before,
             limit=limit + 1,

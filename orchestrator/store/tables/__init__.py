@@ -11,6 +11,7 @@ from orchestrator.store.tables.families import calls, children, commands, lineag
 from orchestrator.store.tables.history import changes, decision_log, events, steps
 from orchestrator.store.tables.open_gates import asked, gates, inbox, recounts
 from orchestrator.store.tables.run_state import exits, joins, queue, replacements, runs, starts, state
+from orchestrator.store.tables.search import search_words
 from orchestrator.store.tables.upkeep import dead_letters, gauges, outbox, slack_messages
 
 __all__ = [
@@ -38,6 +39,7 @@ __all__ = [
     "recounts",
     "replacements",
     "runs",
+    "search_words",
     "slack_messages",
     "starts",
     "state",

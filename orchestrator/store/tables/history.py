@@ -52,6 +52,7 @@ decision_log = Table(
     required("body"),
     *_audit_order("receipts", "run_id", "seq"),
     Index("receipts_by_time", "at", "run_id", "seq"),
+    Index("receipts_by_person", "person", "run_id"),
 )
 
 # Changes to workflows, users, keys and delegations.

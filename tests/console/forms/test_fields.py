@@ -27,7 +27,7 @@ texts = st.text(st.sampled_from("a1 \t\r\n<&\"'é\u2028"), max_size=6)
 scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | texts
 anything = scalars | st.lists(scalars, max_size=2) | st.dictionaries(texts, scalars, max_size=2)
 KINDS = [{"type": each} for each in ("string", "number", "integer", "boolean", "array", ["string", "null"])]
-KINDS += [{}, True, {"enum": [1, "1", True, None, "a\r\nb"]}, {"type": "string", "format": "date"}, {"const": True}]
+KINDS += [{}, True, {"enum": [1, "1", True, None, "a\r\nb"]}, {"type": "string", "format": "date"}, {"const": 1}]
 
 
 @settings(max_examples=400)

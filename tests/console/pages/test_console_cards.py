@@ -3,12 +3,13 @@
 import pytest
 
 from orchestrator.engine.identity import delegations
-from orchestrator.engine.queries import approvals, reviews
+from orchestrator.engine.queries import approvals, filters, inbox
 from orchestrator.store import reviews as stored_reviews
 from support import flows
 
 AMOUNT = {"properties": {"amount": {"type": "number"}, "account": {"type": "string"}}}
 SUBJECT = {"type": "commit", "sha": {"from_state": "sha"}}
+ALL = "/dashboard?view=all"
 
 
 def staged(**config):
@@ -37,9 +38,11 @@ def test_the_inbox_puts_mine_first_by_urgency_and_hides_what_i_may_not_see(bench
         bench.start(flows.sequence(flows.gate(prompt=prompt, approvers=flows.roles(role), deadline_seconds=seconds)))
     bench.start(flows.sequence(flows.gate(prompt="Secret")))
     bench.start(staged(deadline_seconds=5, on_timeout="auto_reject"), {"amount": 5})
-    text = bob.open().text
-    places = [text.index(each) for each in ("Soon", "Later", "Whenever", "Also open", "Pay 5?")]
-    assert places == sorted(places)
+    text = bob.open().text.partition("Review selected")[2]
+    places = [text.index(each) for each in ("Soon", "Later", "Whenever")]
+    assert places == sorted(places) and "Pay 5?" not in text
+    text = bob.open(ALL).text
+    assert "Waiting for you 3 All open 4" in text
     assert "Secret" not in text
     assert "Then: the role finance If nobody answers Rejected automatically 15 Jan 2027, 08:00 UTC" in text
 
@@ -48,24 +51,14 @@ def test_a_card_says_who_is_awaited_and_what_a_rejection_does(admin, bench, bob)
     bench.user("amy", "finance")
     bench.start(flows.sequence(flows.gate(approvers=flows.roles("finance"))))
     assert "Next: you or amy" in bob.open().text and "A rejection fails the run." in bob.open().text
-    assert "waits for amy or bob" in admin.open().text
+    assert "Next: amy or bob" in admin.open(ALL).text
 
 
 def test_a_forms_refusal_names_fields_by_their_labels(admin, bench):
     properties = {"n": {"type": "number", "title": "Seats", "maximum": 9}, "cc": {"title": "Cost centre"}}
     bench.start(flows.sequence(flows.gate(form={"properties": properties, "required": ["cc"]})))
     refused = admin.press(admin.open(), "Approve", {"Seats": "10"})
-    assert "Seats: 10 is greater than the maximum of 9; Cost centre is required." in refused.text
-
-
-def test_a_long_inbox_has_pages(admin, bench):
-    workflow = bench.save(flows.sequence(flows.gate(prompt="Number {n}.")))
-    for n in range(17):
-        bench.start(workflow, {"n": n})
-    first = admin.open()
-    assert "Waiting for you 15+" in first.text
-    second = admin.open("/dashboard" + first.link("More that wait for you"))
-    assert second.text.index("Number 16.") < second.text.index("Also open")
+    assert "Seats must be at most 9; Cost centre is required." in refused.text
 
 
 @pytest.mark.parametrize("lookahead", [3, 2000])
@@ -77,8 +70,8 @@ def test_somebody_who_sees_only_what_asked_them_pages_through_exactly_that(bench
         bench.start(flows.flow([gate, *[flows.external(deadline_seconds=997)] * (n % 2)]))
     seen, cursor = [], ""
     while cursor is not None:
-        page = reviews.visible(bench.engine, bob, 2, cursor)
-        seen, cursor = seen + [review.gate.activation_id for review in page.items], page.next_cursor
+        page = inbox.rows(bench.engine, bob, mine=False, wanted=filters.EVERYTHING, limit=2, cursor=cursor)
+        seen, cursor = seen + [row.activation_id for row in page.items], page.next_cursor
     expected = approvals.listed(bench.engine, bob, lambda each: each.view().gate.activation_id, order="urgency").items
     assert (seen, len(seen)) == (expected, 8)
 
@@ -114,7 +107,9 @@ def test_without_a_form_only_what_differs_in_the_json_is_sent(admin, bench):
     run = bench.start(flows.sequence(flows.gate(show=["a", "b"])), {"a": 1, "b": "x"})
     preview = admin.press(admin.open(), "Approve", {"Input, as JSON": '{"a": 1, "b": "y", "note": "hi"}'})
     assert "No earlier approval lapses. The run then goes on" in preview.text
-    assert "You approved “Proceed?”, with your changes." in admin.press(preview, "Approve with these changes").text
+    assert (
+        "You approved “Proceed?”, with your changes (B: y)." in admin.press(preview, "Approve with these changes").text
+    )
     assert bench.run(run).state["approval_review"]["input"] == {"b": "y", "note": "hi"}
 
 
@@ -148,15 +143,15 @@ def test_an_old_page_does_not_decide_the_next_gate(admin, bench, button):
     bench.decide(run)
     refused = admin.press(stale, button, {"Reason": "Keep this"})
     assert (refused.code, "Keep this" in refused.text) == ("gate_closed", True)
-    assert "no longer open. Approved by admin, 2027-01-15 08:00 UTC." in refused.text
+    assert "no longer open. Approved by admin, 2027-01-15 08:00 UTC" in refused.text
     assert bench.run(run).pending_gate.node_id == "two"
 
 
 def test_the_requester_is_told_why_not_and_is_refused_all_the_same(admin, bench):
     run = bench.start(flows.sequence(flows.gate(allow_self_approval=False)))
-    inbox = admin.open()
-    assert "Approve" not in inbox.buttons and "You cannot approve this: 'admin' asked for this run" in inbox.text
-    refused = admin.press(inbox, "Reject", {"verdict": "approve:approved"})
+    page = admin.open(ALL)
+    assert "Approve" not in page.buttons and "You cannot approve this, because you asked for it" in page.text
+    refused = admin.press(page, "Reject", {"verdict": "approve:approved"})
     assert (refused.status, refused.code, bench.run(run).status) == (403, "not_eligible", "paused")
 
 
@@ -183,12 +178,12 @@ def test_a_rejection_has_its_own_outcomes_and_form(admin, bench):
 
 def test_a_card_can_comment_reassign_and_cancel(admin, bench, ann, bob):
     run = bench.start(staged(), {"amount": 5})
-    page = bob.press(bob.open(), "Add comment", {"comment": "Which invoice?"})
+    page = bob.press(bob.open(ALL), "Add comment", {"comment": "Which invoice?"})
     assert "bob commented" in page.text
     assert admin.open(f"/dashboard/runs/{run}").text.count("Which invoice?") == 2, "On the card and in the timeline"
 
     bench.user("cyd")
-    refused = admin.press(admin.open(), "Hand over the place", {"Goes to": "nobody", "Why": "Ann is ill"})
+    refused = admin.press(admin.open(ALL), "Hand over the place", {"Goes to": "nobody", "Why": "Ann is ill"})
     assert refused.code == "invalid_request"
     page = admin.press(refused, "Hand over the place", {"Goes to": "cyd"})
     assert "Next: cyd" in page.text
@@ -200,9 +195,9 @@ def test_a_card_can_comment_reassign_and_cancel(admin, bench, ann, bob):
 def test_a_delegate_is_told_whose_place_they_fill(bench, ann, bob):
     delegations.add(bench.engine, ann, "bob", ends_at=bench.now + 60)
     bench.start(staged(), {"amount": 5})
-    inbox = bob.open()
-    assert "You sign in the place of ann" in inbox.text
-    assert "Signed by bob for ann" in bob.press(inbox, "Approve").text
+    page = bob.open()
+    assert "You sign in the place of ann" in page.text
+    assert "Signed by bob for ann" in bob.press(page, "Approve").text
 
 
 def test_an_external_gate_can_only_be_waived(admin, bench):
@@ -213,8 +208,7 @@ def test_an_external_gate_can_only_be_waived(admin, bench):
     assert bench.run(run).status == "success"
 
 
-def test_a_request_too_long_for_the_list_is_decided_on_its_own_page(admin, bench):
-    run = bench.start(flows.sequence(flows.gate(show=["text"])), {"text": "word " * 30_000 + "the end"})
-    assert "Approve" not in admin.open().buttons
-    page = admin.open(f"/dashboard/runs/{run}")
+def test_a_long_request_is_shown_whole(admin, bench):
+    bench.start(flows.sequence(flows.gate(show=["text"])), {"text": "word " * 30_000 + "the end"})
+    page = admin.open()
     assert "the end" in page.text and "Approve" in page.buttons
