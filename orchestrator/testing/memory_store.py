@@ -1,15 +1,17 @@
 """Users and runs kept in memory, for `orchestrator.testing`. The rules are the core's; this only holds the records."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from copy import deepcopy
 from dataclasses import dataclass, field
 from functools import partial
 
 from orchestrator.core import visibility
+from orchestrator.core.families.commands import Sent
+from orchestrator.core.families.relatives import Relatives
 from orchestrator.core.gates import ladder
 from orchestrator.core.graph import work
 from orchestrator.core.graph.advance import advance
-from orchestrator.core.run import Event, Run, Step, Work
+from orchestrator.core.run import Event, Run, Work
 from orchestrator.core.turn import Records, Turn
 from orchestrator.core.users import Capability, User, find
 from orchestrator.definition.model.graph import Graph
@@ -28,9 +30,8 @@ from orchestrator_client.values import JsonObject
 
 @dataclass
 class World:
-    """What a workflow's runs share. It is the core's `Directory`."""
+    """What a sandbox's runs share. It is the core's `Directory`."""
 
-    graph: Graph
     stubs: Stubs
     now: float
     users: dict[str, User] = field(default_factory=dict)
@@ -66,9 +67,19 @@ class World:
 
 
 class MemoryRun:
-    def __init__(self, world: World, run: Run, input: JsonObject) -> None:
-        self.world, self.records, self.input = world, Records(run), input
-        self.steps: dict[int, Step] = {}
+    def __init__(
+        self,
+        world: World,
+        graph: Graph,
+        run: Run,
+        input: JsonObject,
+        restrictions: list[list[str]],
+        relatives: Relatives,
+        send: Callable[[Sent], None],
+    ) -> None:
+        """`restrictions` are the `visible_to` lists of its own workflow and its ancestors'."""
+        self.world, self.graph, self.records, self.input = world, graph, Records(run), input
+        self._restrictions, self._relatives, self._send = restrictions, relatives, send
         self.events: list[Event] = []
         self._asked = visibility.audience_of_run(run)
 
@@ -76,19 +87,18 @@ class MemoryRun:
         """A command that is refused leaves nothing behind."""
         before = deepcopy(self.records)
         try:
-            return self._apply(command)
+            return self.apply(command)
         except Exception:
             self.records = before
             raise
 
-    def settle(self) -> None:
-        """Does what workers and beat would do until the run has to wait."""
-        while True:
-            live = self.records.work.where()
-            if ready := next((each for each in live if each.phase == "ready"), None):
-                self._attempt(ready)
-            elif not self._apply(partial(ladder.fire_due, work_numbers=[each.number for each in live])):
-                return
+    def move(self) -> bool:
+        """Does the next thing that a worker or beat would do. Returns False if the run has to wait."""
+        live = self.records.work.where()
+        if ready := next((each for each in live if each.phase == "ready"), None):
+            self._attempt(ready)
+            return True
+        return bool(self.apply(partial(ladder.fire_due, work_numbers=[each.number for each in live])))
 
     def timers(self) -> list[float]:
         live = [each.due_at for each in self.records.work.values()] + [g.due_at for g in self.records.gates.values()]
@@ -96,7 +106,8 @@ class MemoryRun:
 
     def require(self, user: User, *any_of: Capability) -> None:
         """As `access.require_on_run`, which asks the database."""
-        granted = visibility.Viewer.of(user, self.world).capabilities(self.world.graph.workflow.visible_to, self._asked)
+        visible_to = visibility.strictest(user, self._restrictions)
+        granted = visibility.Viewer.of(user, self.world).capabilities(visible_to, self._asked)
         if "view" not in granted:
             raise NotFound(f"'{user.name}' may not see this run: no role lets them, and no gate has asked them")
         if granted.isdisjoint(any_of):
@@ -104,29 +115,34 @@ class MemoryRun:
 
     def view(self) -> models.Run:
         held = self.records
-        contents = Contents(held.run, self.input, dict(held.state), exits=dict(held.exits), steps=self.steps)
+        contents = Contents(held.run, self.input, dict(held.state), exits=dict(held.exits), steps=dict(held.past_steps))
+        for child in held.children.where():
+            contents.child_ids.setdefault(child.call, []).extend([child.run_id] if child.run_id else [])
         contents.joins = {} if held.run.ended else dict(held.joins)
         contents.work, contents.gates = dict(sorted(held.work.items())), dict(sorted(held.gates.items()))
-        return views.run(self.world.graph, contents, self.world).model_copy(deep=True)
+        return views.run(self.graph, contents, self.world).model_copy(deep=True)
 
-    def _apply(self, command: Command[Result]) -> Result:
+    def apply(self, command: Command[Result]) -> Result:
         world = self.world
-        turn = Turn(world.graph, self.records, world, world.now)
+        turn = Turn(self.graph, self.records, world, world.now, self._relatives)
         result = command(turn)
         advance(turn)
-        self.steps |= {step.number: step for step in turn.steps}
+        self.records.past_steps.update({step.number: step for step in turn.steps})
+        for sent in turn.sent:
+            self._send(sent)
         self.events += turn.events
         for gate in self.records.gates.take_changes()[0].values():
-            self._asked |= visibility.audience_of_gate(gate, world.graph.policies[gate.node_id])
+            self._asked |= visibility.audience_of_gate(gate, self.graph.policies[gate.node_id])
         return result
 
     def _attempt(self, step: Work) -> None:
-        stub, config = self.world.stubs.of(step.node_id), self.world.graph.work_config(step.node_id)
-        self._apply(partial(work.claim, number=step.number, holder="sandbox"))
+        config = self.graph.work_config(step.node_id)
+        stub = self.world.stubs.of(step.node_id, config)
+        self.apply(partial(work.claim, number=step.number, holder="sandbox"))
         context = Context(self.records.run.id, step.node_id, step.attempts, step.inserts[templates.IDEMPOTENCY_KEY])
         try:
             output = stub.attempt(config, step.inserts, context)
         except StepError as error:
-            self._apply(partial(work.fail, work=step, error=error.message, permanent=error.permanent))
+            self.apply(partial(work.fail, work=step, error=error.message, permanent=error.permanent))
         else:
-            self._apply(partial(work.succeed, work=step, output=output))
+            self.apply(partial(work.succeed, work=step, output=output))

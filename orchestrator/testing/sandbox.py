@@ -21,6 +21,7 @@ from orchestrator.definition.reading import files
 from orchestrator.engine import views
 from orchestrator.engine.engine import Command
 from orchestrator.engine.identity import access, delegations
+from orchestrator.testing.memory_runs import MemoryRuns
 from orchestrator.testing.memory_store import MemoryRun, World
 from orchestrator.testing.stubs import Stub, Stubs
 from orchestrator_client import models
@@ -55,14 +56,19 @@ class Sandbox:
 
     def __init__(self, workflow: str | PathLike[str] | dict[str, Any], *, now: datetime = _A_MONDAY_MORNING) -> None:
         """`workflow` is a file's path, or a document."""
-        checked = document.check(workflow) if isinstance(workflow, dict) else files.check_file(Path(workflow))
+        checked = _check(workflow)
         self.warnings: list[str] = checked.warnings
-        self._world = World(checked.graph, Stubs(checked.graph), _timestamp(now))
-        self._runs: dict[str, MemoryRun] = {}
-        self._newest_by_key: dict[str, MemoryRun] = {}
+        self._world = World(Stubs(), _timestamp(now))
+        self._runs = MemoryRuns(self._world)
+        self._runs.save(checked.graph)
+        self._workflow_id = checked.workflow.id or ""
         self._selected: MemoryRun | None = None
 
     # Setting the scene
+
+    def add_workflow(self, workflow: str | PathLike[str] | dict[str, Any]) -> None:
+        """Saves a workflow that this one names in a node or in `finally`. A second with one id is its next version."""
+        self._runs.save(_check(workflow).graph)
 
     def add_user(
         self,
@@ -75,9 +81,10 @@ class Sandbox:
     ) -> None:
         """Given a name that it has, it replaces that user, as when their roles change."""
         self._world.put(User(name, roles, kind, email, tuple(aliases or ()), disabled))
-        for each in self._runs.values():
+        for each in self._runs.by_id.values():
             if each.records.run.open_gates:
                 each.change(transitions.recount_signers)
+        self._runs.settle()
 
     def delegate(self, user: str, to: str, *, until: Span) -> None:
         absent, stand_in = self._world.user(user), self._world.user(to)
@@ -101,30 +108,38 @@ class Sandbox:
         """The new run becomes the current one."""
         access.check_storable(input)
         world, input, starter = self._world, deepcopy(input or {}), self._person(by)
+        version = self._runs.newest_version(self._workflow_id) or 1
+        graph = self._runs.graph(self._workflow_id, version)
         if starter.known:
-            if not access.admitted(starter, world.graph.workflow.visible_to):
+            if not access.admitted(starter, graph.workflow.visible_to):
                 raise NotFound(f"'{starter.name}' has none of the roles in the workflow's visible_to")
             access.Caller(starter).require("run")
-        run = Run(f"run{len(self._runs) + 1}", world.graph.workflow.id or "", 1, world.now)
+        run = Run(self._runs.new_id(), self._workflow_id, version, world.now)
         run.started_by, run.requested_by = starter.name if starter.known else None, requested_by
-        started, key = MemoryRun(world, run, input), lifecycle.replacement_key(world.graph, input)
+        started, key = self._runs.new(run, input), lifecycle.replacement_key(graph, input)
         started.change(partial(lifecycle.start, input=input, by=Actor(starter.name)))
-        self._selected = self._runs[run.id] = started
-        if key:
-            if earlier := self._newest_by_key.get(key):
-                earlier.change(partial(lifecycle.replace, successor_id=run.id))
-            self._newest_by_key[key] = started
-        started.settle()
+        self._runs.add(started, key)
+        self._selected = started
+        self._runs.settle(started)
         return self.run
 
     def select(self, run: models.Run) -> models.Run:
-        """Makes an earlier run the current one, and returns it as it is now."""
-        self._selected = self._runs[run.id]
+        """Makes an earlier run, or a child, the current one, and returns it as it is now."""
+        self._selected = self._runs.by_id[run.id]
         return self.run
 
     @property
     def run(self) -> models.Run:
         return self._current.view()
+
+    def children(self, node_id: str | None = None) -> list[models.Run]:
+        """The current run's children and clean-up runs, oldest first, or only those that this node started."""
+        parent_id, found = self._current.records.run.id, []
+        for each in self._runs.by_id.values():
+            parent = views.parent(each.records.run)
+            if parent and parent.run_id == parent_id and node_id in (None, parent.node_id):
+                found.append(each.view())
+        return found
 
     def events(self, *kinds: str) -> list[models.Event]:
         """All of them, or those of these kinds."""
@@ -187,11 +202,10 @@ class Sandbox:
         """Moves the clock. Every timer of every run fires at its own time, and so do those that it starts."""
         current, end = self._current, self._end_of(span)
         while True:
-            for run in self._runs.values():
-                run.settle()
+            self._runs.settle(*self._runs.by_id.values())
             if self._world.now >= end:
                 return current.view()
-            self._world.now = min([end, *(due_at for run in self._runs.values() for due_at in run.timers())])
+            self._world.now = min([end, *(due_at for run in self._runs.by_id.values() for due_at in run.timers())])
 
     @property
     def _current(self) -> MemoryRun:
@@ -201,7 +215,7 @@ class Sandbox:
 
     def _act(self, command: Command[object]) -> models.Run:
         self._current.change(command)
-        self._current.settle()
+        self._runs.settle(self._current)
         return self.run
 
     def _decide(self, operation: Operation, user: User, **fields: Any) -> models.Run:
@@ -237,6 +251,10 @@ class Sandbox:
         if end < now:
             raise ValueError(f"The clock cannot go back; it is {self.now.isoformat()}")
         return end
+
+
+def _check(workflow: str | PathLike[str] | dict[str, Any]) -> document.Checked:
+    return document.check(workflow) if isinstance(workflow, dict) else files.check_file(Path(workflow))
 
 
 def _timestamp(moment: datetime) -> float:

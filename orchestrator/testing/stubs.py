@@ -5,6 +5,7 @@ import inspect
 from copy import deepcopy
 from dataclasses import dataclass, field
 
+from orchestrator.definition.checks import call_faults
 from orchestrator.definition.model.graph import Graph
 from orchestrator.definition.model.nodes import CeleryTaskConfig, ToolConfig, WorkConfig
 from orchestrator.tools import execution, parameters, registry
@@ -53,24 +54,32 @@ class Stub:
 
 
 class Stubs:
-    def __init__(self, graph: Graph) -> None:
-        works = {node.id: node.config for node in graph.nodes.values() if isinstance(node.config, WorkConfig)}
-        self._names = {node_id: _work_name(config) for node_id, config in works.items()}
+    def __init__(self) -> None:
+        self._node_ids: set[str] = set()
+        self._work_names: set[str] = set()
         self._of_nodes: dict[str, Stub] = {}
         # The one tool that is known to touch nothing outside the run.
         self._of_work = {"set": Stub((registry.find("set"),))}
 
+    def learn(self, graph: Graph) -> None:
+        """Notes what can be stubbed in this workflow, and in those written inside it."""
+        works = {node.id: node.config for node in graph.nodes.values() if isinstance(node.config, WorkConfig)}
+        self._node_ids.update(works)
+        self._work_names.update(filter(None, map(_work_name, works.values())))
+        for _, inner in call_faults.inline_graphs(graph):
+            self.learn(inner)
+
     def add(self, name: str, stub: Stub) -> None:
-        known = {*self._names, *filter(None, self._names.values())}
+        known = self._node_ids | self._work_names
         if name not in known:
             raise ValueError(f"The workflow has no tool, task or work node '{name}'{parameters.nearest(name, known)}")
         self._of_work[name] = stub
-        if name in self._names:
+        if name in self._node_ids:
             self._of_nodes[name] = stub
 
-    def of(self, node_id: str) -> Stub:
-        name = self._names[node_id] or node_id
-        if stub := self._of_nodes.get(node_id) or self._of_work.get(self._names[node_id] or ""):
+    def of(self, node_id: str, config: WorkConfig) -> Stub:
+        name = _work_name(config) or node_id
+        if stub := self._of_nodes.get(node_id) or self._of_work.get(_work_name(config) or ""):
             return stub
         raise AssertionError(
             f"The run reached step '{node_id}', and nothing runs in a sandbox unless the test says so. "

@@ -1,13 +1,17 @@
 """Saving and reading workflows."""
 
 from collections.abc import Iterator
+from functools import cache, partial
 from itertools import islice
 
 from sqlalchemy import Connection
 
 from orchestrator.core.users import ANY_APPROVER, Directory, role_tag, user_tag
 from orchestrator.definition import document as documents
+from orchestrator.definition.checks import call_faults
+from orchestrator.definition.checks.faults import Fault, quoted
 from orchestrator.definition.model.graph import Graph
+from orchestrator.definition.model.workflow import FINALLY
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
@@ -19,7 +23,7 @@ from orchestrator_client.errors import NotFound
 from orchestrator_client.language import templates
 from orchestrator_client.values import Json
 
-_MOST_STAFFING_WARNINGS = 20
+_MOST_WARNINGS_OF_A_KIND = 20
 
 
 def save(engine: Engine, caller: Caller, document: Json) -> models.SavedWorkflow:
@@ -33,6 +37,7 @@ def save(engine: Engine, caller: Caller, document: Json) -> models.SavedWorkflow
             engine.audit(connection, now, "workflow_saved", caller.actor, workflow_id=workflow.id, version=version)
     with engine.database.connect() as connection:
         warnings = checked.warnings + staffing_warnings(checked.graph, StoredDirectory(connection, now))
+        warnings += map(str, islice(_unsaved(connection, checked.graph), _MOST_WARNINGS_OF_A_KIND))
     named = {"name": workflow.name, "description": workflow.description}
     return models.SavedWorkflow(id=workflow.id, version=version, warnings=warnings, created=created, **named)
 
@@ -74,12 +79,26 @@ def visible(connection: Connection, caller: Caller, workflow_id: str) -> workflo
     return newest
 
 
+def _unsaved(connection: Connection, graph: Graph) -> Iterator[Fault]:
+    """The workflows and versions that this one names, and that do not exist today."""
+    newest_of = cache(partial(workflows.newest, connection))
+    for location, workflow_id, version in call_faults.named_workflows(graph):
+        if (newest := newest_of(workflow_id)) is None:
+            effect = "no run can start" if location[-1] == FINALLY else "the step fails"
+            yield Fault(location, f"there is no workflow {quoted(workflow_id)}; until it is saved, {effect}")
+        elif version and version > newest.version:
+            yield Fault(location, f"{quoted(workflow_id)} has no version {version}; its newest is {newest.version}")
+
+
 def staffing_warnings(graph: Graph, directory: Directory) -> list[str]:
     """Stages that today's users cannot satisfy."""
-    return list(islice(_understaffed(graph, directory), _MOST_STAFFING_WARNINGS))
+    return list(islice(_understaffed(graph, directory), _MOST_WARNINGS_OF_A_KIND))
 
 
 def _understaffed(graph: Graph, directory: Directory) -> Iterator[str]:
+    for _, inner in call_faults.inline_graphs(graph):
+        name = (inner.workflow.id or "").rpartition(".")[2]
+        yield from (f"In '{name}': {warning}" for warning in _understaffed(inner, directory))
     for node_id, policy in graph.policies.items():
         for index, stage in enumerate(policy.stages):
             where = f"Gate '{node_id}'" + (f", stage {stage.name or index}" if policy.config.stages else "")
