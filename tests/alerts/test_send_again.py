@@ -117,6 +117,7 @@ def test_an_alert_is_listed_from_its_first_failure_and_can_be_sent_at_once(offic
     with office.engine.database.connect() as connection:
         numbers = metrics.read(connection, office.now)
     assert (numbers.failing_alerts, numbers.failed_alerts) == (1, 0)
+    assert failing.next_attempt_at.timestamp() == office.now + 2
     send_again(office, failing.id)
     assert (len(office.posts()), office.failed().items) == (2, [])
 

@@ -13,11 +13,11 @@ from typing import ClassVar
 import pytest
 from typer.testing import CliRunner
 
-from orchestrator.alerts.delivery.personal_messages import GateStage
 from orchestrator.alerts.delivery.slack_messages import Button
 from orchestrator.cli.main import app
 from orchestrator.cli.processes import data_directory
 from orchestrator.console.forms import fields as card_fields
+from orchestrator.core.gates.gate_stage import GateStage
 from orchestrator.core.run import split_activation_id
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import access, email_links

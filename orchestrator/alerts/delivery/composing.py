@@ -5,10 +5,10 @@ from dataclasses import replace
 from sqlalchemy import Connection
 
 from orchestrator.alerts import wording
-from orchestrator.alerts.delivery.personal_messages import GateStage
 from orchestrator.alerts.delivery.relevance import Target
 from orchestrator.alerts.settings import AlertSettings
 from orchestrator.alerts.wording import Alert, Links
+from orchestrator.core.gates.gate_stage import GateStage
 from orchestrator.display import facts
 from orchestrator.engine import views
 from orchestrator.engine.engine import Engine

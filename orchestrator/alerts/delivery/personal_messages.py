@@ -6,8 +6,9 @@ from sqlalchemy import Connection
 
 from orchestrator.alerts import wording
 from orchestrator.alerts.wording import Alert
+from orchestrator.core.gates.gate_stage import GateStage
 from orchestrator.core.gates.records import DecisionRecord
-from orchestrator.core.run import Run, activation_id
+from orchestrator.core.run import Run
 from orchestrator.definition.model.graph import Graph
 from orchestrator.display import facts
 from orchestrator.engine.engine import Engine
@@ -19,19 +20,6 @@ from orchestrator.store import audit_trail, gate_endings, large_runs, listings
 from orchestrator.store.runs import StoredRun
 
 UNAVAILABLE = "This request is no longer available to you."
-
-
-@dataclass(frozen=True)
-class GateStage:
-    """One stage of one activation."""
-
-    run_id: str
-    number: int
-    stage: int
-
-    @property
-    def activation_id(self) -> str:
-        return activation_id(self.run_id, self.number)
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,9 @@ from orchestrator.alerts import wording
 from orchestrator.alerts.channels import slack_app, slack_blocks
 from orchestrator.alerts.channels.channel_table import SLACK_APP
 from orchestrator.alerts.delivery import personal_messages
-from orchestrator.alerts.delivery.personal_messages import Answerable, GateStage, NotAnswerable
+from orchestrator.alerts.delivery.personal_messages import Answerable, NotAnswerable
 from orchestrator.alerts.settings import AlertSettings
+from orchestrator.core.gates.gate_stage import GateStage
 from orchestrator.engine import notices
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import email_links, users

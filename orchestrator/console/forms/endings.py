@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass
 
 from orchestrator.alerts.delivery import personal_messages
-from orchestrator.alerts.delivery.personal_messages import GateStage, NotAnswerable
+from orchestrator.alerts.delivery.personal_messages import NotAnswerable
+from orchestrator.core.gates.gate_stage import GateStage
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity.access import Caller
 

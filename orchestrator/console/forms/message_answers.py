@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from orchestrator.alerts.delivery import personal_messages
-from orchestrator.alerts.delivery.personal_messages import GateStage, NotAnswerable
+from orchestrator.alerts.delivery.personal_messages import NotAnswerable
 from orchestrator.console.forms import cards
 from orchestrator.console.forms.cards import Sent
+from orchestrator.core.gates.gate_stage import GateStage
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity.access import Caller
 from orchestrator_client.errors import Forbidden, GateClosed

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from orchestrator.alerts.delivery import personal_messages
-from orchestrator.alerts.delivery.personal_messages import GateStage
 from orchestrator.core.gates import idempotency
+from orchestrator.core.gates.gate_stage import GateStage
 from orchestrator.core.gates.records import Decision, DecisionRecord
 from orchestrator.core.run import split_activation_id
 from orchestrator.engine.engine import Engine

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from itsdangerous import BadData, URLSafeSerializer
 
-from orchestrator.alerts.delivery.personal_messages import GateStage
+from orchestrator.core.gates.gate_stage import GateStage
 from orchestrator.core.users import ASKED, User, find, user_tag
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity.access import Caller

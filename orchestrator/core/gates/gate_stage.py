@@ -1,0 +1,18 @@
+"""Identifies what an email link or a Slack button may decide."""
+
+from dataclasses import dataclass
+
+from orchestrator.core.run import activation_id
+
+
+@dataclass(frozen=True)
+class GateStage:
+    """One stage of one activation."""
+
+    run_id: str
+    number: int
+    stage: int
+
+    @property
+    def activation_id(self) -> str:
+        return activation_id(self.run_id, self.number)
