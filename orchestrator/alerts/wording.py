@@ -109,6 +109,20 @@ def approved_by(names: list[str]) -> str:
     return f"Approved by {_line(', '.join(names))}. " if names else ""
 
 
+def stalled(graph: Graph, run: Run, gate: models.Gate, asked: list[str], signers: list[str]) -> Alert:
+    """Tells admins that too few can sign, and what they can do about it."""
+    missing = gate.approvals_needed - gate.approvals
+    able = f"only {_line(', '.join(signers))}" if signers else "nobody"
+    news: tuple[str, ...] = (
+        f"It needs {missing} more approval{'' if missing == 1 else 's'}, but {able} can sign.",
+        f"It asks: {_line(', '.join(asked)) or 'nobody'}.",
+        "Add or enable such a user, give somebody that role or alias, reassign a seat, or cancel the run.",
+    )
+    if gate.unresolved:
+        news = (*_progress(gate), "Cancel the run, or let it time out.")
+    return Alert(_title("Gate stalled", graph), *_headline(graph, run, "has stalled at a gate", gate.prompt), news=news)
+
+
 def ending(closing: DecisionRecord | None, status: str | None, by: str | None = None) -> str:
     """How a gate closed: by that decision, or else with that status of its step, which `by` brought about."""
     if closing is None and by and not by.startswith("system:"):

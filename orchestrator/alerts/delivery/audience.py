@@ -6,6 +6,7 @@ from sqlalchemy import Connection
 
 from orchestrator.alerts import wording
 from orchestrator.alerts.wording import Alert
+from orchestrator.core import visibility
 from orchestrator.core.gates import eligibility
 from orchestrator.core.gates.records import Gate, Panel
 from orchestrator.core.run import Run
@@ -37,7 +38,7 @@ def of(
     """None if only the webhook gets the notice. Whether each user may see the run is checked when sending."""
     kind, event = notice["kind"], notice["event"] or {}
     directory = StoredDirectory(connection, now)
-    requesters = [user_tag(name) for name in (run.started_by, run.requested_by) if name]
+    requesters = visibility.requester_tags(run)
     if kind == "run_failed":
         # A hidden workflow is never posted to a shared channel, so its requesters and role members are told directly.
         tags = [] if visible_to is None else [*requesters, *map(role_tag, visible_to)]
@@ -56,6 +57,10 @@ def of(
         return Audience(wording.comment(graph, run, shown, event), list(readers.values()), shared=False, gate=gate)
     if policy.external:
         return None
+    if kind == "gate_stalled":
+        asked = [tag.replace(":", " ", 1) for tag in eligibility.signing_tags(gate)]
+        alert = wording.stalled(graph, run, shown, asked, [each.name for each in signers])
+        return Audience(alert, directory.members([role_tag("admin")]), gate=gate)
     displayed = facts.of_gate(policy, gate)
     if kind == "gate_timed_out" and event["data"]["action"] != "escalate":
         alert = wording.timeout(

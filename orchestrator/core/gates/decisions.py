@@ -106,12 +106,7 @@ def _check_voter(turn: Turn, gate: Gate, policy: Policy, voter: Voter, decision:
         approving = decision.operation == "approve"
         wanted = decision.on_behalf_of
         return eligibility.require_seat(gate, policy, turn.people, user, approving=approving, wanted=wanted)
-    why = eligibility.bar(gate, policy, user)
-    if not policy.allows_waiver:
-        why = "it does not allow waiving"
-    elif user.known and "manage" not in user.capabilities:
-        why = f"waiving needs the capability 'manage', which '{user.name}' does not have"
-    if why:
+    if why := eligibility.objection_to_waiver(gate, policy, user):
         raise NotEligible(f"Gate '{gate.node_id}' cannot be waived: {why}")
     return user
 
@@ -225,6 +220,8 @@ def _vote(turn: Turn, gate: Gate, voter: Voter, seat: User, record: DecisionReco
         Vote(voter.actor.name, voter.person.name, seat.name, gate.stage, turn.now, outcome, record.input, record.seq)
     )
     if gate.approvals < gate.panel.needed:
+        if seat.name != voter.person.name:  # A voter who had a seat of their own has used up two.
+            transitions.handle_shortage(turn, gate)
         live_steps.keep_gate(turn, gate)
     elif not transitions.next_stage(turn, gate):
         _pass(turn, gate, voter, record)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from orchestrator.core import live_steps
-from orchestrator.core.gates import eligibility
+from orchestrator.core.gates import eligibility, transitions
 from orchestrator.core.gates.records import Gate, Handover
 from orchestrator.core.run import Actor
 from orchestrator.core.turn import Turn
@@ -49,6 +49,7 @@ def reassign(turn: Turn, gate: Gate, leaver_name: str, heir_name: str, reason: s
             gate.handovers[seat.name] = Handover(seat, heir.name)
     live_steps.keep_gate(turn, gate)
     turn.announce("gate_reassigned", gate, by, reason=reason, **{"from": leaver.name, "to": heir.name})
+    transitions.handle_shortage(turn, gate)
 
 
 def _user(turn: Turn, identity: str) -> User:
