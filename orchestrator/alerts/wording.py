@@ -120,7 +120,9 @@ def stalled(graph: Graph, run: Run, gate: models.Gate, asked: list[str], signers
     )
     if gate.unresolved:
         news = (*_progress(gate), "Cancel the run, or let it time out.")
-    return Alert(_title("Gate stalled", graph), *_headline(graph, run, "has stalled at a gate", gate.prompt), news=news)
+    return Alert(
+        _title("Gate stalled", graph, run), *_headline(graph, run, "has stalled at a gate", gate.prompt), news=news
+    )
 
 
 def ending(closing: DecisionRecord | None, status: str | None, by: str | None = None) -> str:

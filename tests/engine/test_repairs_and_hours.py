@@ -16,7 +16,9 @@ def failed(bench):
     return run
 
 
-@pytest.mark.parametrize("fix", [{"state": {"account": "a-1"}}, {"node_id": "pay", "output": {"to": "a-1"}}])
+@pytest.mark.parametrize(
+    "fix", [{"node_id": "pay", "state": {"to": "a-1"}, "output": {}}, {"node_id": "pay", "output": {"to": "a-1"}}]
+)
 def test_a_repair_resumes_the_run_and_is_on_record(bench, rest, failed, fix):
     rest().post(f"/api/runs/{failed}/repair", json={"reason": "Found it", **fix}).raise_for_status()
     bench.work()
@@ -31,6 +33,7 @@ def test_a_repair_needs_manage_and_a_reason_and_changes_nothing_signed(bench, re
     for fix in [
         {"reason": " "},
         {"state": {"amount": 500}},
+        {"state": {"account": "a-1"}},
         {"node_id": "pay", "output": {"amount": 500}},
         {"state": {"approval_review": {"approved": True}}},
         {"node_id": "review"},
