@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import groupby, islice
 from typing import Any, Literal, TypeVar
 
-from sqlalchemy import ColumnElement, Connection, Table, and_, exists, func, or_, select, true, tuple_
+from sqlalchemy import ColumnElement, Connection, Select, Table, and_, exists, func, or_, select, true, tuple_
 
 from orchestrator.core.gates.records import DecisionRecord, Gate
 from orchestrator.core.run import Exit, Join, Run, Step, Work
@@ -22,6 +22,7 @@ Record = TypeVar("Record")
 Order = Literal["opened_at", "urgency"]
 # A gate's place in a list: its age or urgency, its run and its number.
 Place = tuple[float, str, int]
+_LOOKAHEAD = 2_000
 
 
 @dataclass(frozen=True)
@@ -70,8 +71,13 @@ class Scope:
 
     def admits_one(self, run_id: Any, workflow_id: Any) -> ColumnElement[bool]:
         """The same, for a query that has found its few runs by other means."""
-        in_audience = true() if self.sees_by_role else _asks(run_id, [*self.tags, *self.own_tags])
-        return and_(in_audience, self.not_hidden(run_id, workflow_id))
+        if self.sees_by_role:
+            return self.not_hidden(run_id, workflow_id)
+        # Not EXISTS, which PostgreSQL may turn into a join that reads all that this user sees.
+        tag = select(asked.c.tag).where(asked.c.run_id == run_id, asked.c.tag.in_([*self.tags, *self.own_tags]))
+        return and_(
+            tag.limit(1).correlate_except(asked).scalar_subquery().is_not(None), self.not_hidden(run_id, workflow_id)
+        )
 
     def not_hidden(self, run_id: Any, workflow_id: Any) -> ColumnElement[bool]:
         if not self.hidden_workflows:
@@ -99,13 +105,26 @@ def page_of_runs(
     before: str | None,
     limit: int,
 ) -> list[Run]:
-    wanted = select(*rows.RUN_COLUMNS).where(scope.admits(runs.c.id, runs.c.workflow_id), *search.of_runs())
-    for column, value in [(runs.c.status, status), (runs.c.parent_id, parent_id)]:
-        if value is not None:
-            wanted = wanted.where(column == value)
-    if before is not None:
-        wanted = wanted.where(runs.c.id < before)
-    return [rows.run_of(row) for row in connection.execute(wanted.order_by(runs.c.id.desc()).limit(limit))]
+    """Newest first."""
+    filters = [(runs.c.status, status), (runs.c.parent_id, parent_id)]
+    chosen = [*search.of_runs(), *(column == value for column, value in filters if value is not None)]
+
+    def newest(wanted: Select[Any], run_id: ColumnElement[Any]) -> Select[Any]:
+        wanted = wanted.where(*chosen).order_by(run_id.desc()).limit(limit)
+        return wanted if before is None else wanted.where(run_id < before)
+
+    if scope.sees_by_role or search.run_ids is not None or parent_id is not None:
+        wanted = select(*rows.RUN_COLUMNS).where(scope.admits_one(runs.c.id, runs.c.workflow_id))
+        return [rows.run_of(row) for row in connection.execute(newest(wanted, runs.c.id))]
+    # A range of the index for each tag, merged here: given all the tags at once, the database would sort every match.
+    audience = asked.alias("audience")
+    seen = select(audience.c.run_id).join(runs, runs.c.id == audience.c.run_id)
+    ranges = [seen.where(audience.c.tag == tag) for tag in scope.tags]
+    ranges += [
+        seen.where(audience.c.tag == tag, scope.not_hidden(runs.c.id, runs.c.workflow_id)) for tag in scope.own_tags
+    ]
+    found = {run_id for each in ranges for run_id in connection.scalars(newest(each, audience.c.run_id))}
+    return sorted(runs_by_id(connection, heapq.nlargest(limit, found)).values(), key=lambda run: run.id, reverse=True)
 
 
 def runs_by_id(connection: Connection, run_ids: Collection[str]) -> dict[str, Run]:
@@ -136,14 +155,21 @@ def human_gates(
     search: Search | None = None,
 ) -> list[ListedGate]:
     wanted = _in_order(gates, inline_gate(connection), order, after, limit).where(~gates.c.external)
-    wanted = wanted.where(scope.admits(gates.c.run_id, gates.c.workflow_id))
     if search is not None:
         wanted = wanted.where(*search.of_gates())
     if stalled is not None:
         wanted = wanted.where(IS_STALLED if stalled else ~gates.c.stalled)
     if run_id is not None:
         wanted = wanted.where(gates.c.run_id == run_id)
-    return listed_gates(connection.execute(wanted))
+    if not scope.sees_by_role:
+        # The last query sorts all that they see. If that is much, a page of it is most likely among the first in line.
+        in_line = _in_order(gates, gates.c.external, order, after, 1).offset(_LOOKAHEAD)
+        first = wanted.where(scope.admits_one(gates.c.run_id, gates.c.workflow_id))
+        if end := connection.execute(in_line).first():
+            first = first.where(tuple_(gates.c[order], gates.c.run_id, gates.c.number) <= tuple(end[:3]))
+        if len(found := connection.execute(first).all()) == limit or end is None:
+            return listed_gates(found)
+    return listed_gates(connection.execute(wanted.where(scope.admits(gates.c.run_id, gates.c.workflow_id))))
 
 
 @dataclass(frozen=True)

@@ -3,38 +3,17 @@
 from collections import defaultdict
 from collections.abc import Collection
 
-from sqlalchemy import Connection, func, select, tuple_
+from sqlalchemy import Connection, func, select
 
 from orchestrator.core.run import Event
 from orchestrator.store import audit_trail, large_rows, listings, rows
-from orchestrator.store.listings import Asking, ListedGate, Place, Scope
+from orchestrator.store.listings import Asking, ListedGate, Scope
 from orchestrator.store.search import Search
 from orchestrator.store.tables import events, gates, inbox, starts, state
 from orchestrator_client import values
 from orchestrator_client.values import JsonObject
 
-_LOOKAHEAD = 2_000
 _CARRIED_VALUES = ("input", "subject", "evidence_ids", "source", "response_hash", "poll_id", "observed_at")
-
-
-def most_urgent(connection: Connection, scope: Scope, after: Place | None, limit: int) -> list[ListedGate]:
-    """Open human gates.
-
-    For somebody who sees only the runs that asked them, the general query sorts all of those. If they are many, a page
-    of them is most likely among the first gates in line, so those are tried first.
-    """
-    if not scope.sees_by_role:
-        place = (gates.c.urgency, gates.c.run_id, gates.c.number)
-        in_line = select(*place, gates.c.workflow_id).order_by(*place).limit(_LOOKAHEAD)
-        first = (in_line if after is None else in_line.where(tuple_(*place) > after)).subquery()
-        asks = scope.admits_one(first.c.run_id, first.c.workflow_id)
-        same_gate = (gates.c.run_id == first.c.run_id) & (gates.c.number == first.c.number) & ~gates.c.external
-        body = select(listings.inline_gate(connection)).where(same_gate).scalar_subquery()
-        order = (first.c.urgency, first.c.run_id, first.c.number)
-        found = connection.execute(select(*order, body).where(asks, body.is_not(None)).order_by(*order).limit(limit))
-        if len(page := found.all()) == limit:
-            return listings.listed_gates(page)
-    return listings.human_gates(connection, scope, "urgency", after, limit)
 
 
 def remarks(

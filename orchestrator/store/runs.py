@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection
-from copy import deepcopy
+from dataclasses import replace
 from functools import cache
 from typing import Any, Generic
 
@@ -13,7 +13,7 @@ from orchestrator.core.gates.records import Gate
 from orchestrator.core.run import Run, Work
 from orchestrator.core.tracked import Key, Tracked, Value
 from orchestrator.core.turn import Records, Turn
-from orchestrator.store import driver_sql, rows, run_commands, search_words, tables
+from orchestrator.store import driver_sql, large_rows, rows, run_commands, search_words, tables
 from orchestrator.store.batch import Batch
 from orchestrator_client import values
 from orchestrator_client.values import JsonObject
@@ -31,8 +31,8 @@ class StoredRun:
 
     def __init__(self, run: Run) -> None:
         self.records = Records(run)
-        # Each open gate as the `inbox` table last saw it.
-        self._listed: dict[int, Gate] = {}
+        # Each open gate's body as it is stored, from which its rows in `inbox` follow.
+        self._stored_gates: dict[int, str] = {}
         # The body of the work that was loaded with the run.
         self.work_as_read: str | None = None
         self._indexed_title = run.title
@@ -116,26 +116,38 @@ class StoredRun:
         batch.add("remove", table, removed)
 
     def _gates(self, batch: Batch, turn: Turn) -> set[str]:
-        """Returns the audience of the gates that it wrote."""
+        """Returns the audience of the gates that it wrote, where that may be new."""
         run, policies = turn.run, turn.graph.policies
         gates, closed = self.records.gates.take_changes()
         if not gates and not closed:
             return set()
-        before = [self._listed.pop(number) for number in [*gates, *closed] if number in self._listed]
-        self._listed |= deepcopy(gates)
-        inbox = [row for gate in gates.values() for row in rows.inbox_rows(run, policies[gate.node_id], gate)]
-        listed = {row["entry"] for gate in before for row in rows.inbox_rows(run, policies[gate.node_id], gate)}
-        batch.add("put", tables.gates, [rows.gate_row(run, policies[gate.node_id], gate) for gate in gates.values()])
+        bodies = (self._stored_gates.pop(number, None) for number in [*gates, *closed])
+        before = {gate.number: gate for gate in map(rows.GATE.load, filter(None, bodies))}
+        written = [rows.gate_row(run, policies[gate.node_id], gate) for gate in gates.values()]
+        self._stored_gates |= {row["number"]: row["body"] for row in written}
+        batch.add("put", tables.gates, written)
         batch.add("remove", tables.gates, closed)
+
+        # A vote within a stage changes nothing about whom the gate asks, who may be thousands.
+        same = {number for number, gate in gates.items() if _only_gained_votes(before.get(number), gate)}
+        changed = [(policies[gate.node_id], gate) for number, gate in gates.items() if number not in same]
+        earlier = [(policies[gate.node_id], gate) for number, gate in before.items() if number not in same]
+        inbox = [row for policy, gate in changed for row in rows.inbox_rows(run, policy, gate)]
+        listed = {row["entry"] for policy, gate in earlier for row in rows.inbox_rows(run, policy, gate)}
         batch.add("put", tables.inbox, inbox)
         batch.add("remove", tables.inbox, sorted(listed - {row["entry"] for row in inbox}))
         # A gate that was passed or withdrawn in the turn that opened it has asked nobody.
-        return {tag for gate in gates.values() for tag in visibility.audience_of_gate(gate, policies[gate.node_id])}
+        return {tag for policy, gate in changed for tag in visibility.audience_of_gate(gate, policy)}
 
     def _load_gate(self, body: str) -> Gate:
         gate = rows.GATE.load(body)
-        self._listed.setdefault(gate.number, rows.GATE.load(body))
+        self._stored_gates.setdefault(gate.number, body)
         return gate
+
+
+def _only_gained_votes(before: Gate | None, gate: Gate) -> bool:
+    carried: dict[str, Any] = {name: getattr(gate, name) for name in ("votes", "held", "values", "signed_input")}
+    return before is not None and replace(before, **carried) == gate
 
 
 class _Rows(Generic[Key, Value]):
@@ -152,7 +164,17 @@ class _Rows(Generic[Key, Value]):
         return found
 
     def matching(self, **attributes: object) -> dict[Key, Value]:
-        return self._fetch(_select(self._table, tuple(attributes)), **attributes)
+        in_columns = {name: value for name, value in attributes.items() if name in self._table.c}
+        if len(in_columns) == len(attributes):
+            return self._fetch(_select(self._table, tuple(attributes)), **attributes)
+        # The rest are compared here, a row at a time, since a gate may have many large decisions.
+        only = (self._table.c[name] == value for name, value in in_columns.items())
+        bodies = large_rows.of_run(self._stored.connection, self._table, self._stored.records.run.id, *only)
+        return {
+            getattr(each, self._table.primary_key.columns[1].name): each
+            for each in map(self._load, bodies)
+            if all(getattr(each, name) == value for name, value in attributes.items())
+        }
 
     def _fetch(self, statement: Select[Any, str], **parameters: object) -> dict[Key, Value]:
         result = self._stored.connection.execute(statement, {"run_id": self._stored.records.run.id, **parameters})

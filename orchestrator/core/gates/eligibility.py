@@ -36,7 +36,7 @@ def bar(gate: Gate, policy: Policy, user: User, *, approving: bool = True) -> st
         return f"only a human may decide this gate, and '{user.name}' is of kind {user.kind}"
     if not user.known and (policy.names_approvers or policy.bars_anybody or gate.panel.needed > 1):
         return f"'{user.name}' is no user's name, email or alias, and this gate must know who decides"
-    if approving and user.tags & gate.barred:
+    if approving and gate.barred and user.tags & gate.barred:
         return f"'{user.name}' asked for this run or is excluded, and so cannot approve"
     return None
 
@@ -96,9 +96,12 @@ def refusal(gate: Gate, policy: Policy, directory: Directory, why: str) -> NotEl
 
 def free_seats(gate: Gate, policy: Policy, directory: Directory) -> list[User]:
     """The places at the current stage that can still be filled."""
-    own = [user for user in directory.members(signing_tags(gate)) if user.name not in gate.handovers]
-    seats = own + [handover.seat for handover in gate.handovers.values()]
-    return [seat for seat in seats if not objection(gate, policy, seat)]
+    # The stage asks each of its members, so of `objection` only the rest is checked, once for what may be thousands.
+    taken = spent_names(gate, policy).union(gate.handovers)
+    own = [
+        user for user in directory.members(signing_tags(gate)) if not (user.name in taken or bar(gate, policy, user))
+    ]
+    return own + [each.seat for each in gate.handovers.values() if not objection(gate, policy, each.seat)]
 
 
 def eligible(gate: Gate, policy: Policy, directory: Directory) -> list[User]:

@@ -39,11 +39,15 @@ def locate(turn: Turn, user: User, decision: Decision) -> Gate | DecisionRecord:
     number = _number(turn, decision.activation_id)
     if gate := turn.records.gates.get(number):
         return gate
-    records = turn.records.decisions.where(number=number)
-    for record in reversed(records):
+    closing = turn.records.decisions.where(number=number, closed_gate=True)
+    if decision.operation == "report":
+        same_source = _with_poll_id(turn, number, decision)
+    else:
+        same_source = turn.records.decisions.where(number=number, person=user.name)
+    for record in sorted(closing + same_source, key=lambda record: record.seq, reverse=True):
         if _repeats(turn, record, user, decision):
             return record
-    raise _closed(decision.activation_id, records)
+    raise _closed(decision.activation_id, closing)
 
 
 def open_gate(turn: Turn, activation_id: str | None, node_id: str | None) -> Gate:
@@ -72,7 +76,7 @@ def open_gate(turn: Turn, activation_id: str | None, node_id: str | None) -> Gat
 def repeat_at(turn: Turn, gate: Gate, user: User, decision: Decision) -> DecisionRecord | None:
     """The record of what this decision repeats at an open gate. Refuses one that contradicts it or comes late."""
     if decision.operation == "report":
-        return _repeated_poll(turn.records.decisions.where(number=gate.number), decision)
+        return _repeated_poll(_with_poll_id(turn, gate.number, decision), decision)
     own = [vote for vote in gate.votes if vote.person == user.name and decision.stage in (None, vote.stage)]
     if own and decision.operation == "approve":
         for vote in reversed(own):
@@ -113,6 +117,10 @@ def _says_the_same(turn: Turn, record: DecisionRecord, decision: Decision) -> bo
     outcome = outcome_of(turn.graph.policies[record.node_id], decision)
     said = [record.operation, record.outcome, record.subject, record.input]
     return values.same(said, [decision.operation, outcome, decision.subject, decision.input])
+
+
+def _with_poll_id(turn: Turn, number: int, decision: Decision) -> list[DecisionRecord]:
+    return turn.records.decisions.where(number=number, poll_id=decision.poll_id) if decision.poll_id else []
 
 
 def _repeated_poll(records: list[DecisionRecord], decision: Decision) -> DecisionRecord | None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import TypeVar
 
 from sqlalchemy import Connection
@@ -35,7 +34,7 @@ class OpenGate:
     run: Run
     gate: Gate
     people: Directory
-    # About how many bytes showing it takes.
+    # In bytes, as it is stored.
     size: int = 0
 
     def view(self) -> models.Approval:
@@ -82,19 +81,9 @@ def listed(
 
         found = _open_gates(engine, connection, directory, candidates, after, limit)
         # The query leaves out nearly all that the caller cannot sign. The core has the last word.
-        return _page((each for each in found if not mine or each.can_be_signed_by(caller)), limit, show)
-
-
-def most_urgent(
-    engine: Engine, caller: Caller, show: Callable[[OpenGate], Shown], limit: int, cursor: str | None
-) -> models.Page[Shown]:
-    """The open human gates that the caller may see."""
-    after, now = paging.start(limit, cursor, paging.Place), engine.now()
-    with engine.database.snapshot() as connection:
-        scope = access.scope(connection, now, caller)
-        candidates = partial(reviews.most_urgent, connection, scope, limit=limit + 1)
-        found = _open_gates(engine, connection, StoredDirectory(connection, now), candidates, after, limit)
-        return _page(found, limit, show)
+        found = (each for each in found if not mine or each.can_be_signed_by(caller))
+        # The console, which orders by urgency, shows each gate with values from its run's state.
+        return _page(found, limit, show, with_state=order == "urgency")
 
 
 def count(engine: Engine, caller: Caller, *, mine: bool, wanted: Filter = filters.EVERYTHING) -> int:
@@ -126,19 +115,19 @@ def _open_gates(
             after, run = each.place, runs[each.place[1]]
             gate, size = each.read(connection)
             graph = engine.graph(connection, run.workflow_id, run.version)
-            config = graph.policies[gate.node_id].config
-            # A form is shown with the state's present values.
-            size += run.state_bytes if config.form or config.rejection_form else 0
             yield OpenGate(each.place, graph, run, gate, directory, size)
         if len(batch) <= limit:
             return
 
 
-def _page(gates: Iterator[OpenGate], limit: int, show: Callable[[OpenGate], Shown]) -> models.Page[Shown]:
+def _page(
+    gates: Iterator[OpenGate], limit: int, show: Callable[[OpenGate], Shown], *, with_state: bool
+) -> models.Page[Shown]:
     found, room = list[OpenGate](), Room()
     for each in gates:
         found.append(each)
-        if len(found) > limit or (not room.take(each.size) and len(found) > 1):
+        size = each.size + (each.run.state_bytes if with_state else 0)
+        if len(found) > limit or (not room.take(size) and len(found) > 1):
             return paging.page(found, len(found) - 1, lambda each: each.place, show)
     return paging.page(found, limit, lambda each: each.place, show)
 

@@ -10,7 +10,7 @@ from orchestrator.display.money import Money
 from orchestrator.engine import views
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity.access import Caller
-from orchestrator.engine.queries import approvals, filters
+from orchestrator.engine.queries import approvals
 from orchestrator.engine.queries.approvals import OpenGate
 from orchestrator.engine.queries.filters import Filter
 from orchestrator_client import models
@@ -43,8 +43,6 @@ def rows(
 ) -> models.Page[Row]:
     """Most urgent first."""
     show = partial(_row, caller)
-    if not mine and wanted == filters.EVERYTHING:
-        return approvals.most_urgent(engine, caller, show, limit, cursor)
     return approvals.listed(engine, caller, show, mine=mine, wanted=wanted, order="urgency", limit=limit, cursor=cursor)
 
 
