@@ -2,16 +2,16 @@
 
 from dataclasses import dataclass, field
 
-from orchestrator.core import live_steps, titles
+from orchestrator.core import changes, live_steps, titles
 from orchestrator.core.families import clean_up, concurrency, resuming, signed_values
 from orchestrator.core.families.records import Family
 from orchestrator.core.gates import edits
 from orchestrator.core.graph import edges, work
 from orchestrator.core.run import Actor, Join, Step
 from orchestrator.core.turn import Turn
+from orchestrator.definition import inputs
 from orchestrator.definition.model.graph import Graph
 from orchestrator.definition.model.nodes import WorkConfig
-from orchestrator.definition.schemas import user_schemas
 from orchestrator_client import values
 from orchestrator_client.errors import Conflict, EvaluationError, InvalidRequest
 from orchestrator_client.language import templates
@@ -20,11 +20,8 @@ from orchestrator_client.values import Json, JsonObject
 
 def start(turn: Turn, input: JsonObject, by: Actor) -> None:
     workflow = turn.graph.workflow
-    _check_not_forged(turn.graph, input)
-    if workflow.input_schema is not None and (faults := user_schemas.violations(workflow.input_schema, input)):
-        raise InvalidRequest(f"The input does not fit the workflow's input_schema: {'; '.join(faults)}")
+    state = inputs.first_state(turn.graph, input)
     clean_up.check_exists(turn)
-    state = workflow.defaults | input
     line = concurrency.line_of(turn, state)
     _write(turn, state)
     if turn.graph.calls or workflow.finally_ or line:
@@ -44,7 +41,7 @@ def replacement_key(graph: Graph, input: JsonObject) -> str | None:
     if template is None:
         return None
     try:
-        inserts = templates.resolve(template, graph.workflow.defaults | input)
+        inserts = templates.resolve(template, graph.defaults | input)
         return values.digest(values.as_text(templates.fill(template, inserts)))
     except EvaluationError as error:
         raise InvalidRequest(f"The workflow's replace_waiting cannot be filled from this input: {error}") from None
@@ -103,10 +100,12 @@ class Repair:
 def repair(turn: Turn, fix: Repair, by: Actor) -> None:
     """Corrects a failed run and resumes it."""
     _check_failed(turn)
-    _check_not_forged(turn.graph, fix.state)
+    inputs.check_not_forged(turn.graph, fix.state)
+    changes.check_spelling(turn, fix.state, turn.state)
     produced = {} if fix.node_id is None else _given_output(turn, fix.node_id, fix.output)
     updates = fix.state | produced
     _check_decides_nothing(turn, updates)
+    changes.check_fits_input_schema(turn, updates, {})
     # A step's output may hold new keys, as it would had the step succeeded, but not those that it lacked itself.
     lacked = produced.keys() & turn.graph.reads(fix.node_id) if fix.node_id else set()
     edits.check_supplies_nothing_unsigned(turn, fix.state.keys() | lacked)
@@ -155,7 +154,9 @@ def _check_decides_nothing(turn: Turn, updates: JsonObject) -> None:
                 key for key in policy.people_keys if node_id not in run.failed_nodes and key in turn.state
             )
         if reaching := changing & fixed:
-            raise InvalidRequest(f"A repair cannot change '{min(reaching)}', which says who decides gate '{node_id}'")
+            raise InvalidRequest(
+                f"A repair cannot change '{min(reaching)}', which says who decides gate '{node_id}', or by when"
+            )
 
 
 def _check_failed(turn: Turn) -> None:
@@ -163,11 +164,6 @@ def _check_failed(turn: Turn) -> None:
         raise Conflict(f"Only a failed run can be resumed, and this one is {turn.run.status}")
     if turn.run.family:
         resuming.check(turn)
-
-
-def _check_not_forged(graph: Graph, input: JsonObject) -> None:
-    if forged := graph.record_keys.intersection(input):
-        raise InvalidRequest(f"The key '{min(forged)}' can only be written by that gate; remove it")
 
 
 def _write(turn: Turn, updates: JsonObject) -> None:

@@ -26,7 +26,7 @@ _STATUS_BY_PHASE: dict[str, StepStatus] = {
 def work_step(graph: Graph, work: Work) -> Step:
     config = graph.nodes[work.node_id].config
     if isinstance(config, DelayConfig):
-        shown = {"seconds": config.seconds}
+        shown = work.inserts or config.template  # A delay stored with schema 0002 has no inserts.
     elif work.phase == "children":
         shown = work.inserts
     else:

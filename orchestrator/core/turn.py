@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from orchestrator.core.families.commands import RunCommand, Sent
 from orchestrator.core.families.records import Call, Child, Family
 from orchestrator.core.families.relatives import Relatives
+from orchestrator.core.gates import latest_decision
 from orchestrator.core.gates.records import DecisionRecord, Gate
 from orchestrator.core.run import Activation, Actor, Event, Exit, Join, Run, Step, Trail, Work, activation_id
 from orchestrator.core.tracked import Tracked
@@ -13,7 +14,8 @@ from orchestrator.core.users import Directory
 from orchestrator.definition.model.graph import Graph
 from orchestrator_client import limits, values
 from orchestrator_client.errors import EvaluationError
-from orchestrator_client.language import templates
+from orchestrator_client.language import templates, times
+from orchestrator_client.language.reads import Path, State
 from orchestrator_client.values import Json, JsonObject
 
 
@@ -131,7 +133,40 @@ class Turn:
         return f"{self.run.id}-{node_id}-{rounds + 1}"
 
     def builtins(self, node_id: str) -> JsonObject:
-        return {templates.RUN_ID: self.run.id, templates.IDEMPOTENCY_KEY: self.idempotency_key(node_id)}
+        """The values of the node's placeholders that begin with `$`, apart from secrets."""
+        found: JsonObject = {templates.RUN_ID: self.run.id, templates.IDEMPOTENCY_KEY: self.idempotency_key(node_id)}
+        for path in sorted(self.graph.built_ins(node_id)):
+            if path == templates.NOW:
+                found[path] = times.as_text(self.now)
+            elif path == templates.REQUESTED_BY:
+                found[path] = self.run.requested_by or self.run.started_by
+            elif named := templates.gate_field(path):
+                found[path] = self._latest_decision(named[0])[named[1]]
+        return found
+
+    def _latest_decision(self, gate_id: str) -> JsonObject:
+        exit = self.records.exits.get(gate_id)
+        skipped = exit is not None and exit.took is None  # What an earlier round decided does not cover this one.
+        return latest_decision.fields(
+            [] if skipped else [r for r in self.records.decisions.where() if r.node_id == gate_id]
+        )
+
+    def inserts(self, node_id: str, template: Json, state: State | None = None) -> JsonObject:
+        """What the template's placeholders stand for. Raises EvaluationError if the state lacks one."""
+        read = templates.resolve(template, self.state if state is None else state, self.is_blank)
+        return read | self.builtins(node_id)
+
+    def filled(self, node_id: str, template: Json, state: State | None = None) -> Json:
+        return templates.fill(template, self.inserts(node_id, template, state))
+
+    def is_blank(self, path: Path) -> bool:
+        """Whether a missing value is an optional field of a gate that has been decided."""
+        match path:
+            case (key,):
+                return any(record in self.state for record in self.graph.optional_fields.get(key, ()))
+            case (record, "input", key):
+                return record in self.graph.optional_fields.get(key, ())
+        return False
 
     def check_room(self, updates: JsonObject) -> None:
         """Raises EvaluationError if the updates would take the state past its limit."""

@@ -12,7 +12,7 @@ from orchestrator.definition.model.nodes import CallConfig, ForEachConfig
 from orchestrator.definition.model.workflow import inline_id
 from orchestrator_client import limits, values
 from orchestrator_client.errors import EvaluationError
-from orchestrator_client.language import comparisons, templates
+from orchestrator_client.language import comparisons
 from orchestrator_client.values import Json, JsonObject
 
 # One turn starts no more children than this, and stops early once their inputs come to so many bytes.
@@ -71,7 +71,7 @@ def _plan(turn: Turn, activation: Activation) -> Call:
         raise EvaluationError(f"Child runs would be nested deeper than the limit of {limits.CHILD_DEPTH} levels")
     workflow_id, version = called_version(turn, node_id, config)
     turn.state.load(turn.graph.reads(node_id))
-    filled = templates.fill(config.template, templates.resolve(config.template, turn.state) | turn.builtins(node_id))
+    filled = turn.filled(node_id, config.template)
     items = _checked_items(filled["items"]) if isinstance(config, ForEachConfig) else [None]
     for index, item in enumerate(items):
         turn.records.children[child_key(activation.number, index)] = Child(activation.number, index, item)

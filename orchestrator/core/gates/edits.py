@@ -3,12 +3,11 @@
 from collections import ChainMap
 from collections.abc import Container, Iterable
 
-from orchestrator.core import live_steps
+from orchestrator.core import changes, live_steps
 from orchestrator.core.families import signed_values
-from orchestrator.core.gates import gate_draft, material_keys, transitions
+from orchestrator.core.gates import forms, gate_draft, material_keys, transitions
 from orchestrator.core.gates.records import Gate
 from orchestrator.core.turn import Turn
-from orchestrator.definition.schemas import user_schemas
 from orchestrator_client import values
 from orchestrator_client.errors import EvaluationError, InvalidRequest
 from orchestrator_client.values import JsonObject
@@ -81,8 +80,7 @@ def check_input(turn: Turn, gate: Gate, input: JsonObject, outcome: str, *, appr
     graph, config = turn.graph, turn.graph.policies[gate.node_id].config
     form_name, form = ("form", config.form) if approving else ("rejection_form", config.rejection_form)
     declared = material_keys.declared(form)
-    if form is not None and (faults := user_schemas.violations(form, input)):
-        raise InvalidRequest(f"The input does not fit the gate's {form_name}: {'; '.join(faults)}")
+    forms.check_fits(turn, gate, input, approving=approving)
     if not input:
         return
     if forged := graph.record_keys.intersection(input):
@@ -91,6 +89,8 @@ def check_input(turn: Turn, gate: Gate, input: JsonObject, outcome: str, *, appr
     if undeclared and (form is not None or config.form is not None):
         takes = ", ".join(sorted(declared)) or "no input"
         raise InvalidRequest(f"The gate's {form_name} does not declare '{min(undeclared)}'; it takes {takes}")
+    changes.check_spelling(turn, input, [*declared, *gate.held, *material_keys.keys(graph, gate.node_id)])
+    changes.check_fits_input_schema(turn, input, gate.held if approving else {})
     guarded = undeclared & gate.values.keys() & material_keys.keys(graph, gate.node_id)
     # Against the state, not the held values: repeating an edit in a rejection would otherwise release it.
     if not approving and (changed := turn.differing({key: input[key] for key in guarded})):
@@ -106,7 +106,7 @@ def check_input(turn: Turn, gate: Gate, input: JsonObject, outcome: str, *, appr
         reaching = turn.differing({key: input[key] for key in undeclared & policy.people_keys})
         if reaching and _may_open_later(turn, later, gate, outcome):
             raise InvalidRequest(
-                f"The input cannot set '{min(reaching)}', which says who decides gate '{later}', "
+                f"The input cannot set '{min(reaching)}', which says who decides gate '{later}', or by when, "
                 f"unless the {form_name} of '{gate.node_id}' declares it"
             )
 

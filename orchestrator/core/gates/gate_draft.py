@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
-from orchestrator.core.gates import material_keys, named_users
+from orchestrator.core.gates import filled_settings, forms, material_keys, named_users
 from orchestrator.core.gates.records import Gate
 from orchestrator.core.run import Activation
 from orchestrator.core.turn import Turn
@@ -28,16 +28,21 @@ def draft(turn: Turn, activation: Activation, held: JsonObject, earlier: Gate | 
     covered = material_keys.keys(turn.graph, node_id)
     turn.state.load(covered)
     state = ChainMap(held, turn.state)
+    # The gate is judged on what it would release, which includes its form's defaults.
+    judged = ChainMap(held, turn.state, forms.defaults(turn, node_id))
     builtins = turn.builtins(node_id)
+
+    def filled(source: Mapping[str, Json], template: str) -> Json:
+        return templates.fill(template, templates.resolve(template, source, turn.is_blank) | builtins)
 
     gate = Gate(activation.number, node_id, activation.trail, turn.now, held=dict(held))
     gate.values = {key: state[key] for key in sorted(covered) if key in state}
     gate.values |= {key: held[key] for key in sorted(material_keys.among(turn, node_id, held))}
-    gate.prompt = turn.run.prompt or values.as_text(_filled(policy.config.prompt, state, builtins))
-    gate.subject, gate.unresolved = _pin(turn, policy, state)
-    fill = partial(_filled, state=state, builtins=builtins)
+    gate.prompt = turn.run.prompt or values.as_text(filled(judged, policy.config.prompt))
+    gate.subject, gate.unresolved = _pin(turn, policy, judged)
+    fill = partial(filled, judged)
     gate.barred = named_users.barred(policy, turn.run, fill, turn.people)
-    applying = {index for index, stage in enumerate(policy.stages) if _applies(index, stage, state)}
+    applying = {index for index, stage in enumerate(policy.stages) if _applies(turn, index, stage, judged)}
     if earlier:
         applying.update(earlier.stages)
         gate.barred |= earlier.barred
@@ -45,11 +50,12 @@ def draft(turn: Turn, activation: Activation, held: JsonObject, earlier: Gate | 
         gate.handovers = dict(earlier.handovers)
         gate.edited, gate.overdue_stage = earlier.edited, earlier.overdue_stage
     gate.stages = sorted(applying)
+    gate.filled_settings = filled_settings.read(turn, gate, judged, earlier)
     for index, stage in enumerate(policy.stages):
         try:
             if index not in gate.panels:
                 # From the state alone: held input must not choose who signs it.
-                from_state = partial(_filled, state=turn.state, builtins=builtins)
+                from_state = partial(filled, turn.state)
                 gate.panels[index] = named_users.panel(policy, stage, from_state, turn.people)
         except EvaluationError:
             if index in applying:  # A stage that does not apply may name somebody whom this run does not have.
@@ -67,13 +73,9 @@ def context(gate: Gate, policy: Policy) -> JsonObject:
     return {key: known[key] for key in keys if key in known}
 
 
-def _filled(template: str, state: Mapping[str, Json], builtins: JsonObject) -> Json:
-    return templates.fill(template, templates.resolve(template, state) | builtins)
-
-
-def _applies(index: int, stage: Stage, state: Mapping[str, Json]) -> bool:
+def _applies(turn: Turn, index: int, stage: Stage, state: Mapping[str, Json]) -> bool:
     try:
-        return stage.when is None or expressions.parse(stage.when).holds(state)
+        return stage.when is None or expressions.parse(stage.when).holds(state, turn.is_blank)
     except EvaluationError as error:
         raise EvaluationError(f"The `when` of stage {stage.name or index} cannot be judged: {error}") from None
 

@@ -27,16 +27,14 @@ def among(turn: Turn, gate_id: str, candidates: Iterable[str]) -> set[str]:
     if record_reads.behind(turn.graph, gate_id).whole:
         return set(candidates)
     guarded = keys(turn.graph, gate_id)
-    return {
-        key for key in candidates if key in guarded or key in turn.records.input or key in turn.graph.workflow.defaults
-    }
+    return {key for key in candidates if key in guarded or key in turn.records.input or key in turn.graph.defaults}
 
 
 def input_values(turn: Turn, gate: Gate) -> JsonObject:
     """The values of the run's input keys: as the gate's first vote signed them, or else as they are now."""
     if gate.signed_input is not None:
         return gate.signed_input
-    wanted = sorted({*turn.records.input, *turn.graph.workflow.defaults} - gate.values.keys())
+    wanted = sorted({*turn.records.input, *turn.graph.defaults} - gate.values.keys())
     turn.state.load(wanted)
     return {key: turn.state[key] for key in wanted if key in turn.state}
 

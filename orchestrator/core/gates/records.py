@@ -85,6 +85,12 @@ class Gate(Activation):
     # The run's other input keys, as the first vote signed them. None until then, and in gates stored with schema 0002.
     signed_input: JsonObject | None = None
 
+    # The number that each placeholder for `min_approvals`, a deadline or a reminder gave.
+    filled_settings: dict[str, float] = field(default_factory=dict)
+
+    def setting(self, written: float | str) -> float:
+        return self.filled_settings[written] if isinstance(written, str) else written
+
     @property
     def panel(self) -> Panel:
         return self.panels[self.stage]

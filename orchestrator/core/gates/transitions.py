@@ -1,7 +1,7 @@
 """A gate's life: it opens, moves from stage to stage, may open anew, and closes."""
 
 from orchestrator.core import live_steps, titles
-from orchestrator.core.gates import eligibility, gate_draft, material_keys, shortage
+from orchestrator.core.gates import eligibility, forms, gate_draft, material_keys, shortage
 from orchestrator.core.gates.records import DecisionRecord, Gate, Rung
 from orchestrator.core.graph import edges
 from orchestrator.core.run import POLICY, TIMEOUT, Activation, Actor, Step
@@ -73,7 +73,7 @@ def count_stage(gate: Gate, policy: Policy, directory: Directory, index: int) ->
     # A role may be large, so its members are counted only where their number matters.
     present = 0 if stage.mode == "any" or stage.min_approvals else len(eligibility.free_seats(gate, policy, directory))
     by_mode = {"any": 1, "majority": present // 2 + 1, "all": present}[stage.mode]
-    panel.needed = max(panel.needed, stage.min_approvals or by_mode)
+    panel.needed = max(panel.needed, int(gate.setting(stage.min_approvals or by_mode)))
     gate.escalated = gate.overdue_stage == index
 
 
@@ -106,10 +106,13 @@ def recount_signers(turn: Turn) -> None:
             live_steps.keep_gate(turn, gate)
 
 
-def _add_rungs(turn: Turn, gate: Gate, reminders: list[Reminder], deadline: float | None, stage: int | None) -> None:
+def _add_rungs(
+    turn: Turn, gate: Gate, reminders: list[Reminder], deadline: float | str | None, stage: int | None
+) -> None:
     calendar = turn.graph.workflow.calendar
 
-    def after(seconds: float) -> float:
+    def after(setting: float | str) -> float:
+        seconds = gate.setting(setting)
         return calendar.add(turn.now, seconds) if calendar else turn.now + seconds
 
     gate.rungs += [Rung(after(reminder.after_seconds), reminder.action, stage) for reminder in reminders]
@@ -134,11 +137,16 @@ def escalate(turn: Turn, gate: Gate, by: Actor) -> None:
 
 
 def approve(turn: Turn, gate: Gate, outcome: str, by: Actor) -> None:
+    if defaults := forms.defaults(turn, gate.node_id):
+        gate.held = defaults | gate.held
+        for record in filter(None, (turn.records.decisions.peek(event.seq) for event in turn.events)):
+            if record.closed_gate and record.node_id == gate.node_id:
+                record.signed = material_keys.signed_values(turn, gate) | record.signed
     _close(turn, gate, outcome, gate.held, by, approved=True)
 
 
 def reject(turn: Turn, gate: Gate, outcome: str, input: JsonObject, by: Actor) -> None:
-    _close(turn, gate, outcome, input, by, approved=False)
+    _close(turn, gate, outcome, forms.defaults(turn, gate.node_id, approving=False) | input, by, approved=False)
 
 
 def updates(policy: Policy, gate: Gate, outcome: str, input: JsonObject, *, approved: bool) -> JsonObject:

@@ -3,8 +3,8 @@
 from orchestrator.core import lifecycle, live_steps
 from orchestrator.core.families import calls, settling
 from orchestrator.core.gates import edits, transitions
-from orchestrator.core.graph import edges, work
-from orchestrator.core.run import POLICY, Activation, Join, Step, Work
+from orchestrator.core.graph import delays, edges, work
+from orchestrator.core.run import POLICY, Activation, Join, Step
 from orchestrator.core.turn import Turn
 from orchestrator.definition.model.gates import GateConfig
 from orchestrator.definition.model.nodes import CallConfig, ConditionConfig, DelayConfig, WorkConfig
@@ -74,11 +74,8 @@ def _visit(turn: Turn, node_id: str, join: Join) -> None:
                 transitions.reach(turn, activation)
             case CallConfig():
                 calls.begin(turn, activation)
-            case DelayConfig(seconds=seconds):
-                delay = Work(activation.number, node_id, join.trail, "delay", started_at=turn.now)
-                delay.due_at = turn.now + seconds
-                live_steps.add_work(turn, delay)
-                turn.under_way = True
+            case DelayConfig() as delay:
+                delays.begin(turn, activation, delay)
             case ConditionConfig(expression=expression):
                 outcome = _branch(turn, node_id, expression)
                 _pass_through(turn, activation, edges.choose(turn, node_id, outcome), outcome)
@@ -100,4 +97,4 @@ def _pass_through(turn: Turn, activation: Activation, route: edges.Route, outcom
 
 def _branch(turn: Turn, node_id: str, expression: str) -> str:
     turn.state.load(turn.graph.reads(node_id))
-    return expressions.parse(expression).branch(turn.graph.branches[node_id], turn.state)
+    return expressions.parse(expression).branch(turn.graph.branches[node_id], turn.state, turn.is_blank)

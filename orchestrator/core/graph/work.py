@@ -8,7 +8,7 @@ from orchestrator.core.run import Activation, Step, Work
 from orchestrator.core.turn import Turn
 from orchestrator.definition.model.nodes import CeleryTaskConfig
 from orchestrator_client import values
-from orchestrator_client.errors import EvaluationError
+from orchestrator_client.errors import EvaluationError, after_work
 from orchestrator_client.language import templates
 from orchestrator_client.values import Json, JsonObject
 
@@ -25,7 +25,7 @@ def enqueue(turn: Turn, activation: Activation) -> None:
     template = turn.graph.work_config(node_id).template
     turn.state.load(turn.graph.reads(node_id))
     try:
-        inserts = templates.resolve(template, turn.state) | turn.builtins(node_id)
+        inserts = turn.inserts(node_id, template)
         templates.fill(template, inserts)  # Finds out now whether it is too large.
     except EvaluationError as error:
         turn.steps.append(Step(activation.number, node_id, "failed", error=str(error), finished_at=turn.now))
@@ -88,8 +88,8 @@ def succeed(turn: Turn, work: Work, output: Json) -> str | None:
     try:
         updates = state_updates(turn, work.node_id, output)
     except EvaluationError as error:
-        fail(turn, work, str(error), permanent=True)
-        return str(error)
+        fail(turn, work, after_work(str(error)), permanent=True)
+        return after_work(str(error))
     live_steps.end_work(turn, work, "success", output)
     turn.steps[-1].late = turn.run.halted
     turn.emit("step_succeeded", work, attempts=work.attempts)
@@ -198,7 +198,8 @@ def _remember_request(turn: Turn, work: Work) -> None:
 
 
 def _digest(inserts: JsonObject) -> str:
-    return values.digest(inserts)[:12]
+    """Without the time, which would make every resume a new request, and so repeat one that did go through."""
+    return values.digest({path: value for path, value in inserts.items() if path != templates.NOW})[:12]
 
 
 def _queue_again(turn: Turn, work: Work) -> None:

@@ -19,8 +19,7 @@ def faults(config: GateConfig, calendar: Calendar | None) -> Iterator[Fault]:
     policy = Policy.of(config)
     yield from text_faults.of_template(("prompt",), config.prompt, no_secrets=_NO_SECRETS)
     yield from _subject(config)
-    if calendar:
-        yield from _durations(policy.config, calendar)
+    yield from _durations(policy.config, calendar)
     if isinstance(config, HumanGateConfig):
         yield from text_faults.of_schema(("form",), config.form)
         yield from text_faults.of_schema(("rejection_form",), config.rejection_form)
@@ -55,6 +54,7 @@ def _show(policy: Policy) -> Iterator[Fault]:
 def _people(config: HumanGateConfig) -> Iterator[Fault]:
     yield from text_faults.of_template(("exclude",), config.exclude, no_secrets=_NO_SECRETS)
     for location, level in levels(config):
+        yield from text_faults.of_template((*location, "min_approvals"), level.min_approvals, no_secrets=_NO_SECRETS)
         if level.approvers == []:
             remedy = "name somebody" if location else "name somebody, or leave it out to let any approver decide"
             yield Fault((*location, "approvers"), f"cannot be empty; {remedy}")
@@ -124,11 +124,13 @@ def _subject(config: GateConfig) -> Iterator[Fault]:
             yield Fault(("subject_binding", name), "only `type` is text; use from_node_output or from_state")
 
 
-def _durations(config: HumanGateConfig, calendar: Calendar) -> Iterator[Fault]:
+def _durations(config: HumanGateConfig, calendar: Calendar | None) -> Iterator[Fault]:
     for location, level in levels(config):
-        timers: list[tuple[Location, float | None]] = [(("deadline_seconds",), level.deadline_seconds)]
+        timers: list[tuple[Location, float | str | None]] = [(("deadline_seconds",), level.deadline_seconds)]
         timers += [(("reminders", at, "after_seconds"), rung.after_seconds) for at, rung in enumerate(level.reminders)]
         for where, seconds in timers:
-            if seconds and seconds > calendar.longest_seconds:
+            if isinstance(seconds, str):
+                yield from text_faults.of_template((*location, *where), seconds, no_secrets=_NO_SECRETS)
+            elif calendar and seconds and seconds > calendar.longest_seconds:
                 cause = f"{durations.in_words(seconds)} of business hours would take longer to pass"
                 yield Fault((*location, *where), f"{cause} than the limit of {LONGEST_YEARS} years")

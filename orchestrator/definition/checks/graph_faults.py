@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from orchestrator.definition.checks import gate_placeholders
 from orchestrator.definition.checks.faults import Fault, Location, nearest, path_of, quoted
 from orchestrator.definition.checks.partial_document import Outline
 from orchestrator.definition.model.gates import FromNodeOutput, GateConfig
@@ -119,6 +120,7 @@ def _directions(outline: Outline, edges: dict[int, Edge]) -> Iterator[Fault]:
             route = " → ".join(map(quoted, [*cycle, edge.target]))
             yield Fault(("edges", index_of[id(edge)]), f"this closes the cycle {route}; a loop needs max_loops")
 
+    yield from gate_placeholders.faults(outline, order, edges.values())
     claims = [*_loop_claims(edges), *_binding_claims(outline)]
     marks = bits(ancestor for _, ancestor, _, _ in claims if ancestor in outputs)
     above = order.above(marks)

@@ -14,10 +14,13 @@ from orchestrator.definition.model.nodes import (
     CallConfig,
     CeleryTaskConfig,
     ConditionConfig,
+    DelayConfig,
     Node,
     ToolConfig,
     WorkConfig,
 )
+from orchestrator_client.errors import EvaluationError
+from orchestrator_client.language import functions, templates
 
 _RESERVED_QUEUES = ("orchestrator.triggers", "orchestrator.beat")
 # Each schema has an allowance of its own, but a document can hold thousands of them.
@@ -60,12 +63,28 @@ def _gates_own(key: str) -> str:
     return f"the state key {quoted(key)} is written by its gate alone"
 
 
+def _delay(config: DelayConfig, *, damaged: bool) -> Iterator[Fault]:
+    yield from text_faults.of_template((), config.template, no_secrets="its value is stored")
+    if config.until is None:
+        if config.seconds is None and not damaged:
+            yield Fault(("seconds",), "is required, unless the delay has `until`")
+    elif config.seconds is not None:
+        yield Fault(("until",), "cannot be used together with `seconds`; keep one")
+    elif not any(templates.paths(config.until)):
+        try:
+            functions.time(config.until)
+        except EvaluationError as error:
+            yield Fault(("until",), str(error))
+
+
 def _config(node: Node, outline: Outline) -> Iterator[Fault]:
     match config := node.config:
         case GateConfig():
             yield from gate_faults.faults(config, outline.head.calendar)
         case ConditionConfig():
             yield from text_faults.of_expression(("expression",), config.expression)
+        case DelayConfig():
+            yield from _delay(config, damaged=outline.index_of[node.id] in outline.damaged_nodes)
         case CallConfig():
             yield from call_faults.faults(node.id, config)
         case ToolConfig():

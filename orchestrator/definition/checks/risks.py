@@ -12,9 +12,11 @@ from orchestrator.definition.model.node_order import Order, union
 from orchestrator.definition.model.policy import Policy
 from orchestrator.definition.schemas import user_schemas
 from orchestrator_client import durations
+from orchestrator_client.values import JsonObject
 
 
 def warnings(graph: Graph) -> Iterator[Fault]:
+    yield from _unchecked_formats(graph)
     if not graph.policies:
         return
     order = Order(graph.outputs)
@@ -28,6 +30,17 @@ def warnings(graph: Graph) -> Iterator[Fault]:
     for gate_id, policy in graph.policies.items():
         for location, message in _ladder(policy):
             yield Fault(("nodes", graph.position[gate_id], "config", *location), message)
+
+
+def _unchecked_formats(graph: Graph) -> Iterator[Fault]:
+    schemas: dict[Location, JsonObject | None] = {("input_schema",): graph.workflow.input_schema}
+    for gate_id, policy in graph.policies.items():
+        for field in ("form", "rejection_form"):
+            schemas["nodes", graph.position[gate_id], "config", field] = getattr(policy.config, field)
+    for location, schema in () if graph.workflow.check_formats else schemas.items():
+        if schema is not None and (formats := user_schemas.checkable_formats(schema)):
+            cause = f"only the console checks its format {quoted(formats[0])}"
+            yield Fault(location, f"{cause}; set `check_formats: true` on the workflow to enforce it everywhere")
 
 
 class _Readers:
@@ -86,8 +99,8 @@ def _ladder(policy: Policy) -> Iterator[Fault]:
         if deadline is None:
             if level.on_timeout in ("auto_approve", "auto_reject") and (location or not inherited):
                 yield Fault((*location, "on_timeout"), "has no effect without deadline_seconds beside it")
-        elif (level.on_timeout or config.on_timeout) == "auto_reject":
+        elif (level.on_timeout or config.on_timeout) == "auto_reject" and not isinstance(deadline, str):
             for index, reminder in enumerate(level.reminders):
-                if reminder.after_seconds > deadline:
+                if not isinstance(reminder.after_seconds, str) and reminder.after_seconds > deadline:
                     cause = f"never fires, since the deadline rejects after {durations.in_words(deadline)}"
                     yield Fault((*location, "reminders", index), cause)

@@ -7,7 +7,7 @@ from orchestrator.definition.schemas import user_schemas
 from orchestrator_client.language import expressions, templates
 from orchestrator_client.values import Json
 
-_BUILT_IN = (templates.RUN_ID, templates.IDEMPOTENCY_KEY)
+_BUILT_IN = (templates.RUN_ID, templates.IDEMPOTENCY_KEY, templates.NOW, templates.REQUESTED_BY)
 
 
 def of_template(
@@ -23,6 +23,10 @@ def of_template(
             if path.startswith(templates.SECRET_PREFIX) and path.count(".") == 1:
                 if no_secrets:
                     yield Fault(location, f"the secret {shown} cannot be used here: {no_secrets}")
+            elif built_in and path.startswith(templates.GATE_PREFIX):
+                if not templates.gate_field(path):
+                    fields = ", ".join(templates.GATE_FIELDS)
+                    yield Fault(location, f"the placeholder {shown} must be $gate.ID and then one of {fields}")
             elif path.startswith("$") and path not in built_in:
                 known = [*built_in, *([] if no_secrets else [f"{templates.SECRET_PREFIX}NAME"])]
                 remedy = nearest(path, known) or "; to keep it as text, double its braces"

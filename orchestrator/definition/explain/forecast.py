@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
+from orchestrator.definition import inputs
 from orchestrator.definition.model.graph import Graph, record_key
 from orchestrator.definition.model.node_order import Order
 from orchestrator.definition.model.nodes import AgentConfig, ConditionConfig, ToolConfig, WorkConfig
@@ -60,6 +61,12 @@ class Foreseen(Mapping[str, Json]):
     def __len__(self) -> int:
         return len(self.known)
 
+    def over(self, defaults: JsonObject) -> "Foreseen":
+        """This state, with defaults for the keys that it is sure to lack."""
+        found = Foreseen(self.known if self.open_writers else defaults | self.known)
+        found.awaited, found.open_writers = self.awaited, self.open_writers
+        return found
+
     def fill(self, template: Json) -> Json:
         return templates.fill(template, templates.resolve(template, self))
 
@@ -69,7 +76,7 @@ class Forecast:
 
     def __init__(self, graph: Graph, run_input: JsonObject) -> None:
         self.graph = graph
-        self.state = Foreseen(graph.workflow.defaults | run_input)
+        self.state = Foreseen(inputs.first_state(graph, run_input))
         self.routes: dict[str, frozenset[Route]] = {}
         self.remarks: dict[str, str] = {}
         """What each condition that is reached does."""
@@ -97,13 +104,15 @@ class Forecast:
         return frozenset((*route, Turn(edge.source, edge.outcome)) for route in routes)
 
     def _routes_to(self, node_id: str) -> frozenset[Route]:
-        inputs = [self.routes_along(edge) for edge in self.graph.inputs[node_id]] or [CERTAIN]
+        arriving = [self.routes_along(edge) for edge in self.graph.inputs[node_id]] or [CERTAIN]
         vague = frozenset({(Turn(node_id, None),)})
         if self.graph.needs_all(node_id):
-            uncertain = set(inputs) - {CERTAIN}
-            routes = frozenset() if not all(inputs) else vague if len(uncertain) > 1 else next(iter(uncertain), CERTAIN)
+            uncertain = set(arriving) - {CERTAIN}
+            routes = (
+                frozenset() if not all(arriving) else vague if len(uncertain) > 1 else next(iter(uncertain), CERTAIN)
+            )
         else:
-            routes = self._simplified(set().union(*inputs))
+            routes = self._simplified(set().union(*arriving))
         return vague if len(routes) > _MOST_TURNS or any(len(route) > _MOST_TURNS for route in routes) else routes
 
     def _simplified(self, routes: set[Route]) -> frozenset[Route]:

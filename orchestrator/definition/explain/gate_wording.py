@@ -45,7 +45,7 @@ def _signers(stage: Stage) -> str:
     among = _people(stage.approvers, "and") or "those who may approve gates"
     if stage.min_approvals is None and stage.mode != "any":
         return f"the approval of {'everyone' if stage.mode == 'all' else 'more than half'} among {among}"
-    if stage.min_approvals and stage.min_approvals > 1:
+    if stage.min_approvals not in (None, 1):
         return f"approvals from {stage.min_approvals} different people among {among}"
     return f"one approval from {_people(stage.approvers, 'or') or 'anyone who may approve gates'}"
 
@@ -81,7 +81,7 @@ def _outcomes(policy: Policy) -> Iterator[str]:
 
 
 def _ladder(level: HumanGateConfig | Stage, config: HumanGateConfig) -> Iterator[str]:
-    rungs: list[tuple[float, str]] = [(reminder.after_seconds, reminder.action) for reminder in level.reminders]
+    rungs: list[tuple[float | str, str]] = [(reminder.after_seconds, reminder.action) for reminder in level.reminders]
     if level.deadline_seconds is not None:
         rungs.append((level.deadline_seconds, level.on_timeout or config.on_timeout))
     in_stage = level is not config
@@ -91,9 +91,11 @@ def _ladder(level: HumanGateConfig | Stage, config: HumanGateConfig) -> Iterator
         "auto_approve": f"{'the stage' if in_stage else 'the gate'} is approved automatically",
         "auto_reject": "the gate is rejected automatically",
     }
-    for seconds, action in sorted(rungs, key=lambda rung: rung[0]):
-        yield f"After {in_words(seconds)}{' in that stage' if in_stage else ' undecided'}, {effects[action]}."
-        if action.startswith("auto_"):
+    # A time that is still a placeholder cannot be put in order, so it comes first.
+    for seconds, action in sorted(rungs, key=lambda rung: -1 if isinstance(rung[0], str) else rung[0]):
+        span = seconds if isinstance(seconds, str) else in_words(seconds)
+        yield f"After {span}{' in that stage' if in_stage else ' undecided'}, {effects[action]}."
+        if action.startswith("auto_") and not isinstance(seconds, str):
             break
 
 

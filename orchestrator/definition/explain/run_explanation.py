@@ -1,25 +1,27 @@
 """Says in plain words who would have to sign a run, in which order, and what happens when nobody answers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 from orchestrator.definition.explain.forecast import CERTAIN, Forecast, Foreseen, Turn, Undecided
 from orchestrator.definition.explain.gate_wording import describe_gate, listed, stage_name
-from orchestrator.definition.model.gates import Approver, Stage
+from orchestrator.definition.model import placeholders
+from orchestrator.definition.model.gates import Approver, HumanGateConfig, Stage
 from orchestrator.definition.model.graph import Graph
 from orchestrator.definition.model.policy import Policy
 from orchestrator.definition.schemas import user_schemas
 from orchestrator_client import values
 from orchestrator_client.errors import EvaluationError, InvalidRequest
 from orchestrator_client.language import expressions
-from orchestrator_client.values import JsonObject
+from orchestrator_client.values import Json, JsonObject
 
 _MOST_NAMED = 8
 
 
 def explain(graph: Graph, input: JsonObject) -> str:
     """Raises InvalidRequest for input that could not start a run."""
-    _check_input(graph, input)
+    if not isinstance(input, dict):
+        raise InvalidRequest('The input must be a JSON object, such as {"amount": 50}')
     forecast = Forecast(graph, input)
     gates: list[str] = []
     unreached: list[str] = []
@@ -48,16 +50,6 @@ def explain(graph: Graph, input: JsonObject) -> str:
     if forecast.state.open_writers and graph.policies:
         paragraphs.append("This supposes that no step or reviewer replaces a value of the input or the defaults.")
     return "\n\n".join(paragraphs)
-
-
-def _check_input(graph: Graph, run_input: JsonObject) -> None:
-    if not isinstance(run_input, dict):
-        raise InvalidRequest('The input must be a JSON object, such as {"amount": 50}')
-    if reserved := graph.record_keys.intersection(run_input):
-        raise InvalidRequest(f"The input cannot set '{min(reserved)}', which its gate alone writes")
-    schema = graph.workflow.input_schema
-    if schema is not None and (violations := user_schemas.violations(schema, run_input)):
-        raise InvalidRequest(f"The input does not fit the workflow's input_schema: {'; '.join(violations)}")
 
 
 def _paragraph(heading: str, lines: list[str]) -> str:
@@ -109,19 +101,23 @@ class _Gate:
     def __init__(self, state: Foreseen) -> None:
         self._state = state
         self._notes: list[str] = []
+        self._judged: Mapping[str, Json] = state
 
     def lines(self, graph: Graph, gate_id: str) -> list[str]:
         policy = graph.policies[gate_id]
         config = policy.config
+        if config.form is not None:
+            self._judged = self._state.over(user_schemas.defaults(config.form))
         try:
             stages = [settled for each in enumerate(config.stages or ()) if (settled := self._stage(*each))]
             if config.stages and not stages:
                 return [*self._notes, "No stage applies, so the gate approves itself."]
             settled_fields = {
                 "stages": stages or None,
-                "approvers": config.approvers and self._approvers(config.approvers),
+                "approvers": config.approvers and self._signers(policy.stages[0]),
                 "fallback_approvers": self._approvers(config.fallback_approvers),
-                "exclude": [name for template in config.exclude for name in self._names(template)],
+                "exclude": [name for template in config.exclude for name in self._barred(template)],
+                **self._numbers(config),
             }
         except EvaluationError as error:
             return [f"The run would fail here. {error}."]
@@ -131,26 +127,60 @@ class _Gate:
     def _stage(self, place: int, stage: Stage) -> Stage | None:
         name, when = stage_name(stage, place), None
         try:
-            if stage.when and not expressions.parse(stage.when).holds(self._state):
+            if stage.when and not expressions.parse(stage.when).holds(self._judged):
                 self._notes.append(f"'{name}' is skipped, since `{expressions.excerpt(stage.when)}` is false.")
                 return None
         except Undecided as cause:
             self._notes.append(f"Whether '{name}' applies is not known yet, since {cause}.")
             when = stage.when
-        directory = {field: self._approvers(getattr(stage, field)) for field in ("approvers", "fallback_approvers")}
-        return stage.model_copy(update={"name": name, "when": when, **directory})
+        people = {"approvers": self._signers(stage), "fallback_approvers": self._approvers(stage.fallback_approvers)}
+        return stage.model_copy(update={"name": name, "when": when, **people, **self._numbers(stage)})
+
+    def _numbers(self, level: HumanGateConfig | Stage) -> JsonObject:
+        reminders = [
+            each.model_copy(update={"after_seconds": self._number(placeholders.seconds, each.after_seconds)})
+            for each in level.reminders
+        ]
+        return {
+            "min_approvals": self._number(placeholders.count, level.min_approvals),
+            "deadline_seconds": self._number(placeholders.seconds, level.deadline_seconds),
+            "reminders": reminders,
+        }
+
+    def _number(self, read: Callable[[str, Json], float], setting: float | str | None) -> float | str | None:
+        if not isinstance(setting, str) or (filled := self._filled(setting)) == setting:
+            return setting
+        return read(setting, filled)
+
+    def _signers(self, stage: Stage) -> list[Approver]:
+        blank = [each.value for each in stage.approvers if None in self._names(each.value)]
+        named = any(name for each in stage.approvers for name in self._names(each.value))
+        if blank and (not named or (stage.mode != "any" and stage.min_approvals is None)):
+            raise EvaluationError(f"The approver '{blank[0]}' gave null or empty text, and cannot be left out")
+        return self._approvers(stage.approvers)
+
+    def _barred(self, template: str) -> list[str]:
+        if self._filled(template) is None:
+            raise EvaluationError(f"The exclude '{template}' gave null, so it is not known whom to bar")
+        return [name for name in self._names(template) if name]
 
     def _approvers(self, approvers: list[Approver]) -> list[Approver]:
-        named = [(each, name) for each in approvers for name in self._names(each.value)]
+        named = [(each, name) for each in approvers for name in self._names(each.value) if name]
         if approvers and not named:
             # With no approvers at all, the policy would read as open to anyone.
             return [Approver(type="user", value="nobody (the list is empty)")]
         return [approver.model_copy(update={"value": name}) for approver, name in named]
 
-    def _names(self, template: str) -> list[str]:
+    def _names(self, template: str) -> list[str | None]:
+        """With None for one that is null or empty."""
+        filled = self._filled(template)
+        names = filled if isinstance(filled, list) else [filled]
+        return [None if name is None else values.as_text(name).strip() or None for name in names]
+
+    def _filled(self, template: str) -> Json:
+        """The template itself, if only the run will tell."""
         try:
-            filled = self._state.fill(template)
+            return self._state.fill(template)
         except Undecided as cause:
             self._notes.append(f"{template} is not known yet, since {cause}.")
-            return [template]
-        return [values.as_text(name) for name in (filled if isinstance(filled, list) else [filled])]
+            return template

@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, StrictBool
 
-from orchestrator.definition.model.base import Count, Id, Model, Name, Outcome
+from orchestrator.definition.model.base import Id, Model, Name, Outcome
+from orchestrator.definition.model.placeholders import CountOrPlaceholder, SecondsOrPlaceholder
 from orchestrator.definition.model.show import ShowEntry
-from orchestrator_client.durations import Seconds
 from orchestrator_client.values import JsonObject
 
 Mode = Literal["any", "all", "majority"]
@@ -33,7 +33,7 @@ Approvers = list[Annotated[Approver, BeforeValidator(_from_short_form, json_sche
 
 
 class Reminder(Model):
-    after_seconds: Seconds
+    after_seconds: SecondsOrPlaceholder
     action: Literal["remind", "escalate"]
 
 
@@ -41,12 +41,12 @@ class Stage(Model):
     name: Name | None = None
     approvers: Approvers
     mode: Mode = "any"
-    min_approvals: Count | None = None
+    min_approvals: CountOrPlaceholder | None = None
     when: str | None = None
     """An expression. The stage is skipped if it is false when the gate opens."""
     fallback_approvers: Approvers = []
     reminders: list[Reminder] = []
-    deadline_seconds: Seconds | None = None
+    deadline_seconds: SecondsOrPlaceholder | None = None
     on_timeout: OnTimeout | None = None
 
 
@@ -73,7 +73,7 @@ class GateConfig(Model):
     subject_type: Name | None = None
     subject_binding: dict[str, str | FromNodeOutput | FromState] | None = None
     allow_waive: StrictBool | None = None
-    deadline_seconds: Seconds | None = None
+    deadline_seconds: SecondsOrPlaceholder | None = None
 
     @property
     def subject_kind(self) -> str | None:
@@ -94,7 +94,7 @@ class HumanGateConfig(GateConfig):
     rejection_form: JsonObject | None = None
     approvers: Approvers | None = None
     mode: Mode | None = None
-    min_approvals: Count | None = None
+    min_approvals: CountOrPlaceholder | None = None
     stages: list[Stage] | None = None
     fallback_approvers: Approvers = []
     reminders: list[Reminder] = []

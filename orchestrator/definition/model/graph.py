@@ -4,10 +4,19 @@ from collections.abc import Callable, Iterable
 from functools import cached_property, lru_cache
 
 from orchestrator.definition.model.gates import FromNodeOutput, GateConfig
-from orchestrator.definition.model.nodes import CallConfig, ConditionConfig, MergeConfig, WorkConfig
+from orchestrator.definition.model.nodes import (
+    CallConfig,
+    ConditionConfig,
+    DelayConfig,
+    MergeConfig,
+    WorkConfig,
+    built_in_paths,
+)
 from orchestrator.definition.model.policy import Policy
 from orchestrator.definition.model.workflow import FINALLY, Edge, Inline, Workflow
+from orchestrator.definition.schemas import user_schemas
 from orchestrator_client.language import expressions, templates
+from orchestrator_client.values import JsonObject
 
 # Each answer can be as large as the graph, so only so many are kept.
 _REMEMBERED_ANSWERS = 128
@@ -40,6 +49,7 @@ class Graph:
         self.inline: Callable[[str], Graph] = lru_cache(None)(self._inline)
         self.record_keys = frozenset(map(record_key, self.policies))
         self.reads: Callable[[str], frozenset[str]] = lru_cache(None)(self._reads)
+        self.built_ins: Callable[[str], frozenset[str]] = lru_cache(None)(self._built_ins)
         self.onward: Callable[[str], frozenset[str]] = lru_cache(_REMEMBERED_ANSWERS)(self._onward)
         self.material_keys: Callable[[str], frozenset[str]] = lru_cache(_REMEMBERED_ANSWERS)(self._material_keys)
 
@@ -96,6 +106,28 @@ class Graph:
         return frozenset(key for node_id in self.nodes for key in self.reads(node_id))
 
     @cached_property
+    def defaults(self) -> JsonObject:
+        """The state under a run's input: the workflow's `defaults`, and beneath them those of `input_schema`."""
+        schema = self.workflow.input_schema
+        from_schema = {} if schema is None else user_schemas.defaults(schema)
+        return {k: value for k, value in from_schema.items() if k not in self.record_keys} | self.workflow.defaults
+
+    @cached_property
+    def input_keys(self) -> frozenset[str]:
+        """The keys that have a default, or that `input_schema` declares."""
+        schema = self.workflow.input_schema
+        return frozenset(self.defaults).union(() if schema is None else user_schemas.declared_keys(schema))
+
+    @cached_property
+    def optional_fields(self) -> dict[str, list[str]]:
+        """For each optional field of a form, the state keys under which its gates keep their records."""
+        found: dict[str, list[str]] = {}
+        for gate_id, policy in self.policies.items():
+            for key in policy.optional_keys:
+                found.setdefault(key, []).append(record_key(gate_id))
+        return found
+
+    @cached_property
     def bound_outputs(self) -> dict[str, set[str]]:
         """The keys of each node's output that a subject is bound to."""
         bound: dict[str, set[str]] = {}
@@ -115,11 +147,14 @@ class Graph:
 
     def _reads(self, node_id: str) -> frozenset[str]:
         config = self.nodes[node_id].config
-        if isinstance(config, WorkConfig | CallConfig):
+        if isinstance(config, WorkConfig | CallConfig | DelayConfig):
             return templates.state_keys(config.template)
         if isinstance(config, ConditionConfig):
             return expressions.parse(config.expression).names
         return self.policies[node_id].state_keys if node_id in self.policies else frozenset()
+
+    def _built_ins(self, node_id: str) -> frozenset[str]:
+        return built_in_paths(self.nodes[node_id].config)
 
     def _onward(self, node_id: str) -> frozenset[str]:
         return self.reachable([node_id])

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from pydantic import Discriminator, Field, StrictInt, Tag
 
 from orchestrator.definition.model.base import Count, Id, Model, Name
-from orchestrator.definition.model.gates import ExternalGateConfig, HumanGateConfig
+from orchestrator.definition.model.gates import ExternalGateConfig, GateConfig, HumanGateConfig
+from orchestrator.definition.model.placeholders import SecondsOrPlaceholder
 from orchestrator_client.durations import PositiveSeconds, Seconds
 from orchestrator_client.language import templates
 from orchestrator_client.values import Json, JsonObject
@@ -86,7 +87,13 @@ class MergeConfig(Model):
 
 
 class DelayConfig(Model):
-    seconds: Seconds
+    seconds: SecondsOrPlaceholder | None = None
+    until: str | None = None
+    """In place of `seconds`: a time with a zone, or a date. A template."""
+
+    @property
+    def template(self) -> JsonObject:
+        return {"seconds": self.seconds} if self.until is None else {"until": self.until}
 
 
 def _named_or_inline(value: object) -> str:
@@ -232,3 +239,12 @@ Node = Annotated[
     | ForEachNode,
     Field(discriminator="type"),
 ]
+
+
+def built_in_paths(config: Model) -> frozenset[str]:
+    """The placeholders in a node's config that begin with `$`."""
+    if isinstance(config, GateConfig):
+        template = config.model_dump(mode="json", exclude={"form", "rejection_form"})
+    else:
+        template = getattr(config, "template", None)
+    return frozenset(path for path in templates.paths(template) if path.startswith("$"))

@@ -5,6 +5,7 @@ from functools import cached_property
 
 from orchestrator.definition.model.gates import FromState, GateConfig, HumanGateConfig, Stage
 from orchestrator.definition.model.show import Shown
+from orchestrator.definition.schemas import user_schemas
 from orchestrator_client.language import expressions, templates
 
 REJECTING_VERDICTS = ["failed", "action_required", "changes_requested"]
@@ -81,9 +82,17 @@ class Policy:
 
     @cached_property
     def people_keys(self) -> frozenset[str]:
-        """The state keys that say who may sign."""
+        """The state keys that say who may sign, how many must, and by when."""
         lists = [self.config.fallback_approvers, *(s.approvers + s.fallback_approvers for s in self.stages)]
-        return templates.state_keys([self.config.exclude, [each.value for approvers in lists for each in approvers]])
+        named = [each.value for approvers in lists for each in approvers]
+        numbers = [[stage.min_approvals, *durations_of(stage)] for stage in self.stages]
+        return templates.state_keys([self.config.exclude, named, numbers, durations_of(self.config)])
+
+    @cached_property
+    def optional_keys(self) -> frozenset[str]:
+        """The fields of its forms that a reviewer may leave blank."""
+        forms = [form for form in (self.config.form, self.config.rejection_form) if form is not None]
+        return frozenset[str]().union(*map(user_schemas.optional_keys, forms))
 
     @cached_property
     def when_keys(self) -> frozenset[str]:
@@ -101,3 +110,8 @@ class Policy:
     def state_keys(self) -> frozenset[str]:
         """Every state key that the gate's own config reads."""
         return self.judging_keys.union(*(each.state_keys for each in self.shown))
+
+
+def durations_of(level: HumanGateConfig | Stage) -> list[float | str | None]:
+    """The times of a gate's or a stage's reminders and deadline."""
+    return [*(reminder.after_seconds for reminder in level.reminders), level.deadline_seconds]

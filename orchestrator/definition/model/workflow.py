@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from pydantic import Field
+from pydantic import Field, StrictBool
 
 from orchestrator.definition.model.base import Count, Id, Model, Name, Outcome
 from orchestrator.definition.model.calendar import Calendar
@@ -65,6 +65,8 @@ class Workflow(Model):
     defaults: JsonObject = {}
     """The state before the run's input is laid over it."""
     input_schema: JsonObject | None = None
+    check_formats: StrictBool = False
+    """Enforces the formats date, date-time, email, uuid and uri in `input_schema` and in gates' forms."""
     visible_to: list[Name] | None = None
     """Roles. If given, the workflow and its runs exist only for them, admins and people whom a gate has asked."""
     replace_waiting: str | None = None

@@ -112,5 +112,6 @@ def _understaffed(graph: Graph, directory: Directory) -> Iterator[str]:
                 able.update(user.name for user in members)
                 if not members and tag in groups:
                     yield f"{where}: the {groups[tag].type} '{groups[tag].value}' is nobody who can sign today"
-            if len(fixed) == len(stage.approvers) and len(able) < (stage.min_approvals or 0):
+            needed = stage.min_approvals if isinstance(stage.min_approvals, int) else 0
+            if len(fixed) == len(stage.approvers) and len(able) < needed:
                 yield f"{where}: it needs {stage.min_approvals} approvals, but only {len(able)} can sign today"

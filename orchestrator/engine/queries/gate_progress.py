@@ -71,7 +71,8 @@ def _awaited_now(shown: models.Gate, reader: str) -> str:
 
 def _awaited_later(policy: Policy, gate: Gate, index: int) -> str:
     stage, tags = policy.stages[index], gate.panels[index].approvers
-    share = stage.min_approvals or {"any": 1, "all": "all", "majority": "more than half"}[stage.mode]
+    count = stage.min_approvals and int(gate.setting(stage.min_approvals))
+    share = count or {"any": 1, "all": "all", "majority": "more than half"}[stage.mode]
     return _tagged(tags, "or") if share == 1 else f"{share} of {_tagged(tags, 'and')}"
 
 

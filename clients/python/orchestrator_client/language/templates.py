@@ -40,6 +40,12 @@ def lone_path(template: Json) -> str | None:
     return found["path"] if isinstance(template, str) and (found := _PLACEHOLDER.fullmatch(template)) else None
 
 
+def gate_field(path: str) -> tuple[str, str] | None:
+    """The gate's id and the field, if the path is one such as `$gate.review.by`."""
+    gate_id, _, field = path.removeprefix(GATE_PREFIX).partition(".")
+    return (gate_id, field) if path.startswith(GATE_PREFIX) and field in GATE_FIELDS else None
+
+
 def state_keys(template: Json) -> frozenset[str]:
     return frozenset(path.partition(".")[0] for path in paths(template) if not path.startswith("$"))
 
