@@ -9,9 +9,10 @@ import pytest
 
 from orchestrator.core.gates import reassignment
 from orchestrator.engine.commands import runs
+from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import page_details, reviews, run_inspection
 from orchestrator_client import limits, values
-from support.flows import flow, gate, put, sequence, tool
+from support.flows import external, flow, gate, put, sequence, tool
 
 BLOB = "x" * 100_000
 LONG = "é" * 100_000
@@ -179,3 +180,24 @@ def test_a_card_reads_only_its_last_remarks_and_the_protocol_a_bounded_answer(be
     first = run_inspection.events(bench.engine, bench.admin, run_id, 0, None)
     assert len(first) == 3 + 7
     assert run_inspection.events(bench.engine, bench.admin, run_id, 10, None)[0]["sequence"] == 11
+
+
+def test_a_report_does_not_hold_the_earlier_ones_in_memory(bench):
+    run_id, machine = bench.start(sequence(external())), Caller.system("test")
+
+    def report(poll_id):
+        said = {"result": "pending", "poll_id": poll_id, "source": "ci", "node_id": "ci", "reason": BLOB}
+        return bench.decide(run_id, "report", by=machine, response_hash="h", **said)
+
+    def peak_after(polls):
+        for poll_id in polls:
+            report(str(poll_id))
+        tracemalloc.start()
+        try:
+            assert report("0").idempotent
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    few = peak_after(range(4))
+    assert peak_after(range(4, 30)) < 2 * few
