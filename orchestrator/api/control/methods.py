@@ -69,6 +69,7 @@ class Events(Method):
 
 class ListGates(Method):
     workflow_id: str = ""
+    stalled: bool | None = None
     cursor: str | None = None
     limit: Annotated[int, Field(ge=1, le=limits.PAGE_SIZE)] = limits.DEFAULT_PAGE_SIZE
 
@@ -77,7 +78,9 @@ class ListGates(Method):
         if run_id:
             run_inspection.status(engine, caller, run_id)  # Raises for an unknown id, which would list nothing.
         view = approvals.OpenGate.view
-        page = approvals.listed(engine, caller, view, run_id=run_id, limit=self.limit, cursor=self.cursor)
+        page = approvals.listed(
+            engine, caller, view, run_id=run_id, stalled=self.stalled, limit=self.limit, cursor=self.cursor
+        )
         items = [dict(item) | {"gate_id": item.gate.gate_id} for item in page.items]
         return {"items": items, "next_cursor": page.next_cursor}
 

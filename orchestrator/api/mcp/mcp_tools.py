@@ -51,10 +51,14 @@ class ListPendingApprovals(Listing):
 
     mine: bool = False
     """Only the gates that you can sign now."""
+    stalled: bool | None = None
+    """If true, only the gates that too few users can sign. If false, only the others."""
 
     def run(self, engine: Engine, caller: Caller) -> BaseModel:
         view = approvals.OpenGate.view
-        page = approvals.listed(engine, caller, view, mine=self.mine, limit=self.limit, cursor=self.cursor)
+        page = approvals.listed(
+            engine, caller, view, mine=self.mine, stalled=self.stalled, limit=self.limit, cursor=self.cursor
+        )
         return self.answer(result=page.items, next_cursor=page.next_cursor)
 
 

@@ -71,12 +71,13 @@ def list_approvals(
     caller: TheCaller,
     wanted: TheFilter,
     mine: bool = False,
+    stalled: bool | None = None,
     limit: Limit = PAGE,
     cursor: str | None = None,
 ) -> Page[Approval]:
-    """Open human gates, oldest first. With `mine`, those that the caller can sign now."""
+    """Open human gates, oldest first. `mine` keeps those that the caller can sign, `stalled` those that too few can."""
     return approvals.listed(
-        engine, caller, approvals.OpenGate.view, mine=mine, wanted=wanted, limit=limit, cursor=cursor
+        engine, caller, approvals.OpenGate.view, mine=mine, stalled=stalled, wanted=wanted, limit=limit, cursor=cursor
     )
 
 

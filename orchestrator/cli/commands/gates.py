@@ -28,13 +28,16 @@ if TYPE_CHECKING:
 
 def approvals(
     mine: Annotated[bool, typer.Option("--mine", help="Only those that you can sign now.")] = False,
+    stalled: Annotated[bool, typer.Option("--stalled", help="Only those that too few users can sign.")] = False,
     limit: Limit = 50,
     as_json: AsJson = False,
 ) -> None:
     """Show the gates that wait for a person, oldest first, and how to decide each."""
     from orchestrator.cli import run_display
 
-    found = output.first(limit, output.client().approvals(mine=mine, limit=limit + 1 if limit else None))
+    found = output.first(
+        limit, output.client().approvals(mine=mine, stalled=stalled or None, limit=limit + 1 if limit else None)
+    )
     if as_json:
         output.print_json(found)
         return
@@ -44,7 +47,8 @@ def approvals(
             output.say()
         run_display.gate(approval.run_id, approval.gate, approval.workflow_name)
     if not count:
-        output.say("Nothing is waiting for you." if mine else "Nothing is waiting for approval.")
+        nothing = "Nothing is waiting for you." if mine else "Nothing is waiting for approval."
+        output.say("No gate is stalled." if stalled else nothing)
 
 
 def decision(*, approved: bool) -> Callable[..., None]:

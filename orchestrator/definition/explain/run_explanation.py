@@ -9,8 +9,8 @@ from orchestrator.definition.model import placeholders
 from orchestrator.definition.model.gates import Approver, HumanGateConfig, Stage
 from orchestrator.definition.model.graph import Graph
 from orchestrator.definition.model.policy import Policy
+from orchestrator.definition.model.signer_names import Named, Reader
 from orchestrator.definition.schemas import user_schemas
-from orchestrator_client import values
 from orchestrator_client.errors import EvaluationError, InvalidRequest
 from orchestrator_client.language import expressions
 from orchestrator_client.values import Json, JsonObject
@@ -101,6 +101,8 @@ class _Gate:
     def __init__(self, state: Foreseen) -> None:
         self._state = state
         self._notes: list[str] = []
+        # No users are at hand, so text with a comma is always read as a list.
+        self._names = Reader(self._filled, lambda type, name: False)
         self._judged: Mapping[str, Json] = state
 
     def lines(self, graph: Graph, gate_id: str) -> list[str]:
@@ -115,8 +117,8 @@ class _Gate:
             settled_fields = {
                 "stages": stages or None,
                 "approvers": config.approvers and self._signers(policy.stages[0]),
-                "fallback_approvers": self._approvers(config.fallback_approvers),
-                "exclude": [name for template in config.exclude for name in self._barred(template)],
+                "fallback_approvers": self._fallbacks(config),
+                "exclude": self._names.excluded(config.exclude),
                 **self._numbers(config),
             }
         except EvaluationError as error:
@@ -133,7 +135,7 @@ class _Gate:
         except Undecided as cause:
             self._notes.append(f"Whether '{name}' applies is not known yet, since {cause}.")
             when = stage.when
-        people = {"approvers": self._signers(stage), "fallback_approvers": self._approvers(stage.fallback_approvers)}
+        people = {"approvers": self._signers(stage), "fallback_approvers": self._fallbacks(stage)}
         return stage.model_copy(update={"name": name, "when": when, **people, **self._numbers(stage)})
 
     def _numbers(self, level: HumanGateConfig | Stage) -> JsonObject:
@@ -153,29 +155,12 @@ class _Gate:
         return read(setting, filled)
 
     def _signers(self, stage: Stage) -> list[Approver]:
-        blank = [each.value for each in stage.approvers if None in self._names(each.value)]
-        named = any(name for each in stage.approvers for name in self._names(each.value))
-        if blank and (not named or (stage.mode != "any" and stage.min_approvals is None)):
-            raise EvaluationError(f"The approver '{blank[0]}' gave null or empty text, and cannot be left out")
-        return self._approvers(stage.approvers)
+        # With no approvers at all, the policy would read as open to anyone.
+        nobody = [Approver(type="user", value="nobody (the list is empty)")] if stage.approvers else []
+        return _as_approvers(self._names.approvers(stage)) or nobody
 
-    def _barred(self, template: str) -> list[str]:
-        if self._filled(template) is None:
-            raise EvaluationError(f"The exclude '{template}' gave null, so it is not known whom to bar")
-        return [name for name in self._names(template) if name]
-
-    def _approvers(self, approvers: list[Approver]) -> list[Approver]:
-        named = [(each, name) for each in approvers for name in self._names(each.value) if name]
-        if approvers and not named:
-            # With no approvers at all, the policy would read as open to anyone.
-            return [Approver(type="user", value="nobody (the list is empty)")]
-        return [approver.model_copy(update={"value": name}) for approver, name in named]
-
-    def _names(self, template: str) -> list[str | None]:
-        """With None for one that is null or empty."""
-        filled = self._filled(template)
-        names = filled if isinstance(filled, list) else [filled]
-        return [None if name is None else values.as_text(name).strip() or None for name in names]
+    def _fallbacks(self, level: HumanGateConfig | Stage) -> list[Approver]:
+        return _as_approvers(self._names.fallbacks(level.fallback_approvers))
 
     def _filled(self, template: str) -> Json:
         """The template itself, if only the run will tell."""
@@ -184,3 +169,7 @@ class _Gate:
         except Undecided as cause:
             self._notes.append(f"{template} is not known yet, since {cause}.")
             return template
+
+
+def _as_approvers(named: list[Named]) -> list[Approver]:
+    return [Approver.model_construct(type=type, value=name) for type, name in named]

@@ -57,6 +57,7 @@ def listed(
     show: Callable[[OpenGate], Shown],
     *,
     mine: bool = False,
+    stalled: bool | None = None,
     wanted: Filter = filters.EVERYTHING,
     run_id: str | None = None,
     order: Order = "opened_at",
@@ -77,9 +78,12 @@ def listed(
                 return listings.gates_asking(
                     connection, _asking(caller, directory, scope, search), order, after, limit + 1
                 )
-            return listings.human_gates(connection, scope, order, after, limit + 1, run_id, search=search)
+            return listings.human_gates(
+                connection, scope, order, after, limit + 1, run_id, stalled=stalled, search=search
+            )
 
         found = _open_gates(engine, connection, directory, candidates, after, limit)
+        found = (each for each in found if stalled in (None, each.gate.stalled))
         # The query leaves out nearly all that the caller cannot sign. The core has the last word.
         found = (each for each in found if not mine or each.can_be_signed_by(caller))
         # The console, which orders by urgency, shows each gate with values from its run's state.

@@ -6,6 +6,7 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from orchestrator.alerts import wording
+from orchestrator.core import visibility
 from orchestrator.core.gates import eligibility, material_keys
 from orchestrator.core.gates.records import Gate
 from orchestrator.core.run import Event, Run, split_activation_id
@@ -189,23 +190,25 @@ def _review(
         outlook=gate_progress.outlook(policy, gate, shown),
         rejection=wording.rejection(graph, run, shown),
         remarks=[views.event(run.id, event) for event in remarks],
-        can=_powers(caller, policy, gate, directory),
+        can=_powers(caller, run, policy, gate, directory),
     )
 
 
-def _powers(caller: Caller, policy: Policy, gate: Gate, directory: Directory) -> Powers:
+def _powers(caller: Caller, run: Run, policy: Policy, gate: Gate, directory: Directory) -> Powers:
     user = caller.person
     deciding = caller.key_allows("approve_gates") and not (policy.external or gate.unresolved)
     seats = _seats(user, policy, gate, directory) if deciding else []
     reject = deciding and bool(eligibility.find_seat(gate, policy, directory, user, approving=False))
-    asked = reject or (user.decides and not user.tags.isdisjoint(eligibility.asked_tags(gate, policy)))
-    waivable = policy.allows_waiver and not (gate.unresolved or eligibility.bar(gate, policy, user))
+    # The caller is known to see the run, so its `visible_to` is not checked again.
+    audience = visibility.audience_of_run(run) | visibility.audience_of_gate(gate, policy)
+    granted = visibility.Viewer.of(user, directory).capabilities(None, audience)
+    waivable = not (gate.unresolved or eligibility.objection_to_waiver(gate, policy, user))
     return Powers(
         seats=seats,
         why_not=_why_not(user, policy, gate) if deciding and not seats else None,
         reject=reject,
         waive=waivable and not seats and caller.has("manage"),
-        comment=caller.has("run") or caller.has("approve_gates") or (asked and caller.key_allows("approve_gates")),
+        comment=visibility.may_comment(user, run, granted, caller.key_allows),
         cancel=caller.has("run"),
         reassign=policy.names_approvers and caller.has("manage"),
     )

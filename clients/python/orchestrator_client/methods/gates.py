@@ -27,9 +27,11 @@ class DecisionFields(GateChoice, total=False):
 
 class GateMethods(RunMethods):
     @iterator
-    def approvals(self, *, mine: bool = False, limit: int | None = None) -> AsyncIterator[models.Approval]:
-        """Open human gates, oldest first. With `mine`, those that the caller can sign now."""
-        return self._list(models.Approval, "/api/approvals", {"mine": mine}, limit=limit)
+    def approvals(
+        self, *, mine: bool = False, stalled: bool | None = None, limit: int | None = None
+    ) -> AsyncIterator[models.Approval]:
+        """Open human gates, oldest first. `mine` keeps those that you can sign, `stalled` those that too few can."""
+        return self._list(models.Approval, "/api/approvals", {"mine": mine, "stalled": stalled}, limit=limit)
 
     @call
     async def approve(
