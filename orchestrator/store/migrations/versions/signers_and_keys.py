@@ -131,7 +131,7 @@ def _address(text: str) -> str:
     return found[1] if found else text
 
 
-def _batches(table: str, *key: str, also: str = "") -> Iterator[Sequence[sa.Row[Any]]]:
+def _batches(table: str, *key: str, also: str = "") -> Iterator[Sequence[Any]]:
     columns, after = ", ".join(key), ""
     last: dict[str, Any] = {}
     selected = f"{columns}, {also}" if also else columns
