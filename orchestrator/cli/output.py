@@ -23,7 +23,7 @@ Item = TypeVar("Item")
 _NOT_TEXT = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _COLOURS = {
     "green": ("success",),
-    "red": ("failed",),
+    "red": ("failed", "rejected", "timed_out"),
     "yellow": ("paused", "waiting"),
     "cyan": ("pending", "queued", "running"),
 }

@@ -23,8 +23,8 @@ def read(turn: Turn, gate: Gate, edited: State, earlier: Gate | None) -> dict[st
     def number(kind: Callable[[str, object], float], placeholder: str, state: State) -> float:
         return kind(placeholder, turn.filled(gate.node_id, placeholder, state))
 
-    for level in [policy.config, *stages] if stages else ():
-        for each in durations_of(level):
+    for durations in [durations_of(policy.config), *map(durations_of, stages)] if stages else ():
+        for each in durations:
             if isinstance(each, str) and each not in found:
                 found[each] = number(placeholders.seconds, each, turn.state)
                 if calendar and found[each] > calendar.longest_seconds:

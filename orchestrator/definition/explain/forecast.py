@@ -147,7 +147,7 @@ class Forecast:
     def _judge(self, node_id: str, config: ConditionConfig) -> None:
         branches, looping = self.graph.branches[node_id], self._looping[node_id]
         two_way = expressions.is_two_way(branches)
-        self._outcomes[node_id] = (_SIDES if two_way else {*branches}) - looping
+        self._outcomes[node_id] = {*(_SIDES if two_way else branches)} - looping
         expression, shown = expressions.parse(config.expression), f"`{expressions.excerpt(config.expression)}`"
         try:
             outcome = expression.branch(branches, self.state)

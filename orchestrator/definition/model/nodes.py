@@ -243,6 +243,7 @@ Node = Annotated[
 
 def built_in_paths(config: Model) -> frozenset[str]:
     """The placeholders in a node's config that begin with `$`."""
+    template: Json
     if isinstance(config, GateConfig):
         template = config.model_dump(mode="json", exclude={"form", "rejection_form"})
     else:

@@ -7,7 +7,7 @@ from orchestrator.definition.reading.source import Source
 from orchestrator_client import values
 from orchestrator_client.values import Json
 
-_DATA_FIELDS = ("params", "args", "kwargs")
+_DATA_FIELDS = ("params", "args", "kwargs", "input", "items")
 
 
 def warnings(source: Source) -> Iterator[Fault]:
@@ -15,9 +15,19 @@ def warnings(source: Source) -> Iterator[Fault]:
     if not source.changed_digits:
         return
     yield from _within(source, ("defaults",), source.document.get("defaults"))
-    for index, node in enumerate(source.document["nodes"]):
+    yield from _in_nodes(source, (), source.document)
+
+
+def _in_nodes(source: Source, location: Location, workflow: Json) -> Iterator[Fault]:
+    """`workflow` may be written in place, or else be an id or null."""
+    if not isinstance(workflow, dict):
+        return
+    for index, node in enumerate(workflow["nodes"]):
+        where, config = (*location, "nodes", index, "config"), node.get("config", {})
         for field in _DATA_FIELDS:
-            yield from _within(source, ("nodes", index, "config", field), node.get("config", {}).get(field))
+            yield from _within(source, (*where, field), config.get(field))
+        yield from _in_nodes(source, (*where, "workflow"), config.get("workflow"))
+    yield from _in_nodes(source, (*location, "finally"), workflow.get("finally"))
 
 
 def _within(source: Source, location: Location, data: Json) -> Iterator[Fault]:

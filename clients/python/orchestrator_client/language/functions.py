@@ -122,7 +122,7 @@ FUNCTIONS: Table = {
     "number": (number, (1,)),
     "text": (text, (1,)),
     "time": (time, (1,)),
-    "abs": (lambda value: numbers.bounded(abs(_exact("abs", value))), (1,)),
+    "abs": (lambda value: numbers.bounded(abs(Fraction(_exact("abs", value)))), (1,)),
     "round": (_round, (1, 2)),
 }
 # The first argument of these is a list or a generator.

@@ -61,7 +61,7 @@ def power(base: Exact, exponent: Exact) -> Exact:
     if exponent.denominator > 1 and base < 0:
         raise EvaluationError("a negative number has no fractional power")
     # Judged beforehand, since working out 9 ** 9 ** 9 would take hours.
-    if exponent.denominator == 1 and (base in (-1, 0, 1) or (bits(base) - 1) * abs(exponent) <= _INTEGER_BITS):
+    if exponent.denominator == 1 and (base in (-1, 0, 1) or (bits(base) - 1) * abs(exponent.numerator) <= _INTEGER_BITS):
         return Fraction(base) ** exponent.numerator
     try:
         return Fraction(_ROUNDED.power(*(_ROUNDED.divide(x.numerator, x.denominator) for x in (base, exponent))))
@@ -72,7 +72,7 @@ def power(base: Exact, exponent: Exact) -> Exact:
 def rounded(number: Exact, places: int) -> Exact:
     """A half goes away from zero, as it does on an invoice."""
     unit = Fraction(10) ** -places
-    size = math.floor(abs(number) / unit + Fraction(1, 2)) * unit
+    size = math.floor(abs(Fraction(number)) / unit + Fraction(1, 2)) * unit
     return size if number >= 0 else -size
 
 
