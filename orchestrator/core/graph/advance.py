@@ -42,7 +42,7 @@ def _settle_status(turn: Turn) -> None:
         run.status = "paused"
     else:
         live_steps.end_run(turn, "success")
-        turn.announce("run_succeeded")
+        turn.announce("run_succeeded", outcome=run.outcome)
 
 
 def drain(turn: Turn) -> None:
