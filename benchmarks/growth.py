@@ -4,7 +4,6 @@ It calls the engine in this process, on SQLite or on PostgreSQL (PEERS_POSTGRES_
 """
 
 import argparse
-import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -40,13 +39,14 @@ def park(engine: Engine, name: str, approvers: list[tuple[str, str]], **config: 
     return runs.start(engine, SYSTEM, workflows.save(engine, SYSTEM, document).id, {}).run_id
 
 
-def median_ms(calls: list[Callable[[], object]]) -> str:
+def fastest_ms(calls: list[Callable[[], object]]) -> str:
+    """Other load on the machine distorts the fastest call least."""
     took = []
     for call in calls:
         began = time.perf_counter()
         call()
         took.append(time.perf_counter() - began)
-    return f"{statistics.median(took) * 1000:.1f} ms"
+    return f"{min(took) * 1000:.1f} ms"
 
 
 def lists(engine: Engine, sizes: list[int]) -> Iterator[tuple[str, str]]:
@@ -54,9 +54,9 @@ def lists(engine: Engine, sizes: list[int]) -> Iterator[tuple[str, str]]:
     reader, run_id = add_user(engine, "reader", "finance"), park(engine, "Payout", [("role", "finance")])
     for have, size in zip([1, *sizes], sizes, strict=False):
         copy_run(engine.database, run_id, range(have, size))
-        yield f"A page of runs, of {size:,}", median_ms([partial(run_queries.runs, engine, reader)] * REPEATS)
+        yield f"A page of runs, of {size:,}", fastest_ms([partial(run_queries.runs, engine, reader)] * REPEATS)
         gates = partial(approvals.listed, engine, reader, approvals.OpenGate.view)
-        yield f"A page of open gates, of {size:,}", median_ms([gates] * REPEATS)
+        yield f"A page of open gates, of {size:,}", fastest_ms([gates] * REPEATS)
 
 
 def votes(engine: Engine, sizes: list[int]) -> Iterator[tuple[str, str]]:
@@ -64,9 +64,9 @@ def votes(engine: Engine, sizes: list[int]) -> Iterator[tuple[str, str]]:
     for size in sizes:
         run_id = park(engine, f"Board of {size}", [("user", f"voter{n}") for n in range(size)], mode="all")
         cast = [partial(decisions.decide, engine, voter, run_id, Decision("approve")) for voter in voters[:REPEATS]]
-        yield f"A vote, with {size:,} named approvers", median_ms(cast)
+        yield f"A vote, with {size:,} named approvers", fastest_ms(cast)
         read = partial(run_queries.run_after_command, engine, run_id)
-        yield f"Reading that run, which lists up to {size:,} as eligible", median_ms([read] * REPEATS)
+        yield f"Reading that run, which lists up to {size:,} as eligible", fastest_ms([read] * REPEATS)
 
 
 def main() -> None:
@@ -83,7 +83,7 @@ def main() -> None:
         database = stack.enter_context(closing(Database(url)))
         schema.upgrade(database)
         engine = Engine(database, Mock(), Settings())
-        print("| What | Median |\n|---|---|")
+        print("| What | Fastest of 30 |\n|---|---|")
         for what, measured in [*lists(engine, args.runs), *votes(engine, args.approvers)]:
             print(f"| {what} | {measured} |")
 
