@@ -112,5 +112,5 @@ def _on_sqlite() -> bool:
     return op.get_bind().dialect.name == "sqlite"
 
 
-def _run(statement: str, parameters: Any = None) -> sa.CursorResult[Any]:
+def _run(statement: str, parameters: Any = None) -> Any:
     return op.get_bind().execute(sa.text(statement), parameters)
