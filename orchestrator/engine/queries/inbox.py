@@ -33,6 +33,7 @@ class Row:
     opened_at: datetime
     deadline_at: datetime | None
     escalated: bool
+    stalled: bool
     signable: bool
     # Whether the caller can decide it together with others.
     selectable: bool
@@ -68,6 +69,7 @@ def _row(caller: Caller, each: OpenGate) -> Row:
         opened_at=views.moment(gate.opened_at),
         deadline_at=None if deadline is None else views.moment(deadline),
         escalated=gate.escalated,
+        stalled=gate.stalled,
         signable=signable,
         selectable=signable and policy.allows_bulk,
     )
