@@ -14,7 +14,7 @@ from orchestrator.core.families import concurrency, receiving
 from orchestrator.core.families.commands import Replace, RunCommand, Sent, Start
 from orchestrator.core.turn import Turn
 from orchestrator.definition.model.workflow import saved_id
-from orchestrator.store import run_commands, starts, tables
+from orchestrator.store import lock_waits, run_commands, starts, tables
 from orchestrator.store.runs import StoredRun
 from orchestrator.store.tickets import StoredLine
 from orchestrator_client.errors import InvalidRequest, NotFound, Unavailable
@@ -26,7 +26,11 @@ log = logging.getLogger(__name__)
 
 # One commit's process serves at most this many addresses, so that its caller gets an answer. Beat serves the rest.
 AFTER_A_COMMIT = 120
-_RETRY_SECONDS = 30
+_RETRY_SECONDS = 1
+_RETRY_BROKEN_SECONDS = 30
+# Long enough for one of our own commands to finish with a run. After a few failures, a delivery waits for no lock.
+_LOCK_WAIT_SECONDS = 0.25
+_MOST_WAITS = 3
 
 # What runs share, by the part of its address before the colon. Each is called in a transaction that holds the
 # address's lock, with the commands that wait for it, and returns the commands that it sends in answer.
@@ -57,11 +61,12 @@ def carry_out(engine: "Engine", new: Iterable[Errand], most: int = AFTER_A_COMMI
         waiting[address] = None if address in waiting else start
     if under_way is not None:
         return 0
-    token, served = _errands.set(waiting), 0
+    token, tried, served = _errands.set(waiting), 0, 0
     try:
-        while waiting and served < most:
-            address = next(iter(waiting))
-            served += _serve_apart(engine, address, waiting.pop(address))
+        while waiting and tried < most:
+            address, lock_wait = next(iter(waiting)), _LOCK_WAIT_SECONDS if tried - served < _MOST_WAITS else 0
+            served += _serve_apart(engine, address, waiting.pop(address), lock_wait)
+            tried += 1
     except Unavailable as error:
         log.warning("Commands between runs wait for beat: %s", error.message)
     finally:
@@ -69,22 +74,29 @@ def carry_out(engine: "Engine", new: Iterable[Errand], most: int = AFTER_A_COMMI
     return served
 
 
-def _serve_apart(engine: "Engine", address: str, start: tuple[str, Start] | None) -> bool:
+def _serve_apart(engine: "Engine", address: str, start: tuple[str, Start] | None, lock_wait: float) -> bool:
+    """Raises only if the whole database is unavailable. Commands that it cannot carry out go to the back."""
     try:
-        if start:
-            _start_child(engine, address, *start)
-        elif ":" in address:
-            _serve_shared(engine, address)
-        else:
-            _serve_run(engine, address)
+        with lock_waits.at_most(lock_wait):
+            if start:
+                _start_child(engine, address, *start)
+            elif ":" in address:
+                _serve_shared(engine, address)
+            else:
+                _serve_run(engine, address)
+    except lock_waits.Locked:
+        wait = _RETRY_SECONDS
     except Unavailable:
-        raise
+        engine.database.ping()
+        wait = _RETRY_SECONDS
     except Exception:
         log.exception("A command could not be carried out; other runs go on", extra={"run_id": address})
-        with engine.database.connect() as connection:
-            run_commands.postpone(connection, address, engine.now() + _RETRY_SECONDS)
-        return False
-    return True
+        wait = _RETRY_BROKEN_SECONDS
+    else:
+        return True
+    with engine.database.connect() as connection:
+        run_commands.postpone(connection, address, engine.now() + wait)
+    return False
 
 
 def _serve_run(engine: "Engine", run_id: str) -> None:

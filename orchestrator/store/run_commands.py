@@ -55,7 +55,9 @@ def waiting(connection: Connection, address: str) -> dict[str, RunCommand]:
 def remove(connection: Connection, address: str, ids: Collection[str]) -> None:
     """Unless the address is a run's, whose commands go only in its own guarded write."""
     no_such_run = ~exists().where(runs.c.id == address)
-    connection.execute(delete(commands).where(commands.c.run_id == address, commands.c.command_id.in_(ids), no_such_run))
+    connection.execute(
+        delete(commands).where(commands.c.run_id == address, commands.c.command_id.in_(ids), no_such_run)
+    )
 
 
 def lock(connection: Connection, address: str) -> None:
@@ -70,7 +72,12 @@ def due(connection: Connection, now: float, limit: int) -> list[str]:
 
 
 def postpone(connection: Connection, address: str, until: float) -> None:
-    connection.execute(update(commands).where(commands.c.run_id == address).values(due_at=until))
+    """Leaves alone those that another process is removing, since waiting for them could deadlock."""
+    here = commands.c.run_id == address
+    free = select(commands.c.command_id).where(here).with_for_update(skip_locked=True)
+    connection.execute(
+        update(commands).where(here, commands.c.command_id.in_(free.correlate(None))).values(due_at=until)
+    )
 
 
 def any_stopped(connection: Connection, run_ids: Sequence[str]) -> bool:

@@ -60,6 +60,8 @@ class _RacedEngine(Engine):
         self.locked = locked
         with super().unit(now, locked=locked) as unit:
             yield unit
+            if unit.errands and self.world.happens("commands lost", 0.3):
+                unit.errands.clear()
 
     def change(self, run_id, command, **options):
         def raced(turn):
@@ -85,6 +87,9 @@ class _RacedEngine(Engine):
 
 class Simulation:
     """Odd seeds have hand-off on. `trace` is all that happened, and `faults` counts it by kind."""
+
+    # By name, so that a test can take one out.
+    DUTIES = ((timers, "fire"), (lost_work, "sweep"))
 
     def __init__(self, database, seed):
         with database.transaction() as connection:
@@ -115,9 +120,12 @@ class Simulation:
             self._pass_a_second()
             if not self.stormy and self._settled():
                 break
-        verdict = promise.judge(self.engine, self.started, self.cancelled, self.answers, self.executions)
+        verdict = self.judge()
         verdict.abandoned += self.abandoned
         return verdict
+
+    def judge(self):
+        return promise.judge(self.engine, self.started, self.cancelled, self.answers, self.executions)
 
     def is_locked(self, run_id):
         return self.locked_until.get(run_id, 0) > self.now
@@ -230,9 +238,9 @@ class Simulation:
 
     def _beat(self, process):
         next_tick = self.now + (TICK if process is self.fleet[-1] else 3 * TICK)
-        for duty in (timers.fire, lost_work.sweep):
+        for module, duty in self.DUTIES:
             with suppress(Unavailable):
-                duty(self.engine)
+                getattr(module, duty)(self.engine)
             yield from self._flush(process)
         while self.now < next_tick:
             yield None

@@ -17,9 +17,11 @@ def check_exists(turn: Turn) -> None:
 
 
 def make_due(turn: Turn) -> None:
-    run = turn.run
-    if turn.graph.workflow.finally_ and not turn.family.refused:
-        turn.family.clean_up_due = Ending(turn.now, run.status, run.outcome, run.error)
+    run, family = turn.run, turn.family
+    # It was resumed and has ended again before going on, so its last clean-up covers all that it did.
+    covered = family.held and (family.clean_ups or family.clean_up_due)
+    if turn.graph.workflow.finally_ and not (family.refused or covered):
+        family.clean_up_due = Ending(turn.now, run.status, run.outcome, run.error)
 
 
 def bars_resuming(turn: Turn) -> bool:

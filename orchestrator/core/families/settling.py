@@ -27,9 +27,9 @@ def waits_for_a_person_or_turn(turn: Turn) -> bool:
 def settle(turn: Turn) -> None:
     run, family = turn.run, turn.family
     if run.ended and not family.end_handled:
-        family.end_handled, family.held, family.awaits_parent = True, False, False
         children.stop_all(turn)
         clean_up.make_due(turn)
+        family.end_handled, family.held, family.awaits_parent = True, False, False
         if family.place:
             family.place.used = True
     if run.ended:

@@ -132,6 +132,14 @@ class TestCleanUp:
         bench.decide(child(bench, run))
         assert [bench.run(each).input["ended"]["status"] for each in children(bench, run)] == ["failed", "success"]
 
+    def test_a_run_that_is_cancelled_before_its_resume_takes_effect_is_not_cleaned_up_twice(self, bench):
+        run = bench.start(sequence(gate(), **cleaned_by(inline(gate()), resume_after_finally=True)))
+        bench.decide(run, "reject")
+        runs.resume(bench.engine, bench.admin, run)
+        cancel(bench, run)
+        bench.decide(child(bench, run))
+        assert statuses(bench, [run, *children(bench, run)]) == ["cancelled", "success"]
+
 
 class TestTurns:
     def test_runs_begin_in_order_and_every_end_frees_a_turn(self, bench):
