@@ -39,7 +39,7 @@ _SPANS = _list(
     _object("text", {"text": _text(40_000)}, style=_object(None, {}, bold=_FLAG)),
     _object("link", {"url": _text(3000)}, text=_text(3000)),
 )
-_PARTS = [_object(f"rich_text_{kind}", {"elements": _SPANS}) for kind in ("section", "quote")]
+_PARTS = [_object(f"rich_text_{kind}", {"elements": _SPANS}) for kind in ("section", "quote", "preformatted")]
 _RICH = _object("rich_text", {"elements": _list(100, *_PARTS)}, block_id=_ID)
 _CONFIRM = {"title": _plain(100), "text": _plain(300), "confirm": _plain(30), "deny": _plain(30)}
 _BUTTON = _object(
@@ -53,6 +53,9 @@ _OPTION = _object(None, {"text": _plain(75), "value": _text(150)})
 _ELEMENTS = [
     _object("plain_text_input", {"action_id": _ID}, initial_value=_text(3000), multiline=_FLAG),
     _object("static_select", {"action_id": _ID, "options": _list(100, _OPTION)}, initial_option=_OPTION),
+    _object(
+        "multi_static_select", {"action_id": _ID, "options": _list(100, _OPTION)}, initial_options=_list(100, _OPTION)
+    ),
 ]
 _INPUT = _object(
     "input", {"label": _plain(2000), "element": {"anyOf": _ELEMENTS}}, block_id=_ID, hint=_plain(2000), optional=_FLAG
@@ -223,6 +226,9 @@ def _entry(block, typed):
     if element["type"] == "static_select":
         options = {option["text"]["text"]: option for option in element["options"]}
         key, value = "selected_option", element.get("initial_option") if typed is None else options.get(typed)
+    elif element["type"] == "multi_static_select":
+        chosen = [option for option in element["options"] if option["text"]["text"] in (typed or ())]
+        key, value = "selected_options", element.get("initial_options", []) if typed is None else chosen
     else:
         key, value = "value", (element.get("initial_value") if typed is None else typed) or None
     assert value or block.get("optional"), f"Slack would not submit without {block['label']['text']}"

@@ -73,7 +73,7 @@ def inbox_page(visit: Visit, asked: Annotated[Asked, Depends()]) -> Response:
         page = inbox.rows(engine, caller, mine=asked.mine, wanted=wanted, limit=_PAGE, cursor=asked.cursor)
     except InvalidRequest as refusal:
         error = refusal
-    if asked.cursor and not page.items and not refreshing:
+    if asked.cursor and not (page.items or error or refreshing):
         # This page has been emptied, but earlier ones may not be.
         return visit.redirect(f"{rendering.ROOT}?{visit.request.url.remove_query_params('cursor').query}".rstrip("?"))
     whole = error is None and not (asked.cursor or page.next_cursor)

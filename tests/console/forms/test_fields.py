@@ -70,3 +70,60 @@ def test_blanks_send_nothing_but_defaults_and_required_checkboxes_do():
     properties = {kind: {"type": kind} for kind in ("string", "number", "boolean", "object")}
     more = {"properties": {"size": {"enum": ["S", "M"], "default": "M"}, "sure": {"type": "boolean"}}}
     assert sent({"properties": properties, "allOf": [more], "required": ["sure"]}, {}) == {"size": "M", "sure": False}
+
+
+@pytest.mark.parametrize("text", ["0.12345678901234567890", "9007199254740993.5", "1e400", "1e-400", "12.000", "0042"])
+def test_a_number_that_would_not_be_stored_as_typed_is_refused(text):
+    with pytest.raises(InvalidRequest, match=r"^Amount"):
+        sent({"properties": {"amount": {"type": "number"}}}, {}, {"Amount": text})
+
+
+def test_numbers_keep_every_digit_in_whole_number_fields_and_in_json():
+    schema = {"properties": {"id": {"type": "integer"}, "more": {"type": "object"}}}
+    assert sent(schema, {}, {"Id": "9007199254740993.0"}) == {"id": 9007199254740993}
+    with pytest.raises(InvalidRequest, match="cannot be stored exactly"):
+        sent(schema, {}, {"More": '{"rate": [0.10000000000000000001]}'})
+
+
+@pytest.mark.parametrize(("text", "expected"), [("US\n", "US"), ("\n US ", "US"), (" a\nb\n", " a\nb\n")])
+def test_a_single_line_of_text_is_stored_without_a_stray_enter(text, expected):
+    assert sent({"properties": {"k": {"type": "string"}}}, {}, {"K": text}) == {"k": expected}
+
+
+@pytest.mark.parametrize("current", [{}, {"k": "a"}])
+def test_required_text_of_only_spaces_is_refused(current):
+    with pytest.raises(InvalidRequest, match=r"^K is required"):
+        sent({"properties": {"k": {"type": "string"}}, "required": ["k"]}, current, {"K": " \u00a0\n"})
+
+
+@pytest.mark.parametrize(
+    ("format", "bad", "good"),
+    [
+        ("email", "ann", "ann@example.com"),
+        ("date", "2027-02-30", "2027-02-28"),
+        ("date-time", "2027-02-28 12:00", "2027-02-28T12:00:00Z"),
+        ("uri", "example", "https://example.com"),
+        ("uuid", "7", "123e4567-e89b-12d3-a456-426614174000"),
+    ],
+)
+def test_formats_are_always_checked(format, bad, good):
+    schema = {"properties": {"k": {"type": "string", "format": format}}}
+    assert sent(schema, {}, {"K": good}) == {"k": good}
+    with pytest.raises(InvalidRequest, match=r"^K must be an? "):
+        sent(schema, {}, {"K": bad})
+
+
+@pytest.mark.parametrize("kind", [{"const": True}, {"enum": [True]}, {"const": True, "default": True}])
+def test_a_required_confirmation_starts_empty(kind):
+    schema = {"properties": {"sure": kind}, "required": ["sure"]}
+    assert (sent(schema, {"sure": True}), sent(schema, {"sure": True}, {"Sure": "true"})) == (
+        {"sure": False},
+        {"sure": True},
+    )
+
+
+def test_a_choice_of_several_is_checkboxes_and_keeps_an_untouched_order():
+    schema = {"properties": {"k": {"type": "array", "items": {"enum": ["a", "b", "c"]}}}}
+    assert sent(schema, {"k": ["c", "a"]}) == {"k": ["c", "a"]}
+    assert sent(schema, {"k": ["c", "a"]}, {"a": None, "b": "true"}) == {"k": ["b", "c"]}
+    assert (sent(schema, {"k": ["a"]}, {"a": None}), sent(schema, {})) == ({"k": []}, {})

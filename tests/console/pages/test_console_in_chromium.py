@@ -42,11 +42,17 @@ def card(page, text):
     return page.get_by_role("article").filter(has_text=text)
 
 
+def without_refreshes(page):
+    """Opens an inbox that does not learn of changes."""
+    page.route("**/dashboard?open=*", lambda route: route.abort())
+    page.goto("/dashboard")
+
+
 def test_triage_from_its_form_to_its_edited_reply(page, dev):
     page.goto("/")
     page.get_by_role("link", name="start a workflow").click()
     page.get_by_role("link", name="Support triage", exact=True).click()
-    page.get_by_label("Ticket").fill("Charged twice")
+    page.get_by_label("Ticket").fill("Charged twice\n")
     button(page, "Start the run").click()
     expect(page.locator(".node.waiting")).to_contain_text("Review the reply")
     expect(card(page, "Send this reply")).to_contain_text("Thanks for writing about 'Charged twice'")
@@ -55,6 +61,7 @@ def test_triage_from_its_form_to_its_edited_reply(page, dev):
     button(page, "Approve").click()
     expect(page.get_by_role("heading", level=1)).to_contain_text("Success")
     expect(page.locator(".node.success", has_text="Send the edited reply")).to_have_count(1)
+    button(page, "Dismiss").click()
     expect(page.get_by_role("article")).to_have_count(0)
     run = dev.call("GET", f"/api/runs/{page.url.rpartition('/')[2]}")
     assert run["output"]["notification"]["text"] == "Sorry.\nIt is refunded."
@@ -64,7 +71,7 @@ def test_three_users_sign_a_refund_and_an_edit_sends_it_round_again(page, dev):
     run = dev.run("refund", {"amount": 250, "country": "DE"})
     act_as(page, "lead")
     button(page, "Approve").click()
-    expect(page.locator("#mine")).to_contain_text("Nothing waits for you")
+    expect(page.locator("#view-mine")).to_have_text("Waiting for you 0")
 
     page.set_viewport_size(PHONE)
     act_as(page, "finance-1")
@@ -85,23 +92,13 @@ def test_three_users_sign_a_refund_and_an_edit_sends_it_round_again(page, dev):
     assert dev.wait(run["id"], "success")["output"]["refunded"] == 200
 
 
-def test_the_list_updates_around_typing_and_a_stale_card_decides_nothing(page, dev):
+def test_a_stale_card_decides_nothing_and_comes_back_as_it_is_now_with_what_was_typed(page, dev):
     gate = flows.gate(prompt="Pay {amount}?", show=["amount"], min_approvals=2, approvers=flows.users("local", "legal"))
     run = dev.run(flows.sequence(gate, name="Two signers"), {"amount": 50})
-    page.goto("/dashboard")
-    reason = card(page, "Pay 50?").get_by_label("Reason")
-    reason.press_sequentially("Half a th")
-
-    dev.run(flows.sequence(flows.gate(prompt="Urgent!", deadline_seconds=3600), name="Urgent"))
-    dev.call("POST", f"/api/runs/{run['id']}/comments", {"text": "Which invoice?"})
-    expect(page.locator("#mine .prompt")).to_have_text(["Urgent!", "Pay 50?"])
-    expect(card(page, "Pay 50?")).to_contain_text("Which invoice?")
-    page.keyboard.type("ought")
-    expect(reason).to_have_value("Half a thought")
-
+    without_refreshes(page)
+    page.get_by_label("Reason").fill("Half a thought")
     token = dev.call("POST", "/api/users/legal/keys", {})["token"]
     dev.call("POST", f"/api/runs/{run['id']}/approve", {"approved": True, "input": {"amount": 5000}}, token)
-    expect(card(page, "Pay 50?")).to_contain_text("What you typed is still here")
     button(card(page, "Pay 50?"), "Approve").click()
     expect(page.get_by_role("alert")).to_contain_text("changed after your page showed it")
     expect(card(page, "Pay 5000?").get_by_label("Reason")).to_have_value("Half a thought")
@@ -110,19 +107,22 @@ def test_the_list_updates_around_typing_and_a_stale_card_decides_nothing(page, d
 
     button(card(page, "Pay 5000?"), "Approve").click()
     assert dev.wait(run["id"], "success")["output"]["approval_review"]["input"] == {"amount": 5000}
-    expect(page.locator("#mine .prompt")).to_have_text(["Urgent!"])
 
 
-def test_a_card_that_closes_under_typing_stays_until_it_is_dismissed(page, dev):
+def test_a_card_that_closes_under_typing_keeps_the_text_and_a_comment_keeps_it_too(page, dev):
     run = dev.run("support-triage", {"ticket": "Slow"})
     page.goto("/dashboard")
     page.get_by_label("Edited reply").fill("A long answer")
+    page.get_by_text("Comment", exact=True).click()
+    page.get_by_label("Ask or answer").fill("Which order?")
+    button(page, "Add comment").dblclick()
+    expect(page.locator(".remarks li")).to_contain_text(["Which order?"])
     dev.call("POST", f"/api/runs/{run['id']}/approve", {"approved": False})
-    button(page, "Approve").click()
-    expect(page.get_by_role("alert")).to_contain_text("no longer open")
+    expect(page.get_by_role("article")).to_contain_text("Rejected by local")
+    expect(page.locator(".remarks li")).to_have_count(1)
     expect(page.get_by_label("Edited reply")).to_have_value("A long answer")
-    button(page, "Dismiss").click()
-    expect(page.get_by_role("article")).to_have_count(0)
+    button(page, "Next request").click()
+    expect(page.get_by_role("main")).to_contain_text("Nothing waits for you")
 
 
 def test_deciding_needs_no_javascript_and_an_untouched_form_is_no_edit(browser, dev):
@@ -131,10 +131,10 @@ def test_deciding_needs_no_javascript_and_an_untouched_form_is_no_edit(browser, 
     run = dev.run(flows.sequence(flows.gate(show=list(input), form=form), name="Untouched"), input)
     with tab(browser, dev.url, java_script_enabled=False, viewport=PHONE) as page:
         page.goto("/dashboard")
-        page.get_by_label("Amount").fill("fifty")
+        page.get_by_role("textbox", name="Amount").fill("fifty")
         button(page, "Approve").click()
         expect(page.get_by_role("alert")).to_contain_text("Amount must be a number")
-        page.get_by_label("Amount").fill("50")
+        page.get_by_role("textbox", name="Amount").fill("50")
         button(page, "Approve").click()
         expect(page.get_by_role("status")).to_contain_text("You approved")
     assert repr(dev.wait(run["id"], "success")["output"]["approval_review"]["input"]) == repr(input)
@@ -143,13 +143,13 @@ def test_deciding_needs_no_javascript_and_an_untouched_form_is_no_edit(browser, 
 def test_the_keyboard_alone_rejects_and_enter_in_a_field_approves_nothing(page, dev):
     run = dev.run("refund", {"amount": 30, "country": "US"})
     act_as(page, "lead")
-    for key in ("Tab", "Enter", "Tab", "Tab"):
+    for key in ("o", "Tab", "Tab"):
         page.keyboard.press(key)
     expect(page.get_by_role("textbox", name="amount")).to_be_focused()
     for key in ("Enter", "Tab", "N", "o", "Tab", "Tab", "Enter"):
         page.keyboard.press(key)
     expect(page.get_by_role("status")).to_contain_text("You rejected")
-    expect(page.get_by_role("main")).to_be_focused()
+    expect(button(page, "Next request")).to_be_focused()
     events = dev.call("GET", f"/api/runs/{run['id']}/events")["items"]
     assert [(e["data"]["approved"], e["data"]["reason"]) for e in events if e["kind"] == "gate_voted"] == [
         (False, "No")

@@ -142,6 +142,7 @@ def test_a_dialog_has_the_forms_fields_filled_in(company, slack):
     assert inputs(slack.view)["Amount"]["element"]["initial_value"] == "50" and "Grace" in words(slack.view)
     typed = {"Urgent": "No", "Route": "bank", "Note": "Zoë <3", "Tags": '["vip"]', "Outcome": "In part"}
     slack.submit("UANN", typed | {"Reason": "Fair"})
+    slack.submit("UANN")  # Confirms the change to `urgent`.
     [vote] = company.events(run, "gate_voted")
     assert vote.data["input"] == {"amount": 50, "urgent": False, "route": "bank", "note": "Zoë <3", "tags": ["vip"]}
     assert (vote.data["outcome"], vote.data["reason"]) == ("in_part", "Fair") and "You approved" in words(slack.view)
