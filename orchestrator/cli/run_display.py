@@ -21,7 +21,7 @@ _SELF_EXPLAINING = ("prompt", "outcome", "error", "text", "why")
 
 def run(shown: Run, comments: Sequence[Event]) -> None:
     title = typer.style(one_line(shown.workflow_name), bold=True)
-    typer.echo(f"{title}: {output.status(shown.status)}")
+    typer.echo(f"{title}: {output.status(_ending(shown))}")
     starter = f" by {shown.started_by}" if shown.started_by else ""
     _fields(
         {
@@ -121,6 +121,11 @@ def details(shown: Event | AuditEntry) -> str:
         ("" if name in _SELF_EXPLAINING else f"{name}=") + one_line(value, _VALUE_CHARACTERS)
         for name, value in data.items()
     )
+
+
+def _ending(shown: Run) -> str:
+    """A run whose rejection an edge handled has the status `success`, which alone would mislead."""
+    return (shown.outcome if shown.status == "success" else None) or shown.status
 
 
 def _decision_command(verb: str, run_id: str, shown: Gate) -> str:

@@ -19,7 +19,7 @@ EDGES = 100_000
 SETTINGS = 100_000
 EXPRESSION_CHARACTERS = 2_000
 # Of one evaluation: a few seconds of work, which only generators over long lists can reach.
-EXPRESSION_STEPS = 5_000_000
+EXPRESSION_STEPS = 3_000_000
 # Names are indexed, and PostgreSQL refuses an index entry of more than about 2,700 bytes.
 NAME_CHARACTERS = 200
 # Python refuses to print a longer integer.

@@ -166,7 +166,7 @@ def _review(
     known = state | (gate.signed_input or {}) | gate.values
     current = {key: known[key] for key in _form_keys(policy) if key in known}
     displayed = facts.of_gate(policy, gate)
-    covered = [] if input_keys is None else [*input_keys, *graph.workflow.defaults, *gate.values]
+    covered = [] if input_keys is None else [*input_keys, *graph.defaults, *gate.values]
     seen = {key for fact in displayed for key in (fact.entry.key, fact.entry.before)}
     unshown = {key: known[key] for key in covered if key in known and key not in seen}
     earlier_round = state.get(record_key(gate.node_id), {}).get("input", {})

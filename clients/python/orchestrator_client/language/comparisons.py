@@ -2,7 +2,9 @@
 
 import re
 import unicodedata
+from decimal import Decimal
 from fractions import Fraction
+from functools import lru_cache
 
 from orchestrator_client import values
 from orchestrator_client.errors import EvaluationError
@@ -13,7 +15,7 @@ from orchestrator_client.values import Json
 
 _KINDS = {str: "text", bool: "a boolean", list: "a list", dict: "an object", Instant: "a time"}
 _FALSE_WORDS = ("false", "no", "off", "null")
-# No amount or date is longer.
+# How much of a text is looked at to tell whether it is an amount, a date or a boolean.
 _FIGURE_CHARACTERS = 100
 # Digits with separators, once the currency signs are gone: `10,000.00`, `US 900`, `(5)`, `31/01/2027`.
 _FIGURE = re.compile(r"[-+\u2212(\s]*+(?:[A-Z]{3}\s)?[-.,\s]*+\d[-\d.,:/'\u2019_\s]*+[%)]?\s*+(?:[A-Z]{3})?")
@@ -88,9 +90,7 @@ def _texts_in_order(symbol: str, left: str, right: str) -> tuple[Json, Json]:
 
 
 def _is_figure(text: str) -> bool:
-    text = text.strip()
-    if len(text) > _FIGURE_CHARACTERS:
-        return False
+    text = text[:_FIGURE_CHARACTERS].strip()
     signs = "".join("$" if unicodedata.category(each) == "Sc" else each for each in text)
     return bool(_FIGURE.fullmatch(re.sub(r"[A-Z]{0,3}\$", "", signs)) or _LOOKS_LIKE_A_TIME.match(text))
 
@@ -135,18 +135,21 @@ def _may_be_equal(left: Json, right: Json, doubts: list[tuple[str, Json]]) -> bo
 
 def _spells(text: str, other: Json) -> bool:
     if isinstance(other, bool):
-        return text.strip().lower() == str(other).lower()
+        return len(text) <= _FIGURE_CHARACTERS and text.strip().lower() == str(other).lower()
     if isinstance(other, Instant):
         return times.read(text) == other
     if not is_number(other):
         return False
     if (value := numbers.numeral(text)) is not None:
         return value == exact(other)
-    if not _is_figure(text):
-        return False
-    # Either a point or a comma may be what separates the decimals.
-    readings = (re.sub(r"[^-0-9.]", "", text), re.sub(r"[^-0-9,]", "", text).replace(",", "."))
-    return any(numbers.numeral(each) == exact(other) for each in readings)
+    return len(text) <= _FIGURE_CHARACTERS and any(each == exact(other) for each in _readings(text))
+
+
+@lru_cache(16)
+def _readings(text: str) -> list[Decimal | None]:
+    """What a text such as `1.000,50` may mean: either the point or the comma may set off the decimals."""
+    digits = (re.sub(r"[^-0-9.]", "", text), re.sub(r"[^-0-9,]", "", text).replace(",", "."))
+    return list(map(numbers.numeral, digits)) if _is_figure(text) else []
 
 
 def _doubt(text: str, other: Json) -> EvaluationError:

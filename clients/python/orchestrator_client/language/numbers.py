@@ -5,6 +5,7 @@ import math
 import re
 from decimal import Decimal
 from fractions import Fraction
+from functools import lru_cache
 
 from orchestrator_client import limits
 from orchestrator_client.errors import EvaluationError
@@ -31,6 +32,12 @@ def exact(number: float | Exact) -> Exact:
 
 def numeral(text: str) -> Decimal | None:
     """The value of a decimal numeral, surrounding space aside."""
+    return _numeral(text) if len(text) <= limits.INTEGER_DIGITS else None
+
+
+# One text may be compared with each member of a long list.
+@lru_cache(16)
+def _numeral(text: str) -> Decimal | None:
     return Decimal(text) if _NUMERAL.fullmatch(text := text.strip()) else None
 
 
@@ -61,7 +68,9 @@ def power(base: Exact, exponent: Exact) -> Exact:
     if exponent.denominator > 1 and base < 0:
         raise EvaluationError("a negative number has no fractional power")
     # Judged beforehand, since working out 9 ** 9 ** 9 would take hours.
-    if exponent.denominator == 1 and (base in (-1, 0, 1) or (bits(base) - 1) * abs(exponent.numerator) <= _INTEGER_BITS):
+    if exponent.denominator == 1 and (
+        base in (-1, 0, 1) or (bits(base) - 1) * abs(exponent.numerator) <= _INTEGER_BITS
+    ):
         return Fraction(base) ** exponent.numerator
     try:
         return Fraction(_ROUNDED.power(*(_ROUNDED.divide(x.numerator, x.denominator) for x in (base, exponent))))

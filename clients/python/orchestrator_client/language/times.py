@@ -12,6 +12,7 @@ _TIME = re.compile(
     r"(?P<zone>[Zz]|[-+]\d\d(?::?[0-5]\d)?)?)?",
     re.ASCII,
 )
+_MOST_CHARACTERS = 200
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -26,7 +27,7 @@ class Instant:
 
 def read(text: str) -> Instant | None:
     """A date or a time, with or without a zone, surrounding space aside."""
-    if not (found := _TIME.fullmatch(text.strip())):
+    if len(text) > _MOST_CHARACTERS or not (found := _TIME.fullmatch(text.strip())):
         return None
     try:
         minute = datetime.fromisoformat(f"{found['date']}T{found['minute'] or '00:00'}{(found['zone'] or 'Z').upper()}")
