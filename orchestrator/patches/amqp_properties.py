@@ -1,6 +1,6 @@
 """Makes py-amqp deliver a message whose properties it cannot read, without them.
 
-It raises on a header that is not UTF-8, or on a time in milliseconds. That ends the connection, the message comes
+It raises on some headers, such as a time in milliseconds. That ends the connection, the message comes
 back, and the queue is blocked for good. There is no hook, so this replaces an entry in its table of decoders.
 """
 

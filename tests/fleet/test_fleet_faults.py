@@ -1,15 +1,20 @@
 """Real processes, on each broker. A test that hurts a worker brings its own, on a queue of its own."""
 
+import json
 import signal
 import time
 import uuid
 
+import kombu
 import psutil
+import psycopg
 import pytest
+from celery import Celery
 
 from support import witness
 from support.fleets import Fleet
 from support.flows import edge, flow, gate, line, node, put, sequence, tool
+from support.promise import celery_task
 from support.waiting import wait_until
 
 LEASE = 3
@@ -122,6 +127,55 @@ def test_sigterm_finishes_the_running_step_and_hands_back_the_rest(fleet, queue,
     fleet.api.wait(running, "success")
     assert attempts(fleet, running) == [("slow", 1), ("next", 1)]
     assert [each.worker for each in executions(fleet, running)] == [worker.popen.pid, successor.popen.pid]
+
+
+def sent_task(fleet, queue):
+    """Starts a run of one `celery_task`. Returns its id, and a function that answers the task as its app would."""
+    run_id = start(fleet, sequence(celery_task("call", queue=queue)))
+    with kombu.Connection(fleet.broker.url) as connection:
+        tasks = kombu.Queue(queue).bind(connection.default_channel)
+        tasks.declare()
+        [callback] = json.loads(wait_until(lambda: tasks.get(no_ack=True)).body)[2]["callbacks"]
+
+    def answer(result):
+        with Celery(broker=fleet.broker.url, set_as_current=False) as app:
+            app.signature(callback).delay(result)
+
+    return run_id, answer
+
+
+def test_a_tasks_result_waits_for_no_slow_step_and_outlives_the_worker_that_holds_it(fleet, queue, tmp_path):
+    (first, answer_first), (second, answer_second) = sent_task(fleet, queue), sent_task(fleet, queue)
+    busy = start(fleet, sequence(step("busy", until=tmp_path / "go")))
+    executions(fleet, busy, 1)
+    answer_first("first")
+    fleet.api.wait(first, "success")
+
+    [worker] = [each for each in fleet.processes if each.argv[1:] == ["worker", "--concurrency", "1"]]
+    with psycopg.connect(fleet.postgres.url) as locker:
+        locker.execute("LOCK TABLE runs")  # The worker takes the message, and can read nothing of its run.
+        answer_second("second")
+        waiting = "FROM pg_locks WHERE relation = 'runs'::regclass AND NOT granted"
+        wait_until(lambda: locker.execute(f"SELECT 1 {waiting}").fetchall())
+        worker.kill()
+    (tmp_path / "go").touch()
+    worker.start()
+    assert fleet.api.wait(second, "success")["output"] == {"call": "second"}
+    fleet.api.wait(busy, "success")
+
+
+def test_a_locked_run_holds_up_no_other_runs_result_or_deadline(fleet, queue):
+    (locked, answer_locked), (free, answer_free) = sent_task(fleet, queue), sent_task(fleet, queue)
+    timed = sequence(gate(deadline_seconds=1, on_timeout="auto_approve"))
+    with psycopg.connect(fleet.postgres.url) as outsider:
+        locked_deadline = start(fleet, timed)
+        outsider.execute("SELECT 1 FROM runs WHERE id IN (%s, %s) FOR UPDATE", [locked, locked_deadline])
+        answer_locked(1)
+        answer_free(2)
+        for run_id in (free, start(fleet, timed)):
+            fleet.api.wait(run_id, "success")
+    for run_id in (locked, locked_deadline):
+        fleet.api.wait(run_id, "success")
 
 
 def test_a_step_waits_for_a_worker_of_its_queue(fleet, queue):

@@ -186,14 +186,24 @@ def test_the_message_of_a_killed_consumer_goes_to_another(fleet, workflow):
 
 def test_a_slow_database_does_not_cost_a_consumer_its_message(fleet, workflow, monkeypatch):
     """It is held for longer than Redis's lease, and than the silence that RabbitMQ bears."""
-    monkeypatch.setattr(durable_queues, "_SHORTEST_HEARTBEAT_SECONDS", 1)
-    monkeypatch.setattr(fleet.engine.settings, "lease_seconds", 2)
+    monkeypatch.setattr(durable_queues, "_SHORTEST_HEARTBEAT_SECONDS", 2)
+    monkeypatch.setattr(fleet.engine.settings, "lease_seconds", 4)
     with consuming(fleet), stalled_starts(fleet) as trying:
         push(fleet, {"workflow": workflow})
         wait_until(trying)
         with durable_queues.connect(fleet.engine, TRIGGER_QUEUE) as rival:
-            assert not any(rival.take() for _ in range(8))
+            assert not any(rival.take() for _ in range(14))
     assert started(fleet, workflow, 1) == [{}]
+
+
+def test_a_reader_sends_rabbitmq_a_heartbeat_after_every_wait(fleet, monkeypatch):
+    """Left to itself, py-amqp sends so few that RabbitMQ resets a connection with a short heartbeat."""
+    sent = []
+    monkeypatch.setattr(amqp.Connection, "send_heartbeat", lambda _: sent.append(1))
+    with durable_queues.connect(fleet.engine, TRIGGER_QUEUE) as queue:
+        queue.take()
+        queue.keep()
+    assert len(sent) >= 2 if fleet.kind == "rabbitmq" else not sent
 
 
 def test_a_message_that_cannot_be_stored_is_given_back_in_time(fleet, workflow, monkeypatch):
