@@ -10,6 +10,7 @@ from itertools import islice
 from fastapi.concurrency import run_in_threadpool
 
 from orchestrator.engine.engine import Engine
+from orchestrator.patches.uvicorn_shutdown import server_is_stopping
 from orchestrator.store import listings
 from orchestrator_client.errors import Unavailable
 
@@ -89,9 +90,3 @@ class Watcher:
             while some := list(islice(remaining, _RUNS_PER_QUERY)):
                 found |= {run_id: revision for run_id, (revision, _) in listings.revisions(connection, some).items()}
         return found
-
-
-def server_is_stopping() -> bool:
-    """ASGI says so only after every request has ended. uvicorn's server is reached through its signal handler."""
-    server = getattr(signal.getsignal(signal.SIGTERM), "__self__", None)
-    return bool(getattr(server, "should_exit", False))

@@ -79,10 +79,7 @@ async def _with_timeout(seconds: float | None, work: Awaitable[object]) -> objec
 
 def _stops_the_worker(error: BaseException) -> bool:
     """Whether a signal raised this, not the tool. The attempt is then lost with its worker, and is run again."""
-    if isinstance(error, SystemExit):
-        # A prefork child's handler for SIGTERM calls `sys.exit()` while the tool is running.
-        return any(frame.f_code.co_name == "_shutdown_cleanup" for frame, _ in traceback.walk_tb(error.__traceback__))
-    return False
+    return isinstance(error, SystemExit) and billiard_shutdown.came_from_signal(error)
 
 
 def describe(error: BaseException) -> str:
