@@ -20,7 +20,8 @@ _LIMIT_LOCK_WAIT = "AND set_config('lock_timeout', :lock_timeout, true) IS NOT N
 
 # A claim needs only its own row to stand, so that parallel steps do not overtake it.
 _CLAIM = """
-UPDATE queue SET sent_at = NULL, holder = :holder, lease_until = :lease_until, due_at = :due_at, body = :body
+UPDATE queue
+SET queued_at = :queued_at, sent_at = NULL, holder = :holder, lease_until = :lease_until, due_at = :due_at, body = :body
 WHERE run_id = {run_id} AND number = :number AND body = :claimed RETURNING number
 """
 # It raises the revision all the same, for commands that saw the work unclaimed. That takes the run's lock first.

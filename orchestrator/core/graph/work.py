@@ -64,6 +64,8 @@ def _is_claimed_with(work: Work, nonce: str | None) -> bool:
 def begin_attempt(turn: Turn, work: Work, holder: str, nonce: str | None) -> Work:
     config = turn.graph.work_config(work.node_id)
     work.phase = "sent" if isinstance(config, CeleryTaskConfig) else "leased"
+    if work.phase == "sent":
+        work.queued_at = turn.now  # On the user's queue, from which it may never be answered.
     work.attempts += 1
     work.holder, work.nonce = holder, nonce
     work.started_at = work.started_at or turn.now
