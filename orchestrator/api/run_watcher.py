@@ -1,7 +1,6 @@
 """Waits for runs to move. However many wait, there is one query at a time and no thread or connection each."""
 
 import asyncio
-import signal
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress

@@ -3,10 +3,10 @@
 import asyncio
 import inspect
 import logging
-import traceback
 from collections.abc import Awaitable
 
 from orchestrator.definition.model.nodes import AgentConfig, ToolConfig
+from orchestrator.patches import billiard_shutdown
 from orchestrator.tools import parameters, registry, secrets
 from orchestrator.tools.registry import Context
 from orchestrator.tools.step import Step, StepError
