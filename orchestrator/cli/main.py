@@ -7,7 +7,18 @@ from typing import Annotated
 import typer
 
 from orchestrator.cli import output
-from orchestrator.cli.commands import audit, authoring, control, delegations, gates, operations, runs, users, workflows
+from orchestrator.cli.commands import (
+    asking,
+    audit,
+    authoring,
+    control,
+    delegations,
+    gates,
+    operations,
+    runs,
+    users,
+    workflows,
+)
 from orchestrator_client.errors import InvalidWorkflow, OrchestratorError, SetupError
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
@@ -32,7 +43,7 @@ app.add_typer(run, name="run")
 _add(app, operations.dev, operations.serve, operations.worker, operations.beat, panel="Processes")
 _add(app, operations.triggers, operations.flower, control.bridge, panel="Processes")
 
-_add(app, gates.approvals, panel="Gates")
+_add(app, asking.ask, gates.approvals, panel="Gates")
 app.command("approve", help="Approve an open gate.", rich_help_panel="Gates")(gates.decision(approved=True))
 app.command("reject", help="Reject an open gate.", rich_help_panel="Gates")(gates.decision(approved=False))
 _add(app, gates.comment, gates.reassign, control.gate, panel="Gates")

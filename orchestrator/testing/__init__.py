@@ -1,4 +1,4 @@
-"""Test a workflow in your own suite: the rules that a server applies, with no server, database or waiting.
+"""Test workflows and gated functions in your own suite, with no server, database or waiting.
 
 sandbox = Sandbox("refund.yaml")
 sandbox.add_user("lena", "team-lead")
@@ -8,6 +8,7 @@ assert sandbox.approve("lena").status == "success"
 assert payments == [{"amount": 50}]
 """
 
+from orchestrator.testing.reviewer import Reviewer
 from orchestrator.testing.sandbox import Sandbox
 
-__all__ = ["Sandbox"]
+__all__ = ["Reviewer", "Sandbox"]

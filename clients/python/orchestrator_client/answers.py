@@ -1,8 +1,17 @@
 """How a request, or any other run, was answered."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from orchestrator_client import models
+
+_WORDS = {
+    None: "is waiting",
+    "success": "was approved",
+    "rejected": "was rejected",
+    "timed_out": "was not answered in time",
+    "failed": "failed",
+    "cancelled": "was withdrawn",
+}
 
 
 class Answer(models.Answer):
@@ -23,6 +32,15 @@ class Answer(models.Answer):
     def __bool__(self) -> bool:
         return self.approved
 
+    @classmethod
+    def pending(cls, run_id: str, url: str) -> Self:
+        return cls(run_id=run_id, outcome=None, approved=False, values=None, reason=None, decided_by=[], url=url)
+
+    def in_words(self) -> str:
+        """Such as `was rejected by ann: Too much`."""
+        by = f" by {', '.join(self.decided_by)}" if self.decided_by else ""
+        return f"{_WORDS[self.outcome]}{by}{f': {self.reason}' if self.reason else ''}"
+
 
 class Answers(models.Answer):
     answers: list[Answer]
@@ -38,6 +56,11 @@ class Rejected(Exception):
         self.answer = Answer.model_validate(answer)
         # Plain JSON, because Celery's result backends store an exception's arguments and build it again from them.
         super().__init__(message, self.answer.model_dump(mode="json"))
+
+    @classmethod
+    def of(cls, function_name: str, answer: Answer, error: str | None = None) -> Self:
+        cause = f"{answer.in_words()}: {error}" if error else answer.in_words()
+        return cls(f"{function_name} did not run, because its request {cause}", answer)
 
     def __str__(self) -> str:
         return str(self.args[0])

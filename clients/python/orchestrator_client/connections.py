@@ -1,4 +1,4 @@
-"""The few operations in which the blocking client and the async one differ."""
+"""The few operations in which the blocking client and the async one differ, and their blocking form."""
 
 import os
 import time
@@ -13,9 +13,13 @@ from orchestrator_client.loopback import LOOPBACK
 
 _DEV_URL = "http://127.0.0.1:8000"
 _CONNECT_SECONDS = 5
+# A thread that waits for an answer holds a connection, so a cap on connections would be one on waiting.
+_LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=20)
 
 
 class Connection(Protocol):
+    options: dict[str, Any]
+
     @property
     def http(self) -> httpx2.Client | httpx2.AsyncClient: ...
     async def send(self, request: httpx2.Request, *, stream: bool) -> httpx2.Response: ...
@@ -27,7 +31,15 @@ class Connection(Protocol):
 
 class BlockingConnection:
     def __init__(self, options: dict[str, Any]) -> None:
-        self.http = httpx2.Client(**options)
+        self.options = options
+        self._http, self._process = httpx2.Client(**options), os.getpid()
+
+    @property
+    def http(self) -> httpx2.Client:
+        """A forked process gets its own, or it would read its parent's answers."""
+        if self._process != os.getpid():
+            self._http, self._process = httpx2.Client(**self.options), os.getpid()
+        return self._http
 
     async def send(self, request: httpx2.Request, *, stream: bool) -> httpx2.Response:
         """The body of a refusal is read even if `stream` is set."""
@@ -51,32 +63,6 @@ class BlockingConnection:
         time.sleep(seconds)
 
 
-class AsyncConnection:
-    def __init__(self, options: dict[str, Any]) -> None:
-        self.http = httpx2.AsyncClient(**options)
-
-    async def send(self, request: httpx2.Request, *, stream: bool) -> httpx2.Response:
-        response = await self.http.send(request, stream=stream)
-        if not response.is_success:
-            await response.aread()
-        return response
-
-    def chunks(self, response: httpx2.Response) -> AsyncIterator[bytes]:
-        return response.aiter_bytes()
-
-    async def events(self, response: httpx2.Response) -> AsyncIterator[str]:
-        async for event in httpx2.EventSource(response, max_event_size=None):
-            yield event.data
-
-    async def release(self, response: httpx2.Response) -> None:
-        await response.aclose()
-
-    async def sleep(self, seconds: float) -> None:
-        import asyncio  # Slow to import, and the blocking client has no use for it.
-
-        await asyncio.sleep(seconds)
-
-
 def http_options(url: str | None, api_key: str | None, timeout: float) -> dict[str, Any]:
     """The arguments of an httpx client, with the environment's address and key as defaults."""
     base = _address(url or os.environ.get("ORCHESTRATOR_URL") or _DEV_URL)
@@ -87,6 +73,7 @@ def http_options(url: str | None, api_key: str | None, timeout: float) -> dict[s
         "base_url": base,
         "headers": {"Authorization": f"Bearer {token}"} if token else {},
         "timeout": httpx2.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS)),
+        "limits": _LIMITS,
         "trust_env": base.host not in LOOPBACK,  # A proxy cannot reach this machine's loopback address.
     }
 

@@ -23,7 +23,7 @@ ERRORS_BY_CODE = {error.code: error for error in OrchestratorError.__subclasses_
 
 class Transport:
     def __init__(self, connection: Connection, retries: int) -> None:
-        self.url = str(connection.http.base_url).rstrip("/")
+        self.url = str(connection.options["base_url"]).rstrip("/")
         self._connection = connection
         self._retries = retries
 

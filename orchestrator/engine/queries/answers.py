@@ -71,8 +71,7 @@ def of_ended(engine: Engine, connection: Connection, run: Run) -> Answer:
 
 
 def _no_approval(engine: Engine, run_id: str) -> Answer:
-    url = email_links.to_run(engine, run_id)
-    return Answer(run_id=run_id, outcome=None, approved=False, values=None, reason=None, decided_by=[], url=url)
+    return Answer.pending(run_id, email_links.to_run(engine, run_id))
 
 
 def _readable(connection: Connection, now: float, caller: Caller, run_ids: Collection[str]) -> list[Run]:

@@ -1,0 +1,1 @@
+"""Asking for approval from Python code and from the terminal."""

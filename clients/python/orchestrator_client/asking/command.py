@@ -1,0 +1,117 @@
+"""`orchestrator ask`, which is also `python -m orchestrator_client ask`."""
+
+import json
+import signal
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from orchestrator_client import values
+from orchestrator_client.answers import Answer
+from orchestrator_client.client import Client
+from orchestrator_client.errors import Conflict, InvalidRequest, OrchestratorError
+
+EXIT_STATUS = {"success": 0, "rejected": 1, "failed": 1, "timed_out": 4, "cancelled": 5}
+NO_ANSWER_STATUS = 3
+
+
+@dataclass(frozen=True)
+class Flags:
+    prompt: str | None
+    values: str | None
+    approver: Sequence[str] | None
+    editable: Sequence[str] | None
+    deadline: str | None
+    workflow: str | None
+    replaces: str | None
+    idempotency_key: str | None
+    json: bool
+
+
+class _Signals:
+    """SIGINT and SIGTERM. They are held back while the request is being made, because withdrawing it takes its id."""
+
+    def __init__(self) -> None:
+        self._received = self._interrupting = False
+        self._before = {number: signal.signal(number, self._handle) for number in (signal.SIGINT, signal.SIGTERM)}
+
+    def interrupt_from_now(self) -> None:
+        self._interrupting = True
+        if self._received:
+            raise KeyboardInterrupt
+
+    def restore(self) -> None:
+        for number, handler in self._before.items():
+            signal.signal(number, handler)
+
+    def _handle(self, *_: object) -> None:
+        self._received = True
+        if self._interrupting:
+            self._interrupting = False  # CI systems send a second signal, which must not stop the withdrawal.
+            raise KeyboardInterrupt
+
+
+def run(flags: Flags) -> int:
+    """Returns the exit status, which is 0 only if the request was approved."""
+    signals = _Signals()
+    try:
+        with Client() as client:
+            answer = _make_request(client, flags)
+            print(answer.url, file=sys.stderr, flush=True)
+            try:
+                signals.interrupt_from_now()
+                answer = client.answer(answer.run_id)
+            except KeyboardInterrupt:
+                return _withdraw(client, answer, flags)
+    except OrchestratorError as error:
+        print(_one_line(f"{error.message} [{error.code}]"), file=sys.stderr)
+        return NO_ANSWER_STATUS
+    finally:
+        signals.restore()
+    _report(answer, flags)
+    return EXIT_STATUS[answer.outcome or ""]
+
+
+def _make_request(client: Client, flags: Flags) -> Answer:
+    try:
+        given = values.parse(flags.values or "{}")
+    except values.NotJson as fault:
+        raise InvalidRequest(f"--values is refused: {fault}") from None
+    if not isinstance(given, dict):
+        raise InvalidRequest('--values must be a JSON object, such as {"amount": 50}')
+    if not (flags.prompt or flags.workflow):
+        raise InvalidRequest("Give a prompt, or name a saved policy with --workflow")
+    named = {
+        "approvers": flags.approver or None,
+        "editable": flags.editable or None,
+        "deadline_seconds": flags.deadline,
+        "replaces": flags.replaces,
+        "workflow": flags.workflow,
+        "idempotency_key": flags.idempotency_key,
+    }
+    fields: values.JsonObject = {name: value for name, value in named.items() if value is not None}
+    return client.ask(flags.prompt, values=given, wait=False, **fields)
+
+
+def _withdraw(client: Client, asked: Answer, flags: Flags) -> int:
+    try:
+        client.cancel(asked.run_id, "The command that asked was stopped")
+    except Conflict:
+        print("Stopped. The request had just been answered.", file=sys.stderr)
+    else:
+        _report(client.answer(asked.run_id, wait=False), flags)
+    return EXIT_STATUS["cancelled"]
+
+
+def _report(answer: Answer, flags: Flags) -> None:
+    if flags.json:
+        print(json.dumps(answer.model_dump(mode="json"), indent=2))
+        return
+    print(_one_line(f"The request {answer.in_words()}"))
+    if answer and (flags.editable or flags.workflow):
+        print(f"Values: {json.dumps(answer.values)}")
+
+
+def _one_line(text: str) -> str:
+    """A reviewer's words must not command the terminal, or begin a line that a CI system would obey."""
+    return "".join(each if each.isprintable() else f"\\u{ord(each):04x}" for each in " ".join(text.split()))
