@@ -32,7 +32,12 @@ def document(request: ApprovalRequest) -> JsonObject:
         "form": _form(request),
     }
     outer = {name: given[name] for name in ("visible_to", "calendar") if name in given}
-    return {"name": "Request", "nodes": [{"id": NODE_ID, "type": "human_gate", "config": config}], **outer}
+    return {
+        "name": "Request",
+        "check_formats": True,
+        "nodes": [{"id": NODE_ID, "type": "human_gate", "config": config}],
+        **outer,
+    }
 
 
 def check(document: JsonObject) -> documents.Checked:

@@ -109,7 +109,9 @@ def test_an_unknown_run_fails_only_its_own_wait(dev, client, word):
 
 
 @pytest.mark.parametrize(("key", "status"), [(None, "cancelled"), ("{word}", "paused")])
-def test_a_cancelled_call_withdraws_its_request_unless_it_has_a_key(client, word, key, status):
+def test_a_cancelled_call_withdraws_its_request_unless_it_has_a_key(client, word, key, status, caplog):
+    caplog.set_level("INFO", "orchestrator")
+
     @requires_approval("{word}", idempotency_key=key, client=client)
     async def act(word):
         pytest.fail("It ran")
@@ -117,6 +119,9 @@ def test_a_cancelled_call_withdraws_its_request_unless_it_has_a_key(client, word
     async def main():
         call = asyncio.create_task(act(word))
         [run_id] = await asyncio.to_thread(asked, client, word)
+        await asyncio.to_thread(
+            wait_until, lambda: f"Waiting for approval at {client.url}/dashboard/runs/{run_id}" in caplog.text
+        )
         call.cancel()
         await asyncio.gather(call, return_exceptions=True)
         return run_id

@@ -188,6 +188,7 @@ COMMANDS = {
     "run resume {failed}": ["POST /api/runs/{run_id}/resume"],
     'run repair {failed} --reason=r --state={{"ok":1}}': ["POST /api/runs/{run_id}/repair"],
     "run erase {failed} --yes": ["POST /api/runs/{run_id}/erase"],
+    "ask Go? --approver=user:{{missing}}": ["POST /api/requests", "GET /api/runs/{run_id}/answer"],
     "approvals": ["GET /api/approvals"],
     "approve {run_id}": ["POST /api/runs/{run_id}/approve"],
     "reject {run_id}": ["POST /api/runs/{run_id}/approve"],
@@ -462,6 +463,7 @@ def test_a_command_calls_only_its_rows(world, line, monkeypatch):
         row = f"{request.method} {request.url.path}".replace(world.ids["failed"], world.ids["run_id"])
         for name in ("run_id", "workflow_id", "name", "key_id", "delegation_id"):
             row = re.sub(rf"/{world.ids[name]}\b", f"/{{{name}}}", row)
+        row = re.sub(r"/\w+/answer$", "/{run_id}/answer", row)
         if row == "POST /api/rpc":
             call = json.loads(request.content)
             row = f"{row} {call['method']} {call['params'].get('command', {}).get('operation', '')}".strip()

@@ -21,6 +21,10 @@ _PAGE_SIZE = 200
 ERRORS_BY_CODE = {error.code: error for error in OrchestratorError.__subclasses__()}
 
 
+class MayHaveArrived(Unavailable):
+    """A try broke off after it was sent, so the server may have acted on it."""
+
+
 class Transport:
     def __init__(self, connection: Connection, retries: int) -> None:
         self.url = str(connection.options["base_url"]).rstrip("/")
@@ -112,7 +116,7 @@ class Transport:
 
     async def _send(self, request: httpx2.Request, *, stream: bool) -> httpx2.Response:
         repeatable = request.method == "GET" or "Idempotency-Key" in request.headers
-        attempt = 0
+        attempt, broke_off = 0, False
         while True:
             try:
                 response = await self._connection.send(request, stream=stream)
@@ -124,10 +128,11 @@ class Transport:
                 remedy = "Start it with `orchestrator dev`, or set ORCHESTRATOR_URL to its address."
                 failure, may_repeat = Unavailable(f"No server answers at {self.url} ({_cause(error)}). {remedy}"), True
             except httpx2.RequestError as error:
+                broke_off = True
                 remedy = "Try again." if request.method == "GET" else "Check whether the request took effect."
                 failure, may_repeat = Unavailable(f"{self.url} gave no answer ({_cause(error)}). {remedy}"), repeatable
             if not may_repeat or attempt >= self._retries:
-                raise failure
+                raise MayHaveArrived(failure.message) if broke_off and isinstance(failure, Unavailable) else failure
             await self._connection.sleep(min(_FIRST_PAUSE_SECONDS * 3**attempt, _LONGEST_PAUSE_SECONDS))
             attempt += 1
 

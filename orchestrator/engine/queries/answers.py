@@ -58,7 +58,7 @@ def progress(engine: Engine, caller: Caller, run_ids: Collection[str]) -> Progre
 
 def of_ended(engine: Engine, connection: Connection, run: Run) -> Answer:
     """Checks nobody's access."""
-    (contents,) = listings.contents(connection, [run], with_steps=False)
+    (contents,) = listings.contents(connection, [run], with_live=False)
     outcome = views.outcome(engine.graph(connection, run.workflow_id, run.version), contents)
     votes = _deciding_votes(contents, decision_log.of_run(connection, run.id), outcome)
     answer = _no_approval(engine, run.id)

@@ -96,15 +96,14 @@ async def _get_approval(gated: GatedFunction, call: inspect.BoundArguments, clie
     """Returns only if the call was approved, having put the approved values into it."""
     proposal, key = gated.proposal(call.arguments), gated.idempotency_key(call.arguments)
     answer = await client._make_request(gated.request(proposal), key)
-    if not answer.outcome:
-        try:
-            answer = await client._final_answer(answer.run_id, None)
-        except BaseException as interruption:
-            # Without a key no later call can take this request up, so approving it would do nothing.
-            if key is None and not isinstance(interruption, GeneratorExit):
-                with suppress(OrchestratorError):
-                    await client.cancel(answer.run_id, "The caller stopped waiting")
-            raise
+    try:
+        answer = await client._wait_for(answer, None)
+    except BaseException as interruption:
+        # Without a key no later call can take this request up, so approving it would do nothing.
+        if key is None and not isinstance(interruption, GeneratorExit):
+            with suppress(OrchestratorError):
+                await client.cancel(answer.run_id, "The caller stopped waiting")
+        raise
     if not answer:
         raise Rejected.of(gated.name, answer, await _failure(client, answer))
     gated.approve(call, proposal, answer)

@@ -2,9 +2,11 @@
 
 import logging
 import math
+import sys
 import time
 import uuid
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any, ClassVar, Unpack
 
 from orchestrator_client.answers import Answer
@@ -12,9 +14,9 @@ from orchestrator_client.asking import fields as request_fields
 from orchestrator_client.asking.fields import RequestFields
 from orchestrator_client.asking.proposal import Proposal
 from orchestrator_client.blocking import call
-from orchestrator_client.errors import InvalidRequest, Unavailable
+from orchestrator_client.errors import InvalidRequest, OrchestratorError, Unavailable
 from orchestrator_client.methods.runs import run_route
-from orchestrator_client.transport import Transport, segment
+from orchestrator_client.transport import MayHaveArrived, Transport, segment
 from orchestrator_client.values import JsonObject, NotJson, storable
 
 log = logging.getLogger("orchestrator")
@@ -22,6 +24,7 @@ log = logging.getLogger("orchestrator")
 # Short enough for proxies, which commonly give up on a silent connection after a minute.
 _LONGEST_POLL_SECONDS = 25
 _RECONNECT_SECONDS = 0.5
+_RESTART_SECONDS = 60
 
 
 class RequestMethods(Transport):
@@ -49,8 +52,11 @@ class RequestMethods(Transport):
         proposal = _proposal(values)
         body = request_body(prompt, workflow, request_fields.as_json(prompt, workflow, fields), proposal)
         answer = await self._make_request(body, idempotency_key)
-        if wait and not answer.outcome:
-            answer = await self._final_answer(answer.run_id, timeout)
+        if wait:
+            answer = await self._wait_for(answer, timeout)
+        elif not answer.outcome:
+            with suppress(Unavailable):  # The request was made, so the caller must get its id.
+                answer = await self._answer_within(answer.run_id, 0)
         return _restored(answer, proposal)
 
     @call
@@ -64,21 +70,32 @@ class RequestMethods(Transport):
         return _restored(answer, proposal)
 
     async def _make_request(self, body: JsonObject, idempotency_key: str | None) -> Answer:
-        """Returns the answer so far."""
         if RequestMethods._stand_in:
             return RequestMethods._stand_in(body)
         route = "/api/requests"
         if "workflow" in body:
             route = f"/api/workflows/{segment(body['workflow'])}/runs"
             body = {"input": body["values"], "requested_by": body.get("requested_by")}
-        run = await self.request("POST", route, body, idempotency_key=idempotency_key or uuid.uuid4().hex)
-        try:
-            answer = await self._answer_within(run["id"], 0)
-        except Unavailable:  # The request was made, so the caller must get its id.
-            answer = Answer.pending(run["id"], f"{self.url}/dashboard/runs/{run['id']}")
-        if not answer.outcome:
-            log.info("Waiting for approval at %s", answer.url)
-        return answer
+        key, give_up_at = idempotency_key or uuid.uuid4().hex, 0.0
+        while True:
+            try:
+                run = await self.request("POST", route, body, idempotency_key=key)
+                return Answer.pending(run["id"], f"{self.url}/dashboard/runs/{run['id']}")
+            except Unavailable as error:
+                # If the server stopped after taking the request, giving up now would leave that with nobody waiting.
+                if isinstance(error, MayHaveArrived) and not give_up_at:
+                    give_up_at = time.monotonic() + _RESTART_SECONDS
+                if time.monotonic() >= give_up_at:
+                    raise
+                await self._connection.sleep(_RECONNECT_SECONDS)
+
+    async def _wait_for(self, asked: Answer, timeout: float | None) -> Answer:
+        if asked.outcome:
+            return asked
+        # At a terminal with no logging set up, only a warning is shown, and the program would seem to hang.
+        seen_anyway = log.hasHandlers() or not (sys.stderr and sys.stderr.isatty())
+        log.log(logging.INFO if seen_anyway else logging.WARNING, "Waiting for approval at %s", asked.url)
+        return await self._final_answer(asked.run_id, timeout)
 
     async def _final_answer(self, run_id: str, timeout: float | None) -> Answer:
         """Outlasts any outage of the server."""
@@ -89,7 +106,9 @@ class RequestMethods(Transport):
                 self._outage_logged = False
                 if answer.outcome:
                     return answer
-            except Unavailable as error:
+            except OrchestratorError as error:
+                if error.code not in ("unavailable", "internal"):
+                    raise
                 if not self._outage_logged:
                     log.warning("Still waiting for an answer, and will keep trying. %s", error)
                 self._outage_logged = True
