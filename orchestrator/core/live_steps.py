@@ -51,8 +51,6 @@ def add_work(turn: Turn, work: Work) -> None:
 def end_work(turn: Turn, work: Work, status: StepStatus, output: Json = None, error: str | None = None) -> None:
     turn.run.live_work -= 1
     turn.records.work.discard(work.number)
-    if work.withdrawn:
-        turn.family.withdrawn_work -= 1
     step = work_step(turn.graph, work)
     step.status, step.output, step.error, step.finished_at = status, output, error, turn.now
     turn.steps.append(step)

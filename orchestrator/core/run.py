@@ -165,6 +165,8 @@ class Work(Activation):
     call: int | None = None
     # It was stopped while executing, and stays only so that clean-up and the next turn can wait for its end.
     withdrawn: Literal["cancelled", "superseded"] | None = None
+    # For an attempt that has timed out and may still be executing, its step's number. The row is no step itself.
+    overtime_of: int | None = None
 
     @property
     def executing(self) -> bool:
@@ -188,8 +190,6 @@ class Step:
     subject: JsonObject | None = None
     unresolved: list[str] = field(default_factory=list)
     call: int | None = None
-    # Its output arrived after the run had ended.
-    late: bool = False
 
 
 @dataclass(frozen=True)
@@ -202,6 +202,8 @@ class Actor:
 
 TIMEOUT = Actor("system:timeout")
 POLICY = Actor("system:policy")
+PARENT = Actor("system:parent")
+CHILD = Actor("system:child")
 
 
 @dataclass

@@ -34,8 +34,8 @@ class Records:
     decisions: Tracked[int, DecisionRecord] = field(default_factory=Tracked)
     calls: Tracked[str, Call] = field(default_factory=Tracked)
     children: Tracked[str, Child] = field(default_factory=Tracked)
-    # The steps that ended in earlier turns. They are only read.
-    past_steps: Tracked[int, Step] = field(default_factory=Tracked)
+    # By node, until the clean-up starts.
+    late_outputs: Tracked[str, Json] = field(default_factory=Tracked)
 
 
 @dataclass
@@ -94,10 +94,12 @@ class Turn:
             return False
         return bool(self.graph.workflow.finally_ or family.line or (family.parent and family.parent.awaits_steps))
 
-    def is_stopped_from_above(self) -> bool:
+    def is_stopped_from_above(self, *, or_failed: bool = True) -> bool:
         """Whether an ancestor has cancelled or failed this run, though its command may not have arrived yet."""
         parent = self.run.family.parent if self.run.family else None
-        return bool(parent and parent.stopped_with and self.relatives.any_stopped([*parent.stopped_with, self.run.id]))
+        if parent is None or not parent.stopped_with:
+            return False
+        return self.relatives.any_stopped([*parent.stopped_with, self.run.id], or_failed=or_failed)
 
     def send(self, to: str, command: RunCommand, *, in_bulk: bool = False) -> None:
         self.sent.append(Sent(to, command, in_bulk))

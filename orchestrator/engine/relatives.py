@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from orchestrator.core.families.commands import RunCommand
 from orchestrator.core.turn import Turn
 from orchestrator.definition.model.graph import Graph
-from orchestrator.store import run_commands, workflows
+from orchestrator.store import families, run_commands, workflows
 from orchestrator.store.runs import StoredRun
 from orchestrator.store.users import StoredDirectory
 from orchestrator_client.errors import NotFound
@@ -41,8 +41,11 @@ class StoredRelatives:
         run, people = stored.records.run, StoredDirectory(self.connection, self.now)
         return Turn(self.graph(run.workflow_id, run.version), stored.records, people, self.now, self)
 
-    def any_stopped(self, run_ids: Sequence[str]) -> bool:
-        return run_commands.any_stopped(self.connection, run_ids)
+    def any_stopped(self, run_ids: Sequence[str], *, or_failed: bool) -> bool:
+        return run_commands.any_stopped(self.connection, run_ids, or_failed=or_failed)
 
     def commands_for(self, run_id: str) -> dict[str, RunCommand]:
         return run_commands.waiting(self.connection, run_id)
+
+    def nodes_begun(self, run_id: str) -> list[str]:
+        return families.nodes_begun(self.connection, run_id)

@@ -25,7 +25,7 @@ def _maybe(seconds: float | None) -> datetime | None:
 def all_steps(graph: Graph, contents: Contents) -> list[Step]:
     """Ended and live, in the order created."""
     steps = [*contents.steps.values(), *map(live_steps.gate_step, contents.gates.values())]
-    steps += [live_steps.work_step(graph, work) for work in contents.work.values()]
+    steps += [live_steps.work_step(graph, work) for work in contents.work.values() if work.overtime_of is None]
     return sorted(steps, key=lambda step: step.number)
 
 

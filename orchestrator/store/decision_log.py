@@ -51,7 +51,7 @@ def page(
     """Oldest first, and whether there are more. `user` is the one whom `wanted.actor` names. Needs a snapshot."""
     found = audit_order.in_order(connection, decision_log, Span(wanted.since, wanted.until), after)
     if wanted.workflow_id is not None:
-        found = found.where(decision_log.c.workflow_id == wanted.workflow_id)
+        found = found.where(families.of_workflow(decision_log.c.workflow_id, wanted.workflow_id))
     if wanted.actor is not None:
         found = found.where((decision_log.c.actor == wanted.actor) | (decision_log.c.person == (user or wanted.actor)))
     found = found.add_columns(decision_log.c.workflow_id).limit(limit + 1)

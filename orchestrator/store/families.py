@@ -4,9 +4,11 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, delete, exists, select
+from sqlalchemy import ColumnElement, Connection, delete, exists, func, select
 
-from orchestrator.store.tables import children, decision_log, lineage
+from orchestrator.definition.model.workflow import inline_id
+from orchestrator.store import rows
+from orchestrator.store.tables import children, decision_log, lineage, steps
 
 
 def root_of(connection: Connection, run_id: str) -> str:
@@ -22,9 +24,22 @@ def child_ids(connection: Connection, run_id: str) -> dict[int, list[str]]:
     """A run's children in the items' order, by the number of the call that started them."""
     found: dict[int, list[str]] = defaultdict(list)
     started = select(children.c.child_key, children.c.child_id).where(children.c.run_id == run_id)
-    for key, child_id in connection.execute(started.where(children.c.child_id.is_not(None)).order_by(children.c.child_key)):
+    for key, child_id in connection.execute(
+        started.where(children.c.child_id.is_not(None)).order_by(children.c.child_key)
+    ):
         found[int(key.partition("-")[0])].append(child_id)
     return found
+
+
+def nodes_begun(connection: Connection, run_id: str) -> list[str]:
+    wanted = select(func.coalesce(steps.c.brief, steps.c.body)).where(steps.c.run_id == run_id).order_by(steps.c.number)
+    return [step.node_id for step in map(rows.STEP.load, connection.scalars(wanted)) if step.attempts]
+
+
+def of_workflow(column: ColumnElement[str], workflow_id: str) -> ColumnElement[bool]:
+    """Whether the column names this workflow, or one that is written inside it."""
+    prefix = inline_id(workflow_id, "")
+    return (column == workflow_id) | (func.substr(column, 1, len(prefix)) == prefix)
 
 
 def governed_by(run_id: Any, workflow_ids: Collection[str]) -> ColumnElement[bool]:

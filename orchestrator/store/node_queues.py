@@ -1,10 +1,14 @@
 """The queues that workflows' nodes name."""
 
+from collections.abc import Iterator
+
 from sqlalchemy import Connection, func, select
 
+from orchestrator.definition.model.workflow import FINALLY, inline_id
 from orchestrator.store.tables import workflow_versions, workflows
 from orchestrator.store.workflows import LISTED
 from orchestrator_client import values
+from orchestrator_client.values import Json
 
 _VERSIONS = workflow_versions.c
 _NEWEST = select(workflows.c.id, workflows.c.version).where(LISTED)
@@ -34,5 +38,14 @@ def in_use(connection: Connection) -> dict[str, str]:
 
 def _named(connection: Connection, workflow_id: str, version: int) -> dict[str, str]:
     wanted = select(_VERSIONS.definition).where(_VERSIONS.workflow_id == workflow_id, _VERSIONS.version == version)
-    nodes = [node for definition in connection.scalars(wanted) for node in values.loads(definition)["nodes"]]
-    return {name: f"{workflow_id}/{node['id']}" for node in nodes if (name := node.get("config", {}).get("queue"))}
+    return {name: node for text in connection.scalars(wanted) for name, node in _in(workflow_id, values.loads(text))}
+
+
+def _in(workflow_id: str, definition: Json) -> Iterator[tuple[str, str]]:
+    """Inline workflows included. `definition` may also be a saved workflow's id or null, which name no queue."""
+    if isinstance(definition, dict):
+        for node in definition["nodes"]:
+            config = node.get("config", {})
+            yield from [(config["queue"], f"{workflow_id}/{node['id']}")] if config.get("queue") else ()
+            yield from _in(inline_id(workflow_id, node["id"]), config.get("workflow"))
+        yield from _in(inline_id(workflow_id, FINALLY), definition.get(FINALLY))

@@ -80,13 +80,14 @@ def postpone(connection: Connection, address: str, until: float) -> None:
     )
 
 
-def any_stopped(connection: Connection, run_ids: Sequence[str]) -> bool:
-    """Whether one of these runs is cancelled, or has a command waiting that cancels or fails it."""
+def any_stopped(connection: Connection, run_ids: Sequence[str], *, or_failed: bool) -> bool:
+    """Whether one of these runs is cancelled, or has a command waiting that cancels it or, if asked, fails it."""
     named = {f"run{index}": run_id for index, run_id in enumerate(run_ids)}
     ids = ", ".join(f":{name}" for name in named)
+    stopping = STOPPING if or_failed else f"{STOPPING} AND kind = 'cancel'"
     # The `|| ''` keeps the planner from using the index on status, which holds every cancelled run.
     statement = (
-        f"SELECT 1 FROM commands WHERE run_id IN ({ids}) AND {STOPPING} "
+        f"SELECT 1 FROM commands WHERE run_id IN ({ids}) AND {stopping} "
         f"UNION ALL SELECT 1 FROM runs WHERE id IN ({ids}) AND status || '' = 'cancelled' LIMIT 1"
     )
     return bool(driver_sql.run(connection, statement, named))

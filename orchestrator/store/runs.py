@@ -61,7 +61,7 @@ class StoredRun:
         if run.family:
             records.calls = Tracked(_Rows(stored, tables.calls, rows.CALL.load))
             records.children = Tracked(_Rows(stored, tables.children, rows.CHILD.load))
-            records.past_steps = Tracked(_Rows(stored, tables.steps, rows.STEP.load))
+            records.late_outputs = Tracked(_Rows(stored, tables.late_outputs, values.loads))
         work = {each.number: each for each in map(rows.WORK.load, found["work"].values())}
         gates = {gate.number: gate for gate in map(stored._load_gate, found["gate"].values())}
         records.work.learn(work, everything=len(work) == run.live_work)
@@ -92,9 +92,7 @@ class StoredRun:
         audience = self._gates(batch, turn) | (visibility.audience_of_run(run) if run.revision == 1 else set())
         batch.add("put", tables.asked, rows.audience_rows(run, audience))
         if run.family:
-            self._by_node(batch, tables.calls, records.calls, rows.CALL)
-            children, _ = records.children.take_changes()
-            batch.add("put", tables.children, [rows.child_row(run, child) for child in children.values()])
+            self._family(batch)
         if turn.sent:
             batch.add("append", tables.commands, run_commands.rows(f"{run.id}-{run.revision:09}", turn.sent, turn.now))
         batch.add("remove", tables.commands, turn.received)
@@ -114,6 +112,19 @@ class StoredRun:
         run_id = self.records.run.id
         batch.add("put", table, [{"run_id": run_id, "node_id": k, "body": body.dump(v)} for k, v in written.items()])
         batch.add("remove", table, removed)
+
+    def _family(self, batch: Batch) -> None:
+        records, run = self.records, self.records.run
+        self._by_node(batch, tables.calls, records.calls, rows.CALL)
+        late, passed_on = records.late_outputs.take_changes()
+        batch.add(
+            "put",
+            tables.late_outputs,
+            [{"run_id": run.id, "node_id": k, "body": values.dumps(v)} for k, v in late.items()],
+        )
+        batch.add("remove", tables.late_outputs, passed_on)
+        children, _ = records.children.take_changes()
+        batch.add("put", tables.children, [rows.child_row(run, child) for child in children.values()])
 
     def _gates(self, batch: Batch, turn: Turn) -> set[str]:
         """Returns the audience of the gates that it wrote, where that may be new."""

@@ -123,10 +123,14 @@ class MemoryRuns:
         other = self.by_id[run_id]
         return Turn(other.graph, other.records, self.world, self.world.now, self)
 
-    def any_stopped(self, run_ids: Sequence[str]) -> bool:
+    def any_stopped(self, run_ids: Sequence[str], *, or_failed: bool) -> bool:
         waiting = (command for each in run_ids for command in self.commands_for(each).values())
         cancelled = (self.by_id[each].records.run.status == "cancelled" for each in run_ids)
-        return any(isinstance(command, Cancel | Fail) for command in waiting) or any(cancelled)
+        return any(isinstance(command, Cancel | Fail if or_failed else Cancel) for command in waiting) or any(cancelled)
 
     def commands_for(self, run_id: str) -> dict[str, RunCommand]:
         return self._commands.get(run_id, {})
+
+    def nodes_begun(self, run_id: str) -> list[str]:
+        steps = self.by_id[run_id].steps if run_id in self.by_id else {}
+        return [step.node_id for _, step in sorted(steps.items()) if step.attempts]

@@ -11,7 +11,7 @@ from orchestrator.core.families.relatives import Relatives
 from orchestrator.core.gates import ladder
 from orchestrator.core.graph import work
 from orchestrator.core.graph.advance import advance
-from orchestrator.core.run import Event, Run, Work
+from orchestrator.core.run import Event, Run, Step, Work
 from orchestrator.core.turn import Records, Turn
 from orchestrator.core.users import Capability, User, find
 from orchestrator.definition.model.graph import Graph
@@ -80,6 +80,7 @@ class MemoryRun:
         """`restrictions` are the `visible_to` lists of its own workflow and its ancestors'."""
         self.world, self.graph, self.records, self.input = world, graph, Records(run), input
         self._restrictions, self._relatives, self._send = restrictions, relatives, send
+        self.steps: dict[int, Step] = {}
         self.events: list[Event] = []
         self._asked = visibility.audience_of_run(run)
 
@@ -115,7 +116,7 @@ class MemoryRun:
 
     def view(self) -> models.Run:
         held = self.records
-        contents = Contents(held.run, self.input, dict(held.state), exits=dict(held.exits), steps=dict(held.past_steps))
+        contents = Contents(held.run, self.input, dict(held.state), exits=dict(held.exits), steps=self.steps)
         for child in held.children.where():
             contents.child_ids.setdefault(child.call, []).extend([child.run_id] if child.run_id else [])
         contents.joins = {} if held.run.ended else dict(held.joins)
@@ -127,7 +128,8 @@ class MemoryRun:
         turn = Turn(self.graph, self.records, world, world.now, self._relatives)
         result = command(turn)
         advance(turn)
-        self.records.past_steps.update({step.number: step for step in turn.steps})
+        turn.run.revision += 1
+        self.steps |= {step.number: step for step in turn.steps}
         for sent in turn.sent:
             self._send(sent)
         self.events += turn.events

@@ -7,9 +7,10 @@ from orchestrator.definition.model.workflow import Workflow
 from orchestrator.engine.commands import workflows
 from orchestrator.errors import InvalidWorkflow
 from support.families import call, cleaned_by, each, inline
-from support.flows import edge, flow, gate, put, roles, sequence
+from support.flows import condition, edge, flow, gate, put, roles, sequence
 
 BODY = inline(put("a"))
+SKIPPABLE = [edge("big", "call", "true"), edge("call", "pay"), edge("beside", "pay")]
 INNER = "nodes[0].config.workflow"
 
 
@@ -48,6 +49,10 @@ def test_a_fault_is_named_where_it_was_written(written, fault):
 @pytest.mark.parametrize(
     ("written", "warning"),
     [
+        (
+            flow([condition("big", "amount > 5"), call("finance"), put("beside"), put("pay")], SKIPPABLE),
+            "a condition can skip the child run 'call', and 'pay' would then still run",
+        ),
         (sequence(call("flow")), "calls this same workflow"),
         (sequence(each(BODY, input={"amount": "{item.amount}"})), "and not the item"),
         (flow([each(BODY, tolerate=["timed_out"]), put("b")], [edge("each", "b", "timed_out")]), "never taken"),

@@ -30,7 +30,7 @@ NOT_OF_RUNS = {
     *("identities", "dead_letters", "gauges", "ended_sessions", "recounts"),
 }
 # `tests/engine/families` fills and erases these.
-OF_FAMILIES = {"calls", "children", "commands", "lineage", "tickets"}
+OF_FAMILIES = {"calls", "children", "commands", "late_outputs", "lineage", "tickets"}
 RICH = flow(
     [
         put("look", found="{name}"),

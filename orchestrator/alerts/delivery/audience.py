@@ -39,6 +39,8 @@ def of(
     kind, event = notice["kind"], notice["event"] or {}
     directory = StoredDirectory(connection, now)
     requesters = visibility.requester_tags(run)
+    if kind == "run_failed" and run.error_code == "parent_failed":
+        return None  # The parent's own alert tells of it, once for all of its children.
     if kind == "run_failed":
         # A hidden workflow is never posted to a shared channel, so its requesters and role members are told directly.
         tags = [] if visible_to is None else [*requesters, *map(role_tag, visible_to)]

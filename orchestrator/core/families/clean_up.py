@@ -21,7 +21,7 @@ def make_due(turn: Turn) -> None:
     # It was resumed and has ended again before going on, so its last clean-up covers all that it did.
     covered = family.held and (family.clean_ups or family.clean_up_due)
     if turn.graph.workflow.finally_ and not (family.refused or covered):
-        family.clean_up_due = Ending(turn.now, run.status, run.outcome, run.error)
+        family.clean_up_due = Ending(run.status, run.outcome, run.error)
 
 
 def bars_resuming(turn: Turn) -> bool:
@@ -35,14 +35,17 @@ def start(turn: Turn, ending: Ending) -> None:
         workflow = named, turn.relatives.newest_version(named) or 1
     else:
         workflow = inline_id(run.workflow_id, FINALLY), run.version
-    steps = [*turn.records.past_steps.where(), *turn.steps]
+    began = turn.relatives.nodes_begun(run.id) + [step.node_id for step in turn.steps if step.attempts]
+    late = dict(turn.records.late_outputs)
+    for node_id in late:
+        turn.records.late_outputs.discard(node_id)
     ended = {
         "run_id": run.id,
         "status": ending.status,
         "outcome": ending.outcome,
         "error": ending.error,
-        "began": list(dict.fromkeys(step.node_id for step in steps if step.attempts)),
-        "late": {step.node_id: step.output for step in steps if step.late and (step.finished_at or 0) >= ending.at},
+        "began": list(dict.fromkeys(began)),
+        "late": late,
     }
     child = Child(CLEAN_UP, family.clean_ups)
     family.clean_up_due, family.clean_ups = None, family.clean_ups + 1

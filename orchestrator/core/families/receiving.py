@@ -5,13 +5,10 @@ from orchestrator.core.families import calls, children, commands, concurrency, r
 from orchestrator.core.families.clean_up import bars_resuming
 from orchestrator.core.families.records import Family, child_key
 from orchestrator.core.graph.advance import advance
-from orchestrator.core.run import Actor, Run
+from orchestrator.core.run import CHILD, PARENT, Run
 from orchestrator.core.turn import Turn
 from orchestrator_client import limits, values
 from orchestrator_client.errors import InvalidRequest
-
-PARENT = Actor("system:parent")
-CHILD = Actor("system:child")
 
 
 def new_child(run_id: str, start: commands.Start, now: float) -> Run:

@@ -62,7 +62,6 @@ class Report:
 class Ending:
     """How a run ended, kept for its clean-up because a resume may come first."""
 
-    at: float
     status: str
     outcome: str | None
     error: str | None

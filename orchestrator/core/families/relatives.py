@@ -22,8 +22,11 @@ class Relatives(Protocol):
     def look_at(self, run_id: str) -> "Turn":
         """Another run of the family, for reading only."""
 
-    def any_stopped(self, run_ids: Sequence[str]) -> bool:
-        """Whether one of these runs is cancelled, or has a `Cancel` or `Fail` command waiting."""
+    def any_stopped(self, run_ids: Sequence[str], *, or_failed: bool) -> bool:
+        """Whether one of these runs is cancelled, or has a `Cancel` waiting for it. `or_failed` adds `Fail`."""
 
     def commands_for(self, run_id: str) -> dict[str, RunCommand]:
         """The first of the commands that wait for this run, by id and in order."""
+
+    def nodes_begun(self, run_id: str) -> list[str]:
+        """The node of each stored step of this run that made an attempt, in order."""

@@ -8,7 +8,7 @@ from orchestrator.core.gates import edits, material_keys, transitions
 from orchestrator.core.gates.records import DecisionRecord, Gate, Rung
 from orchestrator.core.graph import work
 from orchestrator.core.graph.advance import drain
-from orchestrator.core.run import TIMEOUT, Work
+from orchestrator.core.run import PARENT, TIMEOUT, Work
 from orchestrator.core.turn import Turn
 from orchestrator.definition.model.gates import OnTimeout
 from orchestrator.definition.model.policy import Policy
@@ -26,6 +26,10 @@ def fire_due(turn: Turn, work_numbers: Iterable[int] = ()) -> int:
     timed: list[Work | Gate] = [records.work[number] for number in numbers if number in records.work]
     timed += live_steps.open_gates(turn) if gates_are_due else []
     due = [(each.due_at, each.number, each) for each in timed if each.due_at is not None and each.due_at <= turn.now]
+    if due and not run.ended and turn.is_stopped_from_above(or_failed=False):
+        # No reminder is sent and no deadline passes a gate while a cancellation is still spreading.
+        live_steps.cancel_run(turn, PARENT, reason="A run above it was cancelled")
+        return 1
     heapq.heapify(due)
     fired = 0
     while due:

@@ -3,6 +3,7 @@
 import zlib
 
 from orchestrator.core import live_steps
+from orchestrator.core.families import withdrawn_steps
 from orchestrator.core.graph import edges
 from orchestrator.core.run import Activation, Step, Work
 from orchestrator.core.turn import Turn
@@ -78,14 +79,16 @@ def begin_attempt(turn: Turn, work: Work, holder: str, nonce: str | None) -> Wor
 def current(turn: Turn, number: int, attempt: int) -> Work | None:
     """The fence: only the attempt that is executing may speak for its step."""
     work = turn.records.work.get(number)
-    return work if work and work.executing and work.attempts == attempt else None
+    if work and work.executing and work.attempts == attempt:
+        return work
+    return withdrawn_steps.in_overtime(turn, number, attempt)
 
 
 def succeed(turn: Turn, work: Work, output: Json) -> str | None:
     """Records an attempt's output. If the state cannot take it, the step fails instead, with the error returned."""
+    withdrawn_steps.note_output(turn, work, output)
     if work.withdrawn:
-        live_steps.end_work(turn, work, work.withdrawn, output)
-        turn.steps[-1].late = turn.run.halted
+        withdrawn_steps.end(turn, work, output)
         return None
     try:
         updates = state_updates(turn, work.node_id, output)
@@ -93,7 +96,6 @@ def succeed(turn: Turn, work: Work, output: Json) -> str | None:
         fail(turn, work, after_work(str(error)), permanent=True)
         return after_work(str(error))
     live_steps.end_work(turn, work, "success", output)
-    turn.steps[-1].late = turn.run.halted
     turn.emit("step_succeeded", work, attempts=work.attempts)
     go_on_after_success(turn, work, output, updates)
     return None
@@ -101,7 +103,7 @@ def succeed(turn: Turn, work: Work, output: Json) -> str | None:
 
 def fail(turn: Turn, work: Work, error: str, *, permanent: bool = False, retry_after: float | None = None) -> None:
     if work.withdrawn:
-        live_steps.end_work(turn, work, work.withdrawn, error=error)
+        withdrawn_steps.end(turn, work, error=error)
         return
     retry = turn.graph.work_config(work.node_id).retry
     work.failures += 1
@@ -146,6 +148,7 @@ def fire(turn: Turn, work: Work) -> None:
     elif work.phase == "backoff":
         _queue_again(turn, work)
     else:
+        withdrawn_steps.outlast_timeout(turn, work)
         fail(turn, work, f"Timed out after {turn.graph.work_config(work.node_id).timeout_seconds:g} seconds")
 
 

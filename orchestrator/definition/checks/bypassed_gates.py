@@ -5,7 +5,7 @@ Sets of gates are bits, so that a few passes over the edges answer for every gat
 
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import reduce
+from functools import partial, reduce
 from operator import and_
 
 from orchestrator.definition.model.graph import Graph
@@ -17,7 +17,11 @@ def bypassed(graph: Graph, order: Order) -> Iterator[tuple[str, str]]:
     """Each such gate, and the first node behind it that could run without it."""
     conditions = [node_id for node_id, node in graph.nodes.items() if node.type == "condition"]
     conditional = graph.reachable(conditions)
-    gates = [gate_id for gate_id in graph.policies if gate_id in conditional]
+    gates = [
+        gate_id
+        for gate_id in [*graph.policies, *filter(partial(_may_ask, graph), graph.calls)]
+        if gate_id in conditional
+    ]
     if not gates:
         return
     branches = _Branches(graph, order, bits(gates), bits(conditions))
@@ -33,6 +37,14 @@ def bypassed(graph: Graph, order: Order) -> Iterator[tuple[str, str]]:
         while exposed := above[node_id] & ~settled[node_id] & ~reported:
             reported |= exposed & -exposed
             yield gates[(exposed & -exposed).bit_length() - 1], node_id
+
+
+def _may_ask(graph: Graph, node_id: str) -> bool:
+    """Whether the node's children can stand for a gate. What a saved workflow will hold is not known."""
+    if isinstance(graph.calls[node_id].workflow, str):
+        return True
+    inner = graph.inline(node_id)
+    return bool(inner.policies) or any(_may_ask(inner, each) for each in inner.calls)
 
 
 class _Branches:

@@ -17,13 +17,14 @@ from orchestrator_client.values import JsonObject
 
 def warnings(graph: Graph) -> Iterator[Fault]:
     yield from _unchecked_formats(graph)
-    if not graph.policies:
+    if not (graph.policies or graph.calls):
         return
     order = Order(graph.outputs)
     for gate_id, node_id in bypassed_gates.bypassed(graph, order):
+        kind = "gate" if gate_id in graph.policies else "child run"
         yield Fault(
             ("nodes", graph.position[gate_id]),
-            f"a condition can skip the gate {quoted(gate_id)}, and {quoted(node_id)} would then still run through a "
+            f"a condition can skip the {kind} {quoted(gate_id)}, and {quoted(node_id)} would then still run through a "
             "parallel branch; if it must not, join the branches in a merge with `require: all`",
         )
     yield from _inputs(graph, order)

@@ -101,8 +101,10 @@ def finish(engine: Engine, attempt: Attempt, outcome: Outcome, handoff: Handoff 
             return Finished(True, None, _claim_of(turn, successor)) if successor else Finished(recorded=False)
         if outcome.error is not None:
             rules.fail(turn, work, outcome.error, permanent=outcome.permanent, retry_after=outcome.retry_after)
-            return Finished(recorded=True, error=outcome.error)
+            return Finished(recorded=not work.withdrawn, error=outcome.error)
         error = rules.succeed(turn, work, outcome.output)
+        if work.withdrawn:
+            return Finished(recorded=False)
         return Finished(True, error, _claim_successor(turn, handoff) if handoff and not error else None)
 
     known, attempt.known = attempt.known, None  # A try that fails leaves it half changed.

@@ -7,7 +7,7 @@ what queries filter on. There are no foreign keys: a run's rows are written and 
 from orchestrator.store.tables.accounts import delegations, ended_sessions, identities, keys, user_tags, users
 from orchestrator.store.tables.columns import metadata
 from orchestrator.store.tables.definitions import workflow_versions, workflows
-from orchestrator.store.tables.families import calls, children, commands, lineage, tickets
+from orchestrator.store.tables.families import calls, children, commands, late_outputs, lineage, tickets
 from orchestrator.store.tables.history import changes, decision_log, events, steps
 from orchestrator.store.tables.open_gates import asked, gates, inbox, recounts
 from orchestrator.store.tables.run_state import exits, joins, queue, replacements, runs, starts, state
@@ -32,6 +32,7 @@ __all__ = [
     "inbox",
     "joins",
     "keys",
+    "late_outputs",
     "lineage",
     "metadata",
     "outbox",

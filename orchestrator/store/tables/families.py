@@ -7,7 +7,7 @@ from orchestrator.store.tables.columns import Id, key, metadata, partial_index, 
 # The commands that stop their receiver, and so its descendants too.
 STOPPING = "kind IN ('cancel', 'fail')"
 
-# Commands that have yet to be carried out. `run_id` is the receiver's address, and `command_id` sorts in the order sent.
+# Commands yet to be carried out. `run_id` is the receiver's address, and `command_id` sorts in the order sent.
 commands = Table(
     "commands",
     metadata,
@@ -33,6 +33,9 @@ children = Table(
     Column("child_id", Id),
     required("body"),
 )
+
+# Outputs that arrived after a run's end, until its clean-up starts.
+late_outputs = Table("late_outputs", metadata, key("run_id"), key("node_id"), required("body"))
 
 # For each child, the saved workflows whose `visible_to` applies to it: its own and its ancestors'.
 # The rows of a run that has decisions on record stay as long as those do.

@@ -147,6 +147,13 @@ class TestStopping:
         bench.advance(1)
         assert bench.run(grandchild).status == "cancelled"
 
+    def test_no_deadline_approves_before_the_cancellation_has_spread(self, bench):
+        run, grandchild = self.grandchild(bench, gate(deadline_seconds=60, on_timeout="auto_approve"))
+        with commands_lost():
+            runs.cancel(bench.engine, bench.admin, run)
+        bench.advance(60)
+        assert (bench.run(grandchild).status, bench.events(grandchild, "gate_timed_out")) == ("cancelled", [])
+
     def test_no_step_is_claimed_or_handed_off_before_the_cancellation_has_spread(self, bench):
         run = bench.start(sequence(each(inline(put("a"), put("b")))), {"things": [1, 2]}, work=False)
         executing = bench.claim()

@@ -8,7 +8,7 @@ from orchestrator.engine.commands import runs, steps
 from orchestrator.errors import Conflict, InvalidRequest
 from orchestrator_client import limits
 from support.families import call, child, children, cleaned_by, commands_lost, inline
-from support.flows import edge, flow, gate, line, put, sequence
+from support.flows import edge, flow, gate, line, put, sequence, tool
 
 REVOKE = cleaned_by(inline(put("revoke")))
 ONE_AT_A_TIME = {"concurrency": {"key": "{env}"}}
@@ -55,11 +55,21 @@ class TestCleanUp:
         assert (children(bench, run), shown.steps[0].status, shown.checkpoint.queue) == ([], "cancelled", [])
         if ending in ("output", "error"):
             finish(bench, granting, {"token": 7}, "Down" if ending == "error" else None)
-        for _ in range(40 if ending == "lost worker" else 1):
+        for _ in range({"lost worker": 40, "timeout": 2}.get(ending, 1)):
             bench.advance(301 if ending == "timeout" else 3)
         ended = bench.run(child(bench, run)).input["ended"]
         assert (ended["began"], ended["late"]) == (["grant"], {"grant": {"token": 7}} if ending == "output" else {})
         assert (bench.run(run).state, bench.statuses(run)) == ({}, {"grant": "cancelled"})
+
+    def test_it_waits_for_an_attempt_that_has_timed_out_even_if_a_retry_succeeds(self, bench):
+        retry = {"max_attempts": 2, "backoff_seconds": 0}
+        run = bench.start(sequence(tool("grant", "set", timeout_seconds=5, retry=retry), **REVOKE), work=False)
+        slow = bench.claim()
+        bench.advance(5)
+        assert (bench.statuses(run), len(bench.run(run).steps), children(bench, run)) == ({"grant": "success"}, 1, [])
+        assert not steps.finish(bench.engine, slow, steps.Outcome({"token": 7})).recorded
+        assert bench.run(child(bench, run)).input["ended"]["late"] == {"grant": {"token": 7}}
+        assert (bench.run(run).state, len(bench.run(run).steps)) == ({}, 1)
 
     def test_it_waits_for_a_step_that_outlives_a_failure(self, bench):
         run = bench.start(flow([put("grant"), put("other")], **REVOKE), work=False)

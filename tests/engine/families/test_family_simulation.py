@@ -56,7 +56,7 @@ def _start_afresh(turn, activation, begin=calls.begin):
     ("owner", "guard", "without", "shape", "breach"),
     [
         (run_commands, "sweep", lambda _: 0, "list", "unfinished"),
-        (Turn, "is_stopped_from_above", lambda _: False, "vetoed", "after_a_cancellation"),
+        (Turn, "is_stopped_from_above", lambda *_, **__: False, "vetoed", "after_a_cancellation"),
         (Turn, "awaits_steps", False, "turns", "overtaken_by_clean_up"),
         (clean_up, "make_due", lambda _: None, "nested", "children_lost_or_doubled"),
         (calls, "begin", _start_afresh, "vetoed", "children_lost_or_doubled"),

@@ -8,10 +8,10 @@ from orchestrator.core.families import receiving
 from orchestrator.engine.commands import runs, steps
 from orchestrator.engine.queries import approvals, decision_records, run_queries
 from orchestrator.errors import Conflict, NotFound
-from orchestrator.store import tables
+from orchestrator.store import node_queues, tables
 from orchestrator_client import limits
 from support.families import call, child, children, cleaned_by, commands_lost, each, inline
-from support.flows import edge, flow, gate, put, sequence, users
+from support.flows import edge, flow, gate, put, sequence, tool, users
 
 ASK_AND_PAY = inline(gate(prompt="Pay {item}?"), put("pay", paid="{item}"))
 
@@ -123,6 +123,20 @@ def test_a_long_list_is_started_and_cancelled_in_batches(bench):
     assert (count(bench, tables.gates), count(bench, tables.commands)) == (0, 0)
 
 
+def test_workers_learn_of_the_queues_that_inline_workflows_name(bench):
+    body = inline(call(inline(tool("pay", "set", queue="payments"))))
+    bench.save(sequence(each(body), call("other"), **cleaned_by(inline(tool("revoke", "set", queue="access")))))
+    with bench.engine.database.connect() as connection:
+        assert node_queues.in_use(connection) == {"payments": "flow.each.call/pay", "access": "flow.finally/revoke"}
+
+
+def test_a_workflows_decisions_include_those_of_its_items(bench):
+    bench.decide(child(bench, bench.start(sequence(each(ASK_AND_PAY)), {"things": [1]})))
+    for workflow_id, expected in [("flow", 1), ("flow.each", 1), ("flo", 0), ("FLOW", 0)]:
+        wanted = decision_records.Filter(workflow_id=workflow_id)
+        assert len(decision_records.decisions(bench.engine, bench.admin, wanted).items) == expected
+
+
 class TestCommands:
     def test_a_child_whose_start_was_lost_and_then_cancelled_runs_nothing(self, bench):
         with commands_lost():
@@ -131,6 +145,17 @@ class TestCommands:
         assert children(bench, run) == []
         bench.advance(1)
         assert (bench.statuses(child(bench, run)), count(bench, tables.commands)) == ({"pay": "cancelled"}, 0)
+
+    def test_a_locked_run_holds_up_no_other_runs_commands(self, bench):
+        if bench.engine.database.is_sqlite:
+            pytest.skip("SQLite has no locks on rows")
+        run = bench.start(sequence(each(inline(gate()))), {"things": [1, 2]})
+        with bench.engine.database.transaction() as connection:
+            connection.execute(select(tables.runs).where(tables.runs.c.id == children(bench, run)[0]).with_for_update())
+            runs.cancel(bench.engine, bench.admin, run)
+            assert statuses(bench, run) == ["paused", "cancelled"]
+        bench.advance(1)
+        assert statuses(bench, run) == ["cancelled", "cancelled"]
 
     def test_one_that_cannot_be_carried_out_holds_up_no_other_and_is_tried_again(self, bench, monkeypatch):
         def begin(turn, start, begin=receiving.begin_child):

@@ -23,6 +23,7 @@ def upgrade() -> None:
     _partial_index("commands_that_stop", "commands", ["run_id"], "kind IN ('cancel', 'fail')")
     _table("calls", "node_id", body=sa.Text())
     _table("children", "child_key", live=sa.Boolean(), child_id=_ID, body=sa.Text())
+    _table("late_outputs", "node_id", body=sa.Text())
     _table("lineage", "workflow_id", root_id=_ID)
     op.create_index("lineage_by_root", "lineage", ["root_id"])
     _table("tickets", "ticket", line=_ID, has_turn=sa.Boolean(), most_at_once=sa.Integer())
