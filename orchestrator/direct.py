@@ -1,6 +1,7 @@
 """Start and decide runs from your own process, with no HTTP server between. The same policy is checked."""
 
 from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
 from functools import wraps
 from typing import Any, ParamSpec, Self, TypeVar
 
@@ -14,6 +15,7 @@ from orchestrator.engine.commands import decisions, requests, runs, workflows
 from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import answers, run_queries
+from orchestrator.engine.queries.filters import Filter
 from orchestrator.settings import Settings
 from orchestrator.store import schema
 from orchestrator_client import limits
@@ -155,16 +157,22 @@ class Direct:
         workflow_id: str | None = None,
         status: RunStatus | None = None,
         parent_id: str | None = None,
+        q: str | None = None,
+        requested_by: str | None = None,
+        decided_by: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
         page_size: int = limits.DEFAULT_PAGE_SIZE,
     ) -> Iterator[RunSummary]:
-        """Newest first, fetched a page at a time."""
-        cursor = None
+        """Newest first, fetched a page at a time. A time with no zone is in UTC, and `until` is exclusive."""
+        start, end = (each.replace(tzinfo=each.tzinfo or UTC).timestamp() if each else None for each in (since, until))
+        wanted, cursor = Filter(q, workflow_id, requested_by, start, end, decided_by), None
         while True:
             page = run_queries.runs(
                 self._engine,
                 self._caller(),
                 status=status,
-                workflow_id=workflow_id,
+                wanted=wanted,
                 parent_id=parent_id,
                 limit=page_size,
                 cursor=cursor,

@@ -46,7 +46,7 @@ _add(app, operations.triggers, operations.flower, control.bridge, panel="Process
 _add(app, asking.ask, gates.approvals, panel="Gates")
 app.command("approve", help="Approve an open gate.", rich_help_panel="Gates")(gates.decision(approved=True))
 app.command("reject", help="Reject an open gate.", rich_help_panel="Gates")(gates.decision(approved=False))
-_add(app, gates.comment, gates.reassign, control.gate, panel="Gates")
+_add(app, gates.decide, gates.comment, gates.reassign, control.gate, panel="Gates")
 
 _add(app, audit.audit, audit.decisions, operations.doctor, panel="Operations")
 _add(db, operations.upgrade)

@@ -3,11 +3,14 @@
 import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from orchestrator_client.errors import InvalidRequest
+
+if TYPE_CHECKING:
+    from orchestrator_client.methods.runs import ListFilter
 
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="The run's id.", show_default=False)]
 WorkflowId = Annotated[str, typer.Argument(metavar="WORKFLOW", help="The workflow's id.", show_default=False)]
@@ -18,6 +21,12 @@ Wait = Annotated[bool, typer.Option("--wait", help="Wait until the run pauses or
 Limit = Annotated[int, typer.Option(min=0, help="At most this many. 0 lists all.")]
 Since = Annotated[str | None, typer.Option(metavar="TIME", help="A local date or time, or a span such as 2h for ago.")]
 Until = Annotated[str | None, typer.Option(metavar="TIME", help="Only what came before this.")]
+Search = Annotated[
+    str | None, typer.Option("--search", "-q", metavar="WORDS", help="Only those that have all of these words.")
+]
+RequestedBy = Annotated[
+    str | None, typer.Option(metavar="USER", help="Only those that this user asked for or started.")
+]
 Reason = Annotated[str, typer.Option(help="Why, for the audit trail.", show_default=False)]
 Input = Annotated[
     str | None, typer.Option("--input", metavar="JSON", help="A JSON object. @FILE reads a file, and - standard input.")
@@ -55,6 +64,10 @@ def json_object(text: str | None, option: str) -> dict[str, Any] | None:
     if not isinstance(value, dict):
         raise InvalidRequest(f"""{option} must be a JSON object, such as '{{"amount": 50}}'""")
     return value
+
+
+def list_filter(search: str | None, requested_by: str | None, since: str | None, until: str | None) -> "ListFilter":
+    return {"q": search, "requested_by": requested_by, "since": past(since, "--since"), "until": past(until, "--until")}
 
 
 def past(text: str | None, option: str) -> datetime | None:

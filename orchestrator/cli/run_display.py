@@ -67,6 +67,7 @@ def gate(run_id: str, shown: Gate, workflow_name: str | None = None, comments: S
         {
             "Run": run_id if workflow_name else None,
             "Subject": shown.subject,
+            "Was": {key: past[-1] for key, past in shown.earlier_values.items()} or None,
             "Stage": shown.stage_name,
             "Needs": needs(shown) if human else f"a result for the gate '{shown.gate_id}', from a machine",
             "Signed by": ", ".join(vote.actor for vote in shown.votes),

@@ -46,8 +46,16 @@ def columns(items: list[Json]) -> list[str]:
     return keys if len(keys) <= _MOST_COLUMNS else []
 
 
-def numeric_columns(rows: list[JsonObject], keys: list[str]) -> list[str]:
-    return [key for key in keys if {type(row.get(key)) for row in rows} - {type(None)} <= {int, float}]
+def numeric_columns(rows: list[JsonObject], keys: list[str]) -> dict[str, int]:
+    """With how many decimals to write each. 0 leaves it as it is, since whole numbers may be years or ids."""
+    found = {}
+    for key in keys:
+        numbers = [row[key] for row in rows if row.get(key) is not None]
+        if all(type(each) in (int, float) for each in numbers):
+            ordinary = all(abs(each) < 10**15 and "e" not in repr(each) for each in numbers)
+            places = max((len(repr(each).partition(".")[2]) for each in numbers), default=0)
+            found[key] = max(places, 2) if places and ordinary else 0
+    return found
 
 
 def count(number: int) -> str:
@@ -118,6 +126,8 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "times_apart": times_apart,
     "for_people": refusals.for_people,
     "money": lambda amount: amount.written(money.locale_of(language.get())),
+    "decimals": lambda number, places: money.with_decimals(number, places, money.locale_of(language.get())),
+    "loses_text_as_markdown": markdown.loses_text,
     "markdown": lambda text: Markup(markdown.as_html(text)),
     "utc": lambda moment: f"{moment.astimezone(UTC):%d %b %Y, %H:%M} UTC".lstrip("0"),
 }

@@ -1,7 +1,9 @@
 """Markdown that a stranger may have written: it has no raw HTML, loads no image, and shows where each link leads."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator
-from html import escape
+from html import escape, unescape
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
@@ -18,6 +20,7 @@ class _Markdown(MarkdownIt):
         return self.normalizeLink(link)
 
 
+_WORD = re.compile(r"[^\W_]+")
 _PARSER = _Markdown("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"])
 
 
@@ -30,6 +33,14 @@ def as_html(text: str) -> str:
             token.tag, token.attrs = "p", {"class": "heading"} if token.nesting == 1 else {}
         token.children = token.children and list(_with_addresses(token.children))
     return reveal(_PARSER.renderer.render(tokens, _PARSER.options, {}))
+
+
+def loses_text(text: str) -> bool:
+    """Whether formatting hides any word, as it does a link's title, an unused reference or a table's surplus cell."""
+    shown = unescape(re.sub("<[^>]*>", " ", as_html(text)))
+    # A list's numbers are drawn by the browser.
+    written = re.sub(r"(?m)^\s{0,40}\d{1,9}[.)] ", "", text)
+    return bool(Counter(_WORD.findall(written)) - Counter(_WORD.findall(shown)))
 
 
 def _with_addresses(tokens: list[Token]) -> Iterator[Token]:

@@ -39,6 +39,14 @@ def read(amount: Json, currency: Json) -> Money | None:
     return None if too_long else Money(number, currency.strip().upper())
 
 
+def with_decimals(number: float, places: int, locale: str) -> str:
+    """For a column of amounts, which reads best with its points in line."""
+    from babel.numbers import format_decimal
+
+    with localcontext(prec=4 * _MOST_DIGITS):
+        return format_decimal(Decimal(str(number)), f"#,##0.{'0' * places}", locale, decimal_quantization=False)
+
+
 @lru_cache(256)
 def locale_of(accept_language: str) -> str:
     """The first language of a browser's header that Babel knows."""

@@ -22,7 +22,7 @@ from orchestrator.core.users import ROLES
 from orchestrator.engine import notices
 from orchestrator.engine.commands import dead_letters
 from orchestrator.engine.identity import delegations, users
-from orchestrator.engine.queries import reviews
+from orchestrator.engine.queries import approvals, reviews
 from orchestrator.errors import InvalidRequest
 from orchestrator.store import tables
 from orchestrator_client import transport
@@ -75,6 +75,7 @@ GET /api/runs/{run_id}/answer                     401 404 yes yes yes yes yes ye
 POST /api/answers                                 401 yes yes yes yes yes yes yes yes yes yes yes
 GET /api/approvals                                401 yes yes yes yes yes yes yes yes yes yes 403
 POST /api/runs/{run_id}/approve                   401 404 yes 403 yes 403 403 403 403 yes 403 403
+POST /api/approvals/decide                        401 404 yes 403 yes 403 403 403 403 yes 403 403
 POST /api/runs/{run_id}/comments                  401 404 yes 403 yes yes 403 403 403 yes 403 yes
 POST /api/runs/{run_id}/reassign                  401 404 403 403 403 403 403 403 403 yes 403 403
 POST /api/results                                 401 403 403 403 403 403 403 403 yes 403 403 403
@@ -120,6 +121,9 @@ POST /api/rpc workflow.command external_result    401 404 403 403 403 403 403 40
 
                                                   nob out ask vie app ope aud bri ada adm k:v k:r
 GET /dashboard                                    401 yes yes yes yes yes yes yes yes yes yes 403
+GET /dashboard/endings                            401 yes yes yes yes yes yes yes yes yes yes yes
+GET /dashboard/batch                              401 yes yes yes yes yes yes yes yes yes yes 403
+POST /dashboard/batch approve                     401 no  yes no  yes no  no  no  no  yes no  no
 GET /dashboard/runs                               401 yes yes yes yes yes yes yes yes yes yes 403
 GET /dashboard/runs/{run_id}                      401 404 yes yes yes yes yes yes yes yes yes 403
 GET /dashboard/runs/{run_id}/run.json             401 404 yes yes yes yes yes yes yes yes yes 403
@@ -192,6 +196,7 @@ COMMANDS = {
     "approvals": ["GET /api/approvals"],
     "approve {run_id}": ["POST /api/runs/{run_id}/approve"],
     "reject {run_id}": ["POST /api/runs/{run_id}/approve"],
+    "decide {listing} --approve": ["POST /api/approvals/decide"],
     "comment {run_id} Why?": ["POST /api/runs/{run_id}/comments"],
     "reassign {run_id} --from=asked --to=cy --reason=r": ["POST /api/runs/{run_id}/reassign"],
     "gate {run_id} satisfy --actor=admin --reason=r": [
@@ -240,6 +245,9 @@ SENT = {
     "POST /api/workflows": OTHER,
     "POST /api/runs/{run_id}/repair": {"state": {"ok": True}, **REASON},
     "POST /api/runs/{run_id}/approve": {"approved": True},
+    "GET /dashboard/endings": {"of": "{step_id}:0:1"},
+    "GET /dashboard/batch": {"pick": "{step_id}:0"},
+    "POST /dashboard/batch approve": {"request-1": "{step_id}:0:{shown}:review:"},
     "POST /api/runs/{run_id}/comments": {"text": "Why?", "node_id": "review"},
     "POST /api/runs/{run_id}/reassign": {"from": "asked", "to": "cy", **REASON},
     "POST /api/requests": {"prompt": "Go?"},
@@ -286,6 +294,9 @@ class World:
         self.visitors = {caller: self._arrive(caller) for caller in CALLERS}
         self.ids = self._fill() | {"file": directory / "other.json", "answers": directory / "answers"}
         self.ids["file"].write_text(json.dumps(OTHER))
+        self.ids["listing"] = directory / "listing.json"
+        listed = approvals.listed(bench.engine, bench.admin, approvals.OpenGate.view).items
+        self.ids["listing"].write_text(json.dumps([each.model_dump(mode="json") for each in listed]))
         self._live, self._kept = sqlite3.connect(database.url.database), sqlite3.connect(":memory:")
         self._live.backup(self._kept)
         self._version = self._data_version()
@@ -314,6 +325,7 @@ class World:
             "run_id": run_id,
             "failed": failed,
             "step_id": self.gates["review"],
+            "shown": self.shown,
             "seq": 1,
             "workflow_id": "flow",
             "name": "bob",
@@ -351,6 +363,9 @@ class World:
             options = {"params": sent}
         elif path.startswith("/dashboard"):
             options = {"data": self._form(visitor, *action) | sent}
+        elif path == "/api/approvals/decide":
+            decision = {"run_id": ids["run_id"], "activation_id": ids["step_id"], "stage": 0, "approved": True}
+            options = {"json": {"decisions": [decision]}}
         elif path == "/api/mcp":
             options = {"json": rpc("tools/call", {"name": action[0], "arguments": sent})}
         elif path == "/api/rpc":
@@ -385,10 +400,14 @@ def refusal(response):
     """Its code, in whichever way the surface gives it."""
     if response.headers.get("location", "").startswith("/dashboard/sign-in?"):
         return "unauthenticated"
+    if "left undecided</h1>" in response.text:
+        return "no"
     if not response.headers.get("content-type", "").startswith("application/json"):
         return (Page(response).code or str(response.status_code)) if response.is_error else None
     match response.json() if response.content else None:
         case {"error": {"data": {"code": code}}} | {"error": {"code": code}}:
+            return str(code)
+        case {"results": [{"error": {"code": code}}]}:
             return str(code)
         case {"result": {"isError": True, "content": [{"text": text}]}}:
             return text.partition(":")[0]

@@ -21,23 +21,31 @@ from orchestrator.cli.options import (
     Wait,
 )
 from orchestrator.cli.waiting import ExitStatus, Timeout
+from orchestrator_client.errors import InvalidRequest
 
 if TYPE_CHECKING:
-    from orchestrator_client.models import DecidedRun
+    from orchestrator_client.models import Approval, DecidedRun
 
 
 def approvals(
     mine: Annotated[bool, typer.Option("--mine", help="Only those that you can sign now.")] = False,
     stalled: Annotated[bool, typer.Option("--stalled", help="Only those that too few users can sign.")] = False,
+    workflow: Annotated[str | None, typer.Option(help="Only those of this workflow.")] = None,
+    search: options.Search = None,
+    requested_by: options.RequestedBy = None,
+    since: options.Since = None,
+    until: options.Until = None,
     limit: Limit = 50,
     as_json: AsJson = False,
 ) -> None:
     """Show the gates that wait for a person, oldest first, and how to decide each."""
     from orchestrator.cli import run_display
 
-    found = output.first(
-        limit, output.client().approvals(mine=mine, stalled=stalled or None, limit=limit + 1 if limit else None)
+    wanted = options.list_filter(search, requested_by, since, until)
+    listed = output.client().approvals(
+        mine=mine, stalled=stalled or None, workflow_id=workflow, limit=limit + 1 if limit else None, **wanted
     )
+    found = output.first(limit, listed)
     if as_json:
         output.print_json(found)
         return
@@ -45,8 +53,10 @@ def approvals(
     for count, approval in enumerate(found, 1):
         if count > 1:
             output.say()
-        run_display.gate(approval.run_id, approval.gate, approval.workflow_name)
-    if not count:
+        run_display.gate(approval.run_id, approval.gate, _name(approval))
+    if not count and any([workflow, *wanted.values()]):
+        output.say("No open gate matches.")
+    elif not count:
         nothing = "Nothing is waiting for you." if mine else "Nothing is waiting for approval."
         output.say("No gate is stalled." if stalled else nothing)
 
@@ -88,6 +98,44 @@ def decision(*, approved: bool) -> Callable[..., None]:
     return decide
 
 
+def decide(
+    listing: Annotated[
+        str,
+        typer.Argument(
+            metavar="FILE", help="What `approvals --json` printed. - reads standard input.", show_default=False
+        ),
+    ],
+    approved: Annotated[
+        bool, typer.Option("--approve/--reject", help="The answer to all of them.", show_default=False)
+    ],
+    reason: Annotated[str | None, typer.Option(help="Why. It is recorded with each.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Approve or reject exactly the gates in a saved list. Exits with status 1 if any is refused."""
+    from pydantic import TypeAdapter, ValidationError
+
+    from orchestrator_client.models import Approval
+
+    given = options.json_value(listing if listing == "-" else f"@{listing}", "FILE")
+    try:
+        wanted = TypeAdapter(list[Approval]).validate_python(given)
+    except ValidationError:
+        raise InvalidRequest(f"FILE must be a list as `{output.command('approvals', '--json')}` prints it") from None
+    results = output.client().decide_several(wanted, approved=approved, reason=reason)
+    if as_json:
+        output.print_json(iter(results))
+    else:
+        done = "approved" if approved else "rejected"
+        said = [each.error.message if each.error else f"{done} before" if each.idempotent else done for each in results]
+        rows = [
+            [each.run_id, output.one_line(each.title or each.gate.prompt, 60), text]
+            for each, text in zip(wanted, said, strict=True)
+        ]
+        output.table(["run", "request", "result"], rows, empty="The list is empty, so nothing was decided.")
+    if not all(each.ok for each in results):
+        raise typer.Exit(1)
+
+
 def comment(
     run_id: RunId,
     text: Annotated[str, typer.Argument(help="What to say.", show_default=False)],
@@ -112,6 +160,12 @@ def reassign(
     """Hand one person's place on an open gate to another."""
     run = output.client().reassign(run_id, leaver, heir, reason, node_id=node, activation_id=activation)
     output.answer(run, as_json, f"Handed the place of {leaver} on run {run.id} to {heir}")
+
+
+def _name(approval: "Approval") -> str:
+    """A request's title is its prompt, which is printed anyway."""
+    titled = approval.title not in (None, approval.gate.prompt)
+    return f"{approval.title} ({approval.workflow_name})" if titled else approval.workflow_name
 
 
 def _summary(run: "DecidedRun", approved: bool) -> str:

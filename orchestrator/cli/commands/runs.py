@@ -48,17 +48,32 @@ def start(
 def list_runs(
     status: Annotated[Status | None, typer.Option(help="Only runs with this status.")] = None,
     workflow: Annotated[str | None, typer.Option(help="Only runs of this workflow.")] = None,
+    search: options.Search = None,
+    requested_by: options.RequestedBy = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    decided_by: Annotated[str | None, typer.Option(metavar="USER", help="Only runs that this user decided.")] = None,
     limit: Limit = 50,
     as_json: AsJson = False,
 ) -> None:
     """List runs, newest first."""
-    found = output.client().runs(status=status, workflow_id=workflow, limit=limit + 1 if limit else None)
+    wanted = options.list_filter(search, requested_by, since, until)
+    narrowed = any([status, workflow, decided_by, *wanted.values()])
+    found = output.client().runs(
+        status=status, workflow_id=workflow, decided_by=decided_by, limit=limit + 1 if limit else None, **wanted
+    )
     output.listing(
         output.first(limit, found),
         as_json,
         ["run", "workflow", "status", "started", "about"],
-        lambda run: [run.id, run.workflow_id, run.status, run.created_at, _about(run)],
-        empty="There are no such runs." if status or workflow else "There are no runs.",
+        lambda run: [
+            run.id,
+            run.workflow_id,
+            run.status,
+            run.created_at,
+            ": ".join(filter(None, [output.one_line(run.title, 60), _about(run)])),
+        ],
+        empty="There are no such runs." if narrowed else "There are no runs.",
     )
 
 

@@ -14,6 +14,7 @@ from orchestrator.core.run import RunStatus
 from orchestrator.definition.model.graph import Graph
 from orchestrator.engine.commands import runs, workflows
 from orchestrator.engine.queries import decision_records, page_details, reviews, run_queries
+from orchestrator.engine.queries.filters import Filter
 from orchestrator_client import limits, models
 from orchestrator_client.errors import InvalidRequest, OrchestratorError
 
@@ -25,10 +26,15 @@ _MOST_INDENTED = limits.MIB
 
 
 @router.get("")
-def run_list(visit: Visit, status: str = "", workflow_id: str = "", cursor: str | None = None) -> Response:
+def run_list(visit: Visit, status: str = "", workflow_id: str = "", q: str = "", cursor: str | None = None) -> Response:
     engine, caller = visit.engine, visit.caller
     page = run_queries.runs(
-        engine, caller, status=status or None, workflow_id=workflow_id or None, limit=_RUNS_PER_PAGE, cursor=cursor
+        engine,
+        caller,
+        status=status or None,
+        wanted=Filter(q, workflow_id or None),
+        limit=_RUNS_PER_PAGE,
+        cursor=cursor,
     )
     # Somebody who sees only the runs that asked them can choose among the workflows of those.
     names = {run.workflow_id: run.workflow_name for run in page.items}
@@ -37,7 +43,7 @@ def run_list(visit: Visit, status: str = "", workflow_id: str = "", cursor: str 
     if workflow_id:
         names.setdefault(workflow_id, workflow_id)
     return visit.render(
-        "runs.html", page=page, statuses=get_args(RunStatus), names=names, status=status, workflow_id=workflow_id
+        "runs.html", page=page, statuses=get_args(RunStatus), names=names, status=status, workflow_id=workflow_id, q=q
     )
 
 

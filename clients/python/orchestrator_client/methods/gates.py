@@ -1,12 +1,12 @@
 """The client's methods for finding and deciding gates."""
 
 import uuid
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable, Mapping
 from typing import Any, TypedDict, Unpack
 
-from orchestrator_client import models
+from orchestrator_client import limits, models
 from orchestrator_client.blocking import call, iterator
-from orchestrator_client.methods.runs import RunMethods, run_route
+from orchestrator_client.methods.runs import ListFilter, RunMethods, run_route
 
 
 class GateChoice(TypedDict, total=False):
@@ -28,10 +28,17 @@ class DecisionFields(GateChoice, total=False):
 class GateMethods(RunMethods):
     @iterator
     def approvals(
-        self, *, mine: bool = False, stalled: bool | None = None, limit: int | None = None
+        self,
+        *,
+        mine: bool = False,
+        stalled: bool | None = None,
+        workflow_id: str | None = None,
+        limit: int | None = None,
+        **wanted: Unpack[ListFilter],
     ) -> AsyncIterator[models.Approval]:
         """Open human gates, oldest first. `mine` keeps those that you can sign, `stalled` those that too few can."""
-        return self._list(models.Approval, "/api/approvals", {"mine": mine, "stalled": stalled}, limit=limit)
+        filters = {"mine": mine, "stalled": stalled, "workflow_id": workflow_id, **wanted}
+        return self._list(models.Approval, "/api/approvals", filters, limit=limit)
 
     @call
     async def approve(
@@ -61,6 +68,29 @@ class GateMethods(RunMethods):
         return await self.approve(run_id, input, approved=False, idempotency_key=idempotency_key, **fields)
 
     @call
+    async def decide_several(
+        self,
+        decisions: Iterable[models.Approval | Mapping[str, Any]],
+        *,
+        approved: bool | None = None,
+        reason: str | None = None,
+    ) -> list[models.DecisionResult]:
+        """Each is judged alone, so read every result's `ok`. Sending the same again counts nothing twice.
+
+        A decision is an item of `approvals()`, or the fields of `approve` with `run_id`, `activation_id` and `stage`.
+        `approved` and `reason` are for those that have none of their own. Pass a list that somebody has seen.
+        """
+        shared = {name: value for name, value in [("approved", approved), ("reason", reason)] if value is not None}
+        wanted = [shared | _as_decision(each) for each in decisions]
+        results: list[models.DecisionResult] = []
+        for start in range(0, len(wanted), limits.BULK_DECISIONS):
+            body = {"decisions": wanted[start : start + limits.BULK_DECISIONS]}
+            # Each names its stage, so a retry is safe. The key is what tells the transport so.
+            answer = await self.request("POST", "/api/approvals/decide", body, idempotency_key=uuid.uuid4().hex)
+            results += models.DecisionResults.model_validate(answer).results
+        return results
+
+    @call
     async def comment(self, run_id: str, text: str, **gate: Unpack[GateChoice]) -> models.Run:
         return await self._act(run_id, "comments", {"text": text, **gate})
 
@@ -85,3 +115,10 @@ class GateMethods(RunMethods):
         said = {"gate_id": gate_id, "subject": subject, "result": result, "source": source}
         body = said | {"poll_id": poll_id or uuid.uuid4().hex, "evidence_ids": evidence_ids}
         return list((await self.request("POST", "/api/results", body))["runs"])
+
+
+def _as_decision(given: models.Approval | Mapping[str, Any]) -> dict[str, Any]:
+    if not isinstance(given, models.Approval):
+        return dict(given)
+    gate = given.gate
+    return {"run_id": given.run_id, "activation_id": gate.activation_id, "stage": gate.stage, "subject": gate.subject}

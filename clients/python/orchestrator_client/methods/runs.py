@@ -3,7 +3,8 @@
 import time
 import uuid
 from collections.abc import AsyncIterator
-from typing import Any
+from datetime import datetime
+from typing import Any, TypedDict, Unpack
 
 from orchestrator_client import models
 from orchestrator_client.blocking import call, iterator
@@ -12,6 +13,15 @@ from orchestrator_client.transport import Transport, segment
 
 _FIRST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.02, 1
 _RECONNECT_SECONDS = 0.5
+
+
+class ListFilter(TypedDict, total=False):
+    """What lists of runs and of approvals are both narrowed by. `until` is exclusive."""
+
+    q: str | None
+    requested_by: str | None
+    since: datetime | None
+    until: datetime | None
 
 
 class RunMethods(Transport):
@@ -51,11 +61,13 @@ class RunMethods(Transport):
         status: str | None = None,
         workflow_id: str | None = None,
         parent_id: str | None = None,
+        decided_by: str | None = None,
         limit: int | None = None,
+        **wanted: Unpack[ListFilter],
     ) -> AsyncIterator[models.RunSummary]:
-        """Newest first. `parent_id` gives that run's children."""
-        filters = {"status": status, "workflow_id": workflow_id, "parent_id": parent_id}
-        return self._list(models.RunSummary, "/api/runs", filters, limit=limit)
+        """Newest first. `parent_id` gives that run's children, and `q` those that have all of its words."""
+        filters = {"status": status, "workflow_id": workflow_id, "parent_id": parent_id, "decided_by": decided_by}
+        return self._list(models.RunSummary, "/api/runs", {**filters, **wanted}, limit=limit)
 
     @call
     async def cancel(self, run_id: str, reason: str | None = None) -> models.Run:
