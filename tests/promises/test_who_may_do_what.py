@@ -190,7 +190,7 @@ COMMANDS = {
     "run watch {failed}": [f"GET /api/runs/{{run_id}}{part}" for part in ("", "/events", "/events/stream")],
     "run cancel {run_id}": ["POST /api/runs/{run_id}/cancel"],
     "run resume {failed}": ["POST /api/runs/{run_id}/resume"],
-    'run repair {failed} --reason=r --state={{"ok":1}}': ["POST /api/runs/{run_id}/repair"],
+    'run repair {failed} --reason=r --state={{"note":1}}': ["POST /api/runs/{run_id}/repair"],
     "run erase {failed} --yes": ["POST /api/runs/{run_id}/erase"],
     "ask Go? --approver=user:{{missing}}": ["POST /api/requests", "GET /api/runs/{run_id}/answer"],
     "approvals": ["GET /api/approvals"],
@@ -243,7 +243,7 @@ REASSIGN = {"leaver": "asked", "heir": "cy", "why": "Away"}
 # What a row sends, where it needs anything. It is a query for GET and DELETE, and else a body or a form.
 SENT = {
     "POST /api/workflows": OTHER,
-    "POST /api/runs/{run_id}/repair": {"state": {"ok": True}, **REASON},
+    "POST /api/runs/{run_id}/repair": {"state": {"note": True}, **REASON},
     "POST /api/runs/{run_id}/approve": {"approved": True},
     "GET /dashboard/endings": {"of": "{step_id}:0:1"},
     "GET /dashboard/batch": {"pick": "{step_id}:0"},
@@ -267,7 +267,7 @@ SENT = {
     "POST /api/rpc gates.list": {"workflow_id": ""},
     "POST /api/rpc workflow.wait": {"timeout_ms": 1},
     "POST /api/rpc workflow.cancel": {"actor": "{caller}", **REASON},
-    "POST /dashboard/runs/{run_id} repair": {"state": '{{"ok": true}}'},
+    "POST /dashboard/runs/{run_id} repair": {"state": '{{"note": true}}'},
     "POST /dashboard/runs/{run_id}/gate comment": {"comment": "Why?"},
     "POST /dashboard/runs/{run_id}/gate reassign": REASSIGN,
     "POST /dashboard/workflows/{workflow_id}": {"version": "1"},
