@@ -63,12 +63,6 @@ def page(
     ], more
 
 
-def of_run(connection: Connection, run_id: str) -> list[DecisionRecord]:
-    """Oldest first."""
-    wanted = select(decision_log.c.body).where(decision_log.c.run_id == run_id).order_by(decision_log.c.seq)
-    return [_KEPT.load(body) for body in connection.scalars(wanted)]
-
-
 def strip(connection: Connection, run_id: str) -> list[str]:
     """Leaves of a run's decisions only what outlasts erasing. Returns the workflow's id, once for each."""
     of_run = decision_log.c.run_id == run_id

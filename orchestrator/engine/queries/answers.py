@@ -12,7 +12,7 @@ from orchestrator.engine import views
 from orchestrator.engine.engine import Engine, no_such_run
 from orchestrator.engine.identity import access, email_links
 from orchestrator.engine.identity.access import Caller
-from orchestrator.store import decision_log, listings
+from orchestrator.store import audit_trail, listings
 from orchestrator.store.listings import Contents
 from orchestrator_client import limits
 from orchestrator_client.answers import Answer
@@ -60,7 +60,7 @@ def of_ended(engine: Engine, connection: Connection, run: Run) -> Answer:
     """Checks nobody's access."""
     (contents,) = listings.contents(connection, [run], with_live=False)
     outcome = views.outcome(engine.graph(connection, run.workflow_id, run.version), contents)
-    votes = _deciding_votes(contents, decision_log.of_run(connection, run.id), outcome)
+    votes = _deciding_votes(contents, audit_trail.bare_decisions_of(connection, run.id), outcome)
     answer = _no_approval(engine, run.id)
     answer.outcome, answer.reason = outcome, votes[-1].reason if votes else None
     answer.decided_by = list(dict.fromkeys(vote.person or vote.actor for vote in votes))
