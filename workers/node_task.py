@@ -27,7 +27,7 @@ from .database_retry import patiently
 log = logging.getLogger("orchestrator.workers")
 
 _CLAIM_WAIT_SECONDS = 2
-_TOO_LATE = "The outcome came too late: the step had timed out, been recovered or been withdrawn"
+_TOO_LATE = "The attempt was over already: it had timed out, been recovered or withdrawn, or had its outcome stored"
 
 
 class StepFailed(Exception):

@@ -6,6 +6,7 @@ behind a slow step, and on Redis it would die with that worker.
 
 import json
 import logging
+import time
 
 from kombu.utils import json as celery_json
 
@@ -27,6 +28,7 @@ log = logging.getLogger("orchestrator.workers")
 
 # After that, the results of other runs go first.
 _LOCK_WAIT_SECONDS = 0.25
+_LOG_EVERY_SECONDS = 30
 
 
 class ResultReader(QueueReader):
@@ -35,6 +37,7 @@ class ResultReader(QueueReader):
     def __init__(self, engine: Engine, hostname: str) -> None:
         super().__init__(engine)
         self._hostname = hostname
+        self._quiet_until = 0.0
 
     def store(self, envelope: Envelope) -> Fate:
         try:
@@ -50,13 +53,19 @@ class ResultReader(QueueReader):
         except Exception as error:
             if not isinstance(error, lock_waits.Locked):
                 self.engine.database.ping()  # Raises if the trouble is not this one run's.
-                trace, ids = not isinstance(error, Unavailable), {"run_id": attempt.run_id}
-                log.error("A task's result was not stored, and goes back on its queue", exc_info=trace, extra=ids)
                 self.stopping.wait(_LOCK_WAIT_SECONDS)
+            self._log_postponed(attempt, error)
             return "postpone"
         name = f"{step.get('workflow_id')}/{node_id}"
         task_events.show_ended(celery_broker(self.engine), self._hostname, name, attempt.activation_id, failure)
         return "remove"
+
+    def _log_postponed(self, attempt: Attempt, error: Exception) -> None:
+        """The message comes round several times a second, for as long as the trouble lasts."""
+        if time.monotonic() >= self._quiet_until:
+            self._quiet_until = time.monotonic() + _LOG_EVERY_SECONDS
+            trace, ids = not isinstance(error, Unavailable), {"run_id": attempt.run_id}
+            log.warning("A task's result goes back on its queue: %s", error, exc_info=trace, extra=ids)
 
 
 def _read(envelope: Envelope) -> tuple[JsonObject, Outcome]:

@@ -59,6 +59,15 @@ def test_a_result_that_celery_cannot_decode_fails_its_step(answer):
     assert "cannot be decoded" in step.error
 
 
+def test_a_task_that_an_earlier_release_sent_is_still_heard_on_the_queue_of_steps(bench):
+    run_id = bench.start(sequence(celery_task("call")), work=False)
+    bench.claim()
+    app = Celery(set_as_current=False)
+    celery_tasks.register(app, bench.engine)
+    app.tasks["orchestrator.task_succeeded"](7, step={"run_id": run_id, "number": 1, "attempt": 1, "node_id": "call"})
+    assert bench.run(run_id).output == {"call": 7}
+
+
 @pytest.mark.parametrize("body", [b"", b"\xff", b"[]", b'{"body": "W10=", "properties": {"body_encoding": "base64"}}'])
 def test_a_message_that_is_no_result_is_dropped_and_logged(bench, body, caplog):
     assert ResultReader(bench.engine, "test").store(Envelope(body)) == "remove"
