@@ -17,7 +17,7 @@ from orchestrator.definition.model.graph import Graph
 from orchestrator.engine import delivery, notices
 from orchestrator.engine.relatives import StoredRelatives
 from orchestrator.settings import Settings
-from orchestrator.store import audit_trail, tables, workflows
+from orchestrator.store import audit_trail, parked_tasks, tables, workflows
 from orchestrator.store.batch import Row
 from orchestrator.store.database import Database
 from orchestrator.store.runs import StoredRun
@@ -169,6 +169,8 @@ class Unit:
         for table, new_rows in (more or {}).items():
             batch.add("append", table, new_rows)
         batch.add("append", tables.outbox, notices.outgoing(turn, alerting=engine.alerting))
+        if run.parks_task and run.ended and not had_ended:
+            batch.add("put", tables.due_tasks, [parked_tasks.due_row(run, self.now)])
         if turn.is_claim:
             batch.claimed = stored.work_as_read
         with engine.database.writing(connection) if engine.database.is_sqlite and not self.locked else nullcontext():
@@ -177,7 +179,9 @@ class Unit:
         if run.ended and not had_ended:
             self.ended.append(run)
         if turn.sent:
-            self.errands += delivery.errands(turn.sent, (row["command_id"] for row in batch.writes["append", tables.commands]))
+            self.errands += delivery.errands(
+                turn.sent, (row["command_id"] for row in batch.writes["append", tables.commands])
+            )
         self.messages += [Message.of(graph, run, work) for work in ready]
         return result
 

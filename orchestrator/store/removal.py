@@ -12,7 +12,7 @@ from sqlalchemy import ColumnElement, Connection, Select, delete, exists, or_, s
 from orchestrator.core.run import Run
 from orchestrator.store import families, request_definitions, rows, tables
 from orchestrator.store.database import Database
-from orchestrator.store.tables import commands, decision_log, lineage, outbox, queue, replacements, runs
+from orchestrator.store.tables import commands, decision_log, due_tasks, lineage, outbox, queue, replacements, runs
 from orchestrator.store.tables.search import FULL_TEXT
 
 # A family may be larger than the number of parameters that a statement takes.
@@ -47,11 +47,12 @@ def lock_ended(connection: Connection, before: float, limit: int) -> list[Run]:
 
 
 def _is_busy(run_id: Any) -> ColumnElement[bool]:
-    """Whether a step of the run still executes, or a message or a command is still on its way."""
+    """Whether a step of the run still executes, or a message, a command or a gated task is still on its way."""
     return or_(
         exists().where(queue.c.run_id == run_id).correlate_except(queue),
         exists().where(outbox.c.run_id == run_id, outbox.c.due_at.is_not(None)).correlate_except(outbox),
         exists().where(commands.c.run_id == run_id).correlate_except(commands),
+        exists().where(due_tasks.c.run_id == run_id).correlate_except(due_tasks),
     )
 
 

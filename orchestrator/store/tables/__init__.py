@@ -5,6 +5,7 @@ what queries filter on. There are no foreign keys: a run's rows are written and 
 """
 
 from orchestrator.store.tables.accounts import delegations, ended_sessions, identities, keys, user_tags, users
+from orchestrator.store.tables.celery_tasks import due_tasks, parked_tasks
 from orchestrator.store.tables.columns import metadata
 from orchestrator.store.tables.definitions import workflow_versions, workflows
 from orchestrator.store.tables.families import calls, children, commands, late_outputs, lineage, tickets
@@ -23,6 +24,7 @@ __all__ = [
     "dead_letters",
     "decision_log",
     "delegations",
+    "due_tasks",
     "ended_sessions",
     "events",
     "exits",
@@ -36,6 +38,7 @@ __all__ = [
     "lineage",
     "metadata",
     "outbox",
+    "parked_tasks",
     "queue",
     "recounts",
     "replacements",
