@@ -29,7 +29,7 @@ def findings(engine: Engine, kind: str) -> Iterator[Finding]:
 def _answers(engine: Engine, kind: str) -> bool:
     if kind == "triggers":
         with durable_queues.connect(engine, TRIGGER_QUEUE) as queue:
-            return queue.backlog().has_reader
+            return bool(queue.backlog().has_reader)
 
     def answered(served: worker_discovery.Served) -> bool:
         here = {queue for queue, names in served.items() if any(map(_is_here, names))}

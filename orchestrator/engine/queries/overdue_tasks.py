@@ -17,7 +17,7 @@ class OverdueTask:
     label: str
     task: str
     queue: str
-    sent_at: datetime | None
+    sent_at: datetime
 
 
 def oldest(engine: Engine, run_id: str | None = None) -> list[OverdueTask]:
@@ -28,7 +28,7 @@ def oldest(engine: Engine, run_id: str | None = None) -> list[OverdueTask]:
             for run in listings.runs_by_id(connection, [each_run]).values():
                 graph = engine.graph(connection, run.workflow_id, run.version)
                 config = graph.work_config(work.node_id)
-                assert isinstance(config, CeleryTaskConfig)
+                assert isinstance(config, CeleryTaskConfig) and work.queued_at is not None
                 sent_at = views.moment(work.queued_at)
                 tasks.append(OverdueTask(run.id, graph.label(work.node_id), config.task, config.queue, sent_at))
     return tasks
