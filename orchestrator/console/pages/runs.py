@@ -13,7 +13,7 @@ from orchestrator.core.lifecycle import Repair
 from orchestrator.core.run import RunStatus
 from orchestrator.definition.model.graph import Graph
 from orchestrator.engine.commands import runs, workflows
-from orchestrator.engine.queries import decision_records, page_details, reviews, run_queries
+from orchestrator.engine.queries import decision_records, overdue_tasks, page_details, reviews, run_queries
 from orchestrator.engine.queries.filters import Filter
 from orchestrator_client import limits, models
 from orchestrator_client.errors import InvalidRequest, OrchestratorError
@@ -58,8 +58,10 @@ def run_page(
 ) -> Response:
     """`node`, `status` and `skip` choose among the steps, and `before` among the events."""
     shown = visit.request.headers.get(rendering.REFRESH_HEADER)
-    if shown and shown == str(reviews.revision(visit.engine, visit.caller, run_id)):
-        return Response(status_code=204, headers=rendering.HEADERS)
+    if shown:
+        revision = reviews.revision(visit.engine, visit.caller, run_id)
+        if shown == _page_revision(revision, overdue_tasks.oldest(visit.engine, run_id)):
+            return Response(status_code=204, headers=rendering.HEADERS)
     return _page(visit, run_id, node=node.strip(), status=status, skip=skip, before=before)
 
 
@@ -128,12 +130,14 @@ def _page(
 ) -> Response:
     portrait = page_details.of_run(visit.engine, visit.caller, run_id, first_gate=node, before_event=before)
     run, graph = portrait.run, portrait.graph
-    chosen = _find(graph, node)
+    chosen, overdue = _find(graph, node), overdue_tasks.oldest(visit.engine, run_id)
     steps = [step for step in run.steps if (not node or step.node_id in chosen) and status in ("", step.status)]
     return visit.render(
         "run.html",
         error,
         portrait=portrait,
+        revision=_page_revision(portrait.revision, overdue),
+        overdue=overdue,
         run=run,
         cards=[Card(review) for review in portrait.reviews],
         drawing=graph_layout.of(graph),
@@ -145,6 +149,11 @@ def _page(
         steps=steps[skip : skip + _STEPS_PER_PAGE],
         next_skip=skip + _STEPS_PER_PAGE if steps[skip + _STEPS_PER_PAGE :] else None,
     )
+
+
+def _page_revision(revision: int, overdue: list[overdue_tasks.OverdueTask]) -> str:
+    """A task becomes overdue with no change to its run, and an open page must still show it."""
+    return f"{revision}+{len(overdue)}" if overdue else str(revision)
 
 
 def _find(graph: Graph, wanted: str) -> set[str]:
