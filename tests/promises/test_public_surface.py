@@ -106,7 +106,10 @@ def released():
 
 
 def test_nothing_public_has_gone_or_changed():
-    assert sorted(released() - surface()) == []
+    now = surface()
+    # A document that gives a field still works once that field is optional.
+    relaxed = {f"{line} required" for line in now if line.startswith("document ")}
+    assert sorted(released() - now - relaxed) == []
 
 
 def test_nothing_is_public_by_accident():
