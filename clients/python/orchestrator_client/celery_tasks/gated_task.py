@@ -89,6 +89,7 @@ class GatedTask:
             raise Ignore
         request._lease = Lease(self.client(), claim.answer.run_id, holder, claim.lease_seconds)
         if claim.recoveries and _has_final_result(task):
+            log.warning("Task %s[%s] had ended before its worker died, and does not run again", task.name, request.id)
             raise Ignore
         if claim.verdict in ("revoked", "expired"):
             _mark_revoked(task, claim.verdict)
