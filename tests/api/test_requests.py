@@ -168,6 +168,8 @@ def test_the_maker_of_a_hidden_request_gets_its_answer(bench, rest, api):
     run_id = made(maker, visible_to=["hr"])
     decide(api, run_id)
     assert answer(maker, run_id, "approved") == (True,)
+    withdrawn = made(maker, visible_to=["hr"])
+    assert [each.post(f"/api/runs/{withdrawn}/cancel").status_code for each in (rest("other"), maker)] == [404, 200]
     assert rest("other").get(f"/api/runs/{run_id}/answer").status_code == 404
     assert rest("other").post("/api/answers", json={"run_ids": [run_id]}).json() == {"answers": [], "missing": [run_id]}
 

@@ -69,7 +69,7 @@ def test_every_setting_with_its_default():
             importlib.import_module(module.name)  # Settings are declared beside their features.
     listed = {name: default.strip() for names, default, _ in rows("Settings") for name in quoted(names)}
     declared = dict(settings())
-    read_by_hand = {PREFIX + name for name in ("URL", "API_KEY", "BRIDGE_WEBHOOK_URL", "SECRET_NAME")}
+    read_by_hand = {PREFIX + name for name in ("URL", "API_KEY", "BRIDGE_WEBHOOK_URL", "SECRET_NAME", "TASK_SECRET")}
     assert listed.keys() == declared.keys() | read_by_hand | {"FLOWER_BASIC_AUTH"}
     for name, field in declared.items():
         if field.default or listed[name].startswith("`"):

@@ -73,6 +73,10 @@ POST /api/runs/{run_id}/erase                     401 404 403 403 403 403 403 40
 POST /api/requests                                401 403 403 403 403 yes 403 403 403 yes 403 yes
 GET /api/runs/{run_id}/answer                     401 404 yes yes yes yes yes yes yes yes yes 403
 POST /api/answers                                 401 yes yes yes yes yes yes yes yes yes yes yes
+POST /api/tasks/claim                             401 403 403 403 403 yes 403 403 403 yes 403 yes
+POST /api/tasks/lease                             401 403 403 403 403 yes 403 403 403 yes 403 yes
+POST /api/tasks/report                            401 403 403 403 403 yes 403 403 403 yes 403 yes
+POST /api/tasks/revoke                            401 403 403 403 403 yes 403 403 403 yes 403 yes
 GET /api/approvals                                401 yes yes yes yes yes yes yes yes yes yes 403
 POST /api/runs/{run_id}/approve                   401 404 yes 403 yes 403 403 403 403 yes 403 403
 POST /api/approvals/decide                        401 404 yes 403 yes 403 403 403 403 yes 403 403
@@ -103,6 +107,8 @@ POST /api/mcp list_workflows                      401 403 403 yes yes yes yes ye
 POST /api/mcp list_pending_approvals              401 yes yes yes yes yes yes yes yes yes yes 403
 POST /api/mcp get_run                             401 404 yes yes yes yes yes yes yes yes yes 403
 POST /api/mcp run_workflow                        401 403 403 403 403 yes 403 403 403 yes 403 yes
+POST /api/mcp request_approval                    401 403 403 403 403 yes 403 403 403 yes 403 yes
+POST /api/mcp get_answer                          401 404 yes yes yes yes yes yes yes yes yes 403
 POST /api/mcp cancel_run                          401 404 403 403 403 yes 403 403 403 yes 403 yes
 POST /api/mcp approve_gate                        401 404 yes 403 yes 403 403 403 403 yes 403 403
 
@@ -238,6 +244,7 @@ CI = flows.external(subject_type="commit", subject_binding={"type": "commit", "s
 OTHER = flows.flow([flows.put("a")], name="Other")
 REASON = {"reason": "Because"}
 REPORT = {"subject": SUBJECT, "result": "passed", "source": "ci", "poll_id": "1"}
+TASK = {"name": "pay", "task_id": "t", "holder": "h", "message": "", "request": {"prompt": "Go?", "values": {}}}
 REASSIGN = {"leaver": "asked", "heir": "cy", "why": "Away"}
 
 # What a row sends, where it needs anything. It is a query for GET and DELETE, and else a body or a form.
@@ -252,6 +259,12 @@ SENT = {
     "POST /api/runs/{run_id}/reassign": {"from": "asked", "to": "cy", **REASON},
     "POST /api/requests": {"prompt": "Go?"},
     "POST /api/answers": {"run_ids": ["nothing"]},
+    "POST /api/tasks/claim": TASK,
+    "POST /api/tasks/lease": {"names": ["pay"]},
+    "POST /api/tasks/report": {"run_id": "{run_id}", "holder": "h", "state": "done"},
+    "POST /api/tasks/revoke": {"task_ids": ["t"]},
+    "POST /api/mcp request_approval": {"prompt": "Go?"},
+    "POST /api/mcp get_answer": {"run_id": "{run_id}"},
     "POST /api/results": {"gate_id": "ci", **REPORT},
     "GET /api/decisions as_csv": {"format": "csv"},
     "POST /api/users": {"name": "dee"},

@@ -75,18 +75,18 @@ async def _call_tool(context: ServerRequestContext[Any], params: types.CallToolR
     if params.name not in TOOLS:
         raise MCPError(types.INVALID_PARAMS, f"There is no tool '{params.name[:80]}'; choose from: {', '.join(TOOLS)}")
     try:
-        answer = await run_in_threadpool(_run, context.request, params.name, params.arguments or {})
+        answer = await _run(context.request, params.name, params.arguments or {})
     except OrchestratorError as error:
         return types.CallToolResult(content=[types.TextContent(text=f"{error.code}: {error.message}")], is_error=True)
     return types.CallToolResult(content=[types.TextContent(text=values.dumps(answer))], structured_content=answer)
 
 
-def _run(request: Request, name: str, arguments: JsonObject) -> JsonObject:
+async def _run(request: Request, name: str, arguments: JsonObject) -> JsonObject:
     try:
-        tool = TOOLS[name].model_validate(arguments)
+        tool = await run_in_threadpool(TOOLS[name].model_validate, arguments)
     except ValidationError as error:
         raise errors.invalid(error.errors()) from None
-    return tool.run(request.app.state.engine, request.state.caller).model_dump(mode="json")
+    return await run_in_threadpool((await tool.call(request)).model_dump, mode="json")
 
 
 _described = [_describe(name, tool) for name, tool in TOOLS.items()]

@@ -2,16 +2,22 @@
 
 from typing import Annotated, Any, ClassVar, Generic
 
+from fastapi import Request
+from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, Field
 
+from orchestrator.api import long_polls
 from orchestrator.api.rest.gates import DecisionRequest
+from orchestrator.api.rest.requests import Wait
 from orchestrator.api.rest.routing import Body
 from orchestrator.api.rest.runs import StartRequest
-from orchestrator.engine.commands import runs, workflows
+from orchestrator.definition.model.request import ApprovalRequest
+from orchestrator.engine.commands import requests, runs, workflows
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import approvals, run_queries
 from orchestrator_client import limits, models
+from orchestrator_client.answers import Answer
 from orchestrator_client.models import Item
 
 INSTRUCTIONS = """\
@@ -34,6 +40,9 @@ class Tool(Body):
 
     def run(self, engine: Engine, caller: Caller) -> BaseModel:
         raise NotImplementedError
+
+    async def call(self, request: Request) -> BaseModel:
+        return await run_in_threadpool(self.run, request.app.state.engine, request.state.caller)
 
 
 class Listing(Tool):
@@ -142,6 +151,33 @@ class CancelRun(Tool):
         return run_queries.run_after_command(engine, self.run_id)
 
 
+class RequestApproval(Tool, ApprovalRequest):
+    """Asks a person to approve something that you mean to do, and returns the run at once. Put everything that they
+    must judge in `values`. Then call get_answer with the run's `id`, and act only if that says `approved`."""
+
+    title, answer, read_only = "Ask for approval", models.Run, False
+
+    idempotency_key: str | None = None
+    """Any text of your choice. It makes a retry safe."""
+
+    def run(self, engine: Engine, caller: Caller) -> BaseModel:
+        started = requests.make(engine, caller, self, idempotency_key=self.idempotency_key)
+        return run_queries.run_after_command(engine, started.run_id)
+
+
+class GetAnswer(Tool):
+    """Returns how a request or a run was answered. `outcome` is null while it waits, so call again. If `approved` is
+    true, act on the answer's `values`, which a reviewer may have edited. Changes nothing."""
+
+    title, answer, read_only = "Get an answer", Answer, True
+
+    run_id: str
+    wait: Wait = 0
+
+    async def call(self, request: Request) -> BaseModel:
+        return await long_polls.answer(request, self.run_id, self.wait)
+
+
 TOOLS: dict[str, type[Tool]] = {
     "list_pending_approvals": ListPendingApprovals,
     "approve_gate": ApproveGate,
@@ -149,4 +185,6 @@ TOOLS: dict[str, type[Tool]] = {
     "get_run": GetRun,
     "run_workflow": RunWorkflow,
     "cancel_run": CancelRun,
+    "request_approval": RequestApproval,
+    "get_answer": GetAnswer,
 }

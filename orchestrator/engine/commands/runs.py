@@ -13,7 +13,7 @@ from orchestrator.engine.commands import workflows
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
-from orchestrator.store import starts
+from orchestrator.store import listings, starts
 from orchestrator.store.runs import StoredRun
 from orchestrator.store.workflows import REQUEST_PREFIX
 from orchestrator_client import limits, values
@@ -85,7 +85,14 @@ def new_run(
 def cancel(engine: Engine, caller: Caller, run_id: str, reason: str | None = None, actor: str | None = None) -> Run:
     """`actor` is somebody in whose name the caller says that it acts."""
     access.check_storable(reason, actor)
-    access.require_on_run(engine, caller, run_id, "run")
+    try:
+        access.require_on_run(engine, caller, run_id, "run")
+    except NotFound:
+        # `visible_to` may hide a request from the program that made it, which must still be able to withdraw it.
+        with engine.database.connect() as connection:
+            run = listings.runs_by_id(connection, [run_id]).get(run_id)
+        if not (run and is_own_request(caller, run)):
+            raise
     by = caller.actor if actor is None else named_actor(caller, actor)
     return engine.change(run_id, lambda turn: lifecycle.cancel(turn, by, reason))[1].records.run
 
@@ -101,6 +108,10 @@ def repair(engine: Engine, caller: Caller, run_id: str, fix: Repair) -> None:
     if not fix.reason.strip():
         raise InvalidRequest("A repair needs a reason")
     engine.change(run_id, lambda turn: lifecycle.repair(turn, fix, caller.actor))
+
+
+def is_own_request(caller: Caller, run: Run) -> bool:
+    return run.prompt is not None and run.started_by == caller.person.name and caller.has("run")
 
 
 def named_actor(caller: Caller, name: str) -> Actor:

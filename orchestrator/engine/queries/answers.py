@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 from orchestrator.core.gates.records import DecisionRecord
 from orchestrator.core.run import Run
 from orchestrator.engine import views
+from orchestrator.engine.commands.runs import is_own_request
 from orchestrator.engine.engine import Engine, no_such_run
 from orchestrator.engine.identity import access, email_links
 from orchestrator.engine.identity.access import Caller
@@ -77,7 +78,7 @@ def _no_approval(engine: Engine, run_id: str) -> Answer:
 def _readable(connection: Connection, now: float, caller: Caller, run_ids: Collection[str]) -> list[Run]:
     """Whoever made a request may learn its answer, even with a key that has no `view`."""
     runs = listings.runs_by_id(connection, run_ids)
-    own = {run.id for run in runs.values() if run.prompt and run.started_by == caller.person.name and caller.has("run")}
+    own = {run.id for run in runs.values() if is_own_request(caller, run)}
     others = runs.keys() - own
     if others and not caller.trusted:
         may_view = caller.key_allows("view")

@@ -50,6 +50,12 @@ def test_the_sdks_client_uses_every_tool(dev, mode):
         assert [(await call("approve_gate", **decision))["idempotent"] for _ in range(2)] == [False, True]
         assert (await call("cancel_run", run_id=unwanted["id"]))["status"] == "cancelled"
         assert (await client.call_tool("get_run", {"run_id": "nope"})).is_error
+        stages = [{"approvers": ["user:local"], "deadline_seconds": "1h"}]
+        asked = (await call("request_approval", prompt="Pay?", values={"n": 1}, stages=stages))["id"]
+        assert (await call("get_answer", run_id=asked, wait=0.1))["outcome"] is None
+        waiting = asyncio.create_task(call("get_answer", run_id=asked, wait=60))
+        await asyncio.to_thread(dev.call, "POST", f"/api/runs/{asked}/approve", {"approved": True})
+        assert (await waiting)["values"] == {"n": 1}
         return await call("get_run", run_id=run["id"])
 
     run = with_the_sdk(dev, use, token, mode)
@@ -58,8 +64,13 @@ def test_the_sdks_client_uses_every_tool(dev, mode):
 
 def test_each_tool_says_what_it_does_and_whether_it_changes_things(dev):
     tools = with_the_sdk(dev, lambda client: client.list_tools()).tools
-    changing = {"approve_gate", "run_workflow", "cancel_run"}
-    assert {tool.name for tool in tools} == changing | {"list_pending_approvals", "list_workflows", "get_run"}
+    changing = {"approve_gate", "run_workflow", "cancel_run", "request_approval"}
+    assert {tool.name for tool in tools} == changing | {
+        "list_pending_approvals",
+        "list_workflows",
+        "get_run",
+        "get_answer",
+    }
     for tool in tools:
         reads = tool.name not in changing
         assert (tool.annotations.read_only_hint, tool.annotations.destructive_hint) == (reads, not reads)
