@@ -201,10 +201,12 @@ class _AmqpQueue:
         channel.basic_consume(self._name, callback=self._arrived.append)
 
     def _listen(self, seconds: float) -> None:
+        """Frame by frame, because `drain_events` starts its timeout anew at each of the broker's heartbeats.
+
+        If those came more often than the timeout it would never return, and we would send none of our own.
+        """
+        until = time.monotonic() + seconds
         with suppress(TimeoutError):
-            self._connection.drain_events(timeout=seconds)
+            while not self._arrived and (left := until - time.monotonic()) > 0:
+                self._connection.connection.blocking_read(timeout=left)
         self._connection.heartbeat_check()
-        # That sends a heartbeat on every second call at most, and each of the broker's own lengthens the wait above.
-        # Together they could leave a gap of four waits, which is too close to what a short heartbeat allows.
-        if not self._arrived:
-            self._connection.connection.send_heartbeat()

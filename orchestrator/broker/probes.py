@@ -21,7 +21,8 @@ def why_unwritable(broker: CeleryBroker) -> str | None:
             if producer.connection.transport.driver_type == "redis":
                 producer.channel.client.set(_PROBE, 1, px=1)
             else:
-                producer.publish(b"", routing_key=_PROBE, confirm_timeout=_CONFIRM_SECONDS)
+                for _ in range(2):  # During an alarm, RabbitMQ blocks a connection only after its first message.
+                    producer.publish(b"", routing_key=_PROBE, confirm_timeout=_CONFIRM_SECONDS)
         except (OutOfMemoryError, ReadOnlyError) as error:
             return str(error).rstrip(".")
         except TimeoutError:

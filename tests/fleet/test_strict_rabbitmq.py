@@ -6,7 +6,8 @@ from functools import partial
 
 import pytest
 
-from orchestrator.broker.celery_broker import create_app
+from orchestrator.broker import probes
+from orchestrator.broker.celery_broker import CeleryBroker, create_app
 from orchestrator.errors import SetupError
 from support import witness
 from support.fleets import Fleet, RabbitMQ
@@ -52,6 +53,15 @@ def test_amqps_refuses_a_certificate_for_another_host_or_from_an_unknown_issuer(
         connect(fleet.tls_url.replace("localhost", "127.0.0.1"))
     with pytest.raises(ssl.SSLCertVerificationError, match=r"self.signed"):
         connect(fleet.tls_url.partition("?")[0])
+
+
+def test_doctors_probe_notices_an_alarm(fleet, monkeypatch):
+    """It comes last of this server's tests, since it leaves the alarm on."""
+    broker = CeleryBroker(create_app(fleet.broker.url))
+    assert probes.why_unwritable(broker) is None
+    monkeypatch.setattr(probes, "_CONFIRM_SECONDS", 0.5)
+    fleet.broker.control("set_vm_memory_high_watermark", "absolute", "1MB")
+    assert "alarm" in wait_until(lambda: probes.why_unwritable(broker))
 
 
 @pytest.mark.parametrize("option", ["ssl_cert_reqs=none", "ssl=1"])

@@ -196,14 +196,12 @@ def test_a_slow_database_does_not_cost_a_consumer_its_message(fleet, workflow, m
     assert started(fleet, workflow, 1) == [{}]
 
 
-def test_a_reader_sends_rabbitmq_a_heartbeat_after_every_wait(fleet, monkeypatch):
-    """Left to itself, py-amqp sends so few that RabbitMQ resets a connection with a short heartbeat."""
-    sent = []
-    monkeypatch.setattr(amqp.Connection, "send_heartbeat", lambda _: sent.append(1))
-    with durable_queues.connect(fleet.engine, TRIGGER_QUEUE) as queue:
-        queue.take()
-        queue.keep()
-    assert len(sent) >= 2 if fleet.kind == "rabbitmq" else not sent
+def test_a_wait_for_a_message_ends_although_the_brokers_heartbeats_come_more_often(fleet, monkeypatch):
+    """A wait that went on would send no heartbeat, and RabbitMQ would reset the connection."""
+    monkeypatch.setattr(durable_queues, "_SHORTEST_HEARTBEAT_SECONDS", 2)  # RabbitMQ then sends one each second.
+    monkeypatch.setattr(durable_queues, "_WAIT_SECONDS", 1.3)
+    with durable_queues.connect(fleet.engine, "idle") as queue:
+        assert queue.take() is None
 
 
 def test_a_message_that_cannot_be_stored_is_given_back_in_time(fleet, workflow, monkeypatch):

@@ -105,6 +105,11 @@ class RabbitMQ(_Broker):
         }
         super().__init__([program], self.home / "rabbitmq.log", env)
 
+    def control(self, *args):
+        """`rabbitmqctl`, on this server."""
+        program = Path(self.argv[0]).with_name("rabbitmqctl")
+        subprocess.run([program, *args], env=self.options["env"], check=True, capture_output=True)
+
     def start(self):
         self.options["env"]["RABBITMQ_MNESIA_BASE"] = tempfile.mkdtemp(dir=self.home)
         return super().start()
