@@ -10,13 +10,12 @@ import typer
 
 from orchestrator.cli import output
 from orchestrator_client.errors import OrchestratorError
+from orchestrator_client.exit_statuses import EXIT_STATUSES, UNKNOWN
 
 if TYPE_CHECKING:
     from orchestrator_client.client import Client
     from orchestrator_client.models import Run
 
-EXIT_STATUSES = {"success": 0, "rejected": 1, "failed": 1, "timed_out": 4, "cancelled": 5}
-UNKNOWN = 3
 _FIRST_POLL_SECONDS, _LONGEST_POLL_SECONDS = 0.05, 2
 
 ExitStatus = Annotated[

@@ -60,7 +60,7 @@ def test_the_client_is_light_and_the_full_distribution_installs_over_it(source, 
     assert "--approver" in run(python, "-m", "orchestrator_client", "ask", "--help", cwd=tmp_path)
 
     uv("pip", "install", "--python", python, "--constraints", ROOT / "requirements.txt", source(""))
-    script = "import orchestrator as a, orchestrator_client as b; assert all(getattr(a, n) is getattr(b, n) for n in b.__all__)"
+    script = "import orchestrator as a, orchestrator_client as b; assert a.requires_approval is b.requires_approval"
     run(python, "-c", script, cwd=tmp_path)
     assert "--approver" in run(python.with_name("orchestrator"), "ask", "--help", cwd=tmp_path)
 

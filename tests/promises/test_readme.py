@@ -10,7 +10,8 @@ from pathlib import Path
 import pytest
 
 from support.docs import PAGES, ROOT, blocks
-from support.processes import Dev
+from support.processes import Dev, Process
+from support.waiting import PATIENCE, wait_until
 
 
 @pytest.fixture(scope="module")
@@ -21,6 +22,8 @@ def home(tmp_path_factory):
     uv = Path(sys.executable).with_name("uv")
     for command in [
         ["cp", "-R", *(ROOT / part for part in parts), source],
+        ["mkdir", source / "clients"],
+        ["cp", "-R", ROOT / "clients/python", source / "clients"],
         [uv, "venv", "--python", sys.executable, ".venv"],
         [uv, "pip", "install", "--python", ".venv/bin/python", "--constraints", ROOT / "requirements.txt", source],
     ]:
@@ -29,8 +32,18 @@ def home(tmp_path_factory):
     return home
 
 
+def test_the_first_screens_function_waits_and_runs_with_the_edit(home):
+    (home / "refund.py").write_text(*blocks("README.md", "python"))
+    command = blocks("README.md", "sh")[1].split()
+    with Dev(home) as dev, Process(command, home / "refund.log", dev.env) as program:
+        (asked,) = wait_until(lambda: dev.call("GET", "/api/approvals")["items"], program.output)
+        assert "Refund 250 on order A-17?" in dev.http.get("/dashboard").text
+        dev.call("POST", f"/api/runs/{asked['run_id']}/approve", {"approved": True, "input": {"amount": 200}})
+        assert (program.popen.wait(PATIENCE), program.output()) == (0, "Refunded 200\n")
+
+
 def test_the_triage_example_survives_kill_9_and_sends_the_edited_reply(home):
-    _, start, approve = blocks("README.md", "sh")
+    _, _, start, approve = blocks("README.md", "sh")
     dev = Dev(home, "--examples")
     dev.argv[0] = str(home / ".venv/bin/orchestrator")
 

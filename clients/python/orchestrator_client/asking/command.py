@@ -10,9 +10,7 @@ from orchestrator_client import values
 from orchestrator_client.answers import Answer
 from orchestrator_client.client import Client
 from orchestrator_client.errors import Conflict, InvalidRequest, OrchestratorError
-
-EXIT_STATUS = {"success": 0, "rejected": 1, "failed": 1, "timed_out": 4, "cancelled": 5}
-NO_ANSWER_STATUS = 3
+from orchestrator_client.exit_statuses import EXIT_STATUSES, UNKNOWN
 
 
 @dataclass(frozen=True)
@@ -65,11 +63,11 @@ def run(flags: Flags) -> int:
                 return _withdraw(client, answer, flags)
     except OrchestratorError as error:
         print(_one_line(f"{error.message} [{error.code}]"), file=sys.stderr)
-        return NO_ANSWER_STATUS
+        return UNKNOWN
     finally:
         signals.restore()
     _report(answer, flags)
-    return EXIT_STATUS[answer.outcome or ""]
+    return EXIT_STATUSES[answer.outcome or ""]
 
 
 def _make_request(client: Client, flags: Flags) -> Answer:
@@ -100,7 +98,7 @@ def _withdraw(client: Client, asked: Answer, flags: Flags) -> int:
         print("Stopped. The request had just been answered.", file=sys.stderr)
     else:
         _report(client.answer(asked.run_id, wait=False), flags)
-    return EXIT_STATUS["cancelled"]
+    return EXIT_STATUSES["cancelled"]
 
 
 def _report(answer: Answer, flags: Flags) -> None:
