@@ -18,8 +18,6 @@ from orchestrator_client.values import Json, JsonObject
 # One turn starts no more children than this, and stops early once their inputs come to so many bytes.
 _STARTS_AT_ONCE = 50
 _START_BYTES_AT_ONCE = 4 * limits.MIB
-# With more children than this live at once, beat delivers their reports, many in each of the parent's turns.
-_BULK_REPORTS_ABOVE = 100
 _ERROR_CODES: dict[str | None, ErrorCode] = {"rejected": "rejected", "timed_out": "timed_out"}
 _ENDINGS = {"rejected": "was rejected", "timed_out": "timed out", "failed": "failed", "cancelled": "was cancelled"}
 
@@ -119,7 +117,7 @@ def _start_some(turn: Turn, call: Call) -> None:
         child = turn.records.children[key]
         input = call.input | ({config.as_: child.item} if isinstance(config, ForEachConfig) else {})
         parent = children.as_parent(turn, call.node_id, child)
-        in_bulk = most_live > _BULK_REPORTS_ABOVE
+        in_bulk = most_live > children.MANY
         parent = replace(parent, signed=call.signed_input, keep=config.keep, reports_in_bulk=in_bulk)
         children.start(turn, child, (call.workflow_id, call.version), input, parent)
         call.started, call.live, room = call.started + 1, call.live + 1, room - 1

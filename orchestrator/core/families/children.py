@@ -9,6 +9,9 @@ from orchestrator.core.turn import Turn
 from orchestrator.definition.model.workflow import saved_id
 from orchestrator_client.values import JsonObject
 
+# With more children than this live at once, beat delivers their reports and stops them, many at a time.
+MANY = 100
+
 
 def as_parent(turn: Turn, node_id: str | None, child: Child) -> Parent:
     """What this run's child is told about its ancestors."""
@@ -79,9 +82,8 @@ def stop_all(turn: Turn) -> None:
             call.step = None
             turn.records.calls[call.node_id] = call
     cancel, fail = commands.Cancel("Its parent was cancelled"), commands.Fail(f"Its parent, run {run.id}, failed")
-    for child in turn.records.children.where(live=True):
-        if child.run_id and child.call != CLEAN_UP:
-            turn.send(child.run_id, cancel if run.status == "cancelled" else fail)
+    live = [child for child in turn.records.children.where(live=True) if child.call != CLEAN_UP]
+    _stop(turn, live, cancel if run.status == "cancelled" else fail)
 
 
 def clear(turn: Turn, node_ids: Iterable[str]) -> None:
@@ -91,6 +93,12 @@ def clear(turn: Turn, node_ids: Iterable[str]) -> None:
     for node_id in cleared:
         if call := turn.records.calls.pop(node_id, None):
             count_as_paused(turn, call, False)
-            for child in of(turn, call) if call.live else ():
-                if child.run_id and child.live:
-                    turn.send(child.run_id, commands.Cancel("A loop in its parent went back past it"))
+            live = [child for child in of(turn, call) if child.live] if call.live else []
+            _stop(turn, live, commands.Cancel("A loop in its parent went back past it"))
+
+
+def _stop(turn: Turn, live: list[Child], command: commands.Cancel | commands.Fail) -> None:
+    """It holds from this commit on, so the caller need not wait for it to reach many children."""
+    for child in live:
+        assert child.run_id
+        turn.send(child.run_id, command, in_bulk=len(live) > MANY)

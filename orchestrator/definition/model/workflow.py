@@ -82,8 +82,8 @@ class Workflow(Model):
     def around(self, inline: Inline, name: str, label: str) -> "Workflow":
         """An inline workflow of this one, as a workflow in its own right."""
         inherited = {field: value for field, value in self if field in _INHERITED}
-        named = {"id": inline_id(self.id or "", name), "name": f"{self.name} / {label}"}
-        return Workflow.model_construct(**(inherited | dict(inline) | named))
+        fields = inherited | dict(inline)
+        return Workflow.model_construct(id=inline_id(self.id or "", name), name=f"{self.name} / {label}", **fields)
 
 
 # These refer to `Inline`, which refers back to them.

@@ -7,7 +7,7 @@ from orchestrator.beat import retention, run_commands
 from orchestrator.core.families import receiving
 from orchestrator.engine.commands import runs, steps
 from orchestrator.engine.queries import approvals, decision_records, run_queries
-from orchestrator.errors import Conflict, NotFound
+from orchestrator.errors import Conflict, GateClosed, NotFound
 from orchestrator.store import node_queues, tables
 from orchestrator_client import limits
 from support.families import call, child, children, cleaned_by, commands_lost, each, inline
@@ -118,8 +118,10 @@ def test_a_long_list_is_started_and_cancelled_in_batches(bench):
     assert (bench.run(run).steps[0].child_run_ids, bench.run(run).status) == (items, "paused")
     assert bench.run(items[-1]).input == {"item": 129}
     runs.cancel(bench.engine, bench.admin, run)
-    assert count(bench, tables.gates) == 10
-    bench.advance(1)
+    with pytest.raises(GateClosed):
+        bench.decide(items[-1])
+    assert count(bench, tables.gates) == 130
+    bench.advance(0)
     assert (count(bench, tables.gates), count(bench, tables.commands)) == (0, 0)
 
 
