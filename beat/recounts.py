@@ -1,6 +1,6 @@
 """Duty: after a user has changed, escalate or stall the gates that are left with too few signers."""
 
-import logging
+from contextlib import suppress
 
 from sqlalchemy.exc import DBAPIError
 
@@ -9,9 +9,9 @@ from orchestrator.engine.engine import Engine
 from orchestrator.store import listings, recounts
 from orchestrator.store.recounts import Recount
 from orchestrator.store.users import StoredDirectory
-from orchestrator_client.errors import NotFound, Unavailable
+from orchestrator_client.errors import NotFound
 
-log = logging.getLogger(__name__)
+from .run_isolation import RunIsolation
 
 _BATCH = 100
 _MOST_BATCHES = 50
@@ -29,11 +29,13 @@ def count_again(engine: Engine) -> int:
         if recount is None:
             break
         run_ids, last = _affected_runs(engine, recount, now)
-        changed += sum(_apply(engine, run_id) for run_id in run_ids)
+        isolation = RunIsolation(engine, "Counting signers")
+        changed += sum(_apply(engine, isolation, run_id) for run_id in run_ids)
+        again = recount.again or bool(isolation.skipped)  # A further pass comes back to a run that was skipped.
         with engine.database.transaction() as connection:
             if last:
-                recounts.postpone(connection, recount, now, last, again=recount.again)
-            elif recount.again:
+                recounts.postpone(connection, recount, now, last, again=again)
+            elif again:
                 recounts.postpone(connection, recount, now + SECOND_PASS_SECONDS, None, again=False)
             else:
                 recounts.remove(connection, recount)
@@ -57,14 +59,8 @@ def _affected_runs(engine: Engine, recount: Recount, now: float) -> tuple[list[s
     return list(dict.fromkeys(affected)), found[-1][0] if len(found) == _BATCH else None
 
 
-def _apply(engine: Engine, run_id: str) -> bool:
-    try:
+def _apply(engine: Engine, isolation: RunIsolation, run_id: str) -> bool:
+    with isolation.of(run_id), suppress(NotFound):
         engine.change(run_id, transitions.recount_signers)
-    except NotFound:
-        return False
-    except Unavailable:
-        raise
-    except Exception:
-        log.exception("A gate's signers could not be counted; other runs go on", extra={"run_id": run_id})
-        return False
-    return True
+        return True
+    return False

@@ -4,12 +4,13 @@ from contextlib import contextmanager
 
 import pytest
 
-from orchestrator.beat import lost_work, timers
+from orchestrator.beat import lost_work, recounts, timers
 from orchestrator.engine.commands import runs, steps
+from orchestrator.engine.identity import users
 from orchestrator.errors import Unavailable
 from orchestrator.store import lock_waits
 from support.engines import Bench, migrated_database
-from support.flows import flow, gate, put, sequence
+from support.flows import flow, gate, put, roles, sequence
 
 TIMED = sequence(gate(deadline_seconds=10, on_timeout="auto_reject"))
 
@@ -56,6 +57,18 @@ def test_a_locked_run_delays_no_other_recovery(bench, monkeypatch):
         assert statuses(bench, run_ids) == ["running", "success"]
     bench.advance(1)
     assert statuses(bench, run_ids) == ["success", "success"]
+
+
+def test_a_locked_run_delays_no_other_count_of_signers_and_is_counted_once_it_is_free(bench):
+    bench.user("ann", "reviewer")
+    run_ids = [bench.start(sequence(gate(approvers=roles("reviewer")))) for _ in range(2)]
+    users.change(bench.engine, bench.admin, "ann", {"disabled": True})
+    counted = []
+    with locked(bench, run_ids[0]):
+        for _ in range(3):
+            counted.append(recounts.count_again(bench.engine))
+            bench.now += recounts.SECOND_PASS_SECONDS
+    assert [*counted, recounts.count_again(bench.engine)] == [1, 0, 0, 1]
 
 
 @pytest.mark.parametrize("code", ["query_canceled", "deadlock_detected", "io_error", "program_limit_exceeded"])
