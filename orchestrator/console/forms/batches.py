@@ -117,7 +117,7 @@ def send(engine: Engine, caller: Caller, form: Mapping[str, str]) -> Result:
             decided, repeated = decided + (not sent.repeated), repeated + sent.repeated
         else:
             why = refusals.for_people(sent.error.message) if sent.error else "Its form would change a value; open it"
-            undecided.append(_left_out(activation, sent.card and sent.card.review, why))
+            undecided.append(_left_out(activation, sent.card.review if sent.card else None, why))
     past = "approved" if verdict == "approve" else "rejected"
     said = [f"You {past} {_requests(decided)}."] if decided else []
     said += [f"You had already {past} {_requests(repeated)}; nothing counts twice."] if repeated else []

@@ -9,6 +9,7 @@ from orchestrator.console import template_filters
 from orchestrator.console.forms import refusals
 from orchestrator.console.forms.cards import Card
 from orchestrator.console.forms.fields import Field, box_name
+from orchestrator.display.facts import words
 from orchestrator.engine.queries.edit_preview import Edit
 from orchestrator_client import values
 from orchestrator_client.errors import OrchestratorError, Unavailable
@@ -35,7 +36,7 @@ def of_card(card: Card, button: Button, description: list[JsonObject]) -> JsonOb
     review, gate, typed = card.review, card.review.gate, card.typed
     fields = card.approval_fields if button.approving else card.rejection_fields
     outcomes = review.approving_outcomes if button.approving else gate.rejection_outcomes
-    choices = [(outcome, template_filters.words(outcome)) for outcome in outcomes]
+    choices = [(outcome, words(outcome)) for outcome in outcomes]
     if len(fields) > _MOST_FIELDS or not _options_fit(choices):
         too_large = paragraph("This form is too large for Slack. Open the run to decide it.", bold=True)
         return _modal("Orchestrator", [*description, too_large], close="Close")
@@ -143,7 +144,7 @@ def _preview(edit: Edit) -> list[JsonObject]:
 
     keys = list(edit.after)
     changes = [
-        f"{cut(template_filters.words(key), 100)}\nWas: {shown(edit.before, key)}\nNow: {shown(edit.after, key)}"
+        f"{cut(words(key), 100)}\nWas: {shown(edit.before, key)}\nNow: {shown(edit.after, key)}"
         for key in keys[:_CHANGES_SHOWN]
     ]
     effects = [

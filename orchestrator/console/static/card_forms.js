@@ -1,7 +1,7 @@
 // Sends a card's forms in place, so that the page, and whatever else was typed in it, stays as it is.
 
 import { adopt, closeMissing, main, overtake, parse, redrawn, refresh } from "./live.js";
-import { banner, close, make, toast } from "./notes.js";
+import { banner, close, make, status, toast } from "./notes.js";
 import { all, settle } from "./stillness.js";
 import { retype, typedIn } from "./typed.js";
 
@@ -29,9 +29,8 @@ function showDecided(card, said) {
     delete field.dataset.typed;
   }
   card.dataset.signed = "";
-  close(card, banner("good", said));
+  close(card, status("good", said));
   card.querySelector(".closed-note button").focus({ preventScroll: true });
-  toast(said, { unseen: true });
   settle();
 }
 

@@ -8,10 +8,15 @@ const TOAST_MILLISECONDS = 6000;
 export const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
 export const banner = (kind, text) => make("p", { className: `banner ${kind}`, textContent: text, tabIndex: -1 });
 
-// With `unseen` it is for screen readers only.
-export function toast(text, { unseen = false } = {}) {
-  const shown = banner(unseen ? "unseen done" : "good toast done", text);
-  document.querySelector("#notices .done")?.remove();
+// Only the latest thing that the reader did is the page's status.
+export function status(kind, text) {
+  document.querySelector("#notices .toast[role=status]")?.remove();
+  for (const earlier of all(document, "[role=status]")) earlier.role = null;
+  return Object.assign(banner(kind, text), { role: "status" });
+}
+
+export function toast(text) {
+  const shown = status("good toast", text);
   document.getElementById("notices").append(shown);
   setTimeout(() => shown.remove(), TOAST_MILLISECONDS);
 }
