@@ -31,7 +31,7 @@ def document(request: ApprovalRequest) -> JsonObject:
         "show": _every_key_shown(given.get("show", []), request.values),
         "form": _form(request),
     }
-    outer = {name: given[name] for name in ("visible_to", "calendar") if name in given}
+    outer: JsonObject = {name: given[name] for name in ("visible_to", "calendar") if name in given}
     return {
         "name": "Request",
         "check_formats": True,

@@ -26,7 +26,7 @@ class AsyncConnection:
     """Sockets belong to one event loop, so each loop that uses the client has its own."""
 
     def __init__(self, options: dict[str, Any]) -> None:
-        self.options = options | {"verify": httpx2.create_ssl_context(trust_env=options["trust_env"])}
+        self.options: dict[str, Any] = options | {"verify": httpx2.create_ssl_context(trust_env=options["trust_env"])}
         self._by_loop: dict[asyncio.AbstractEventLoop, _OnLoop] = {}
 
     @property

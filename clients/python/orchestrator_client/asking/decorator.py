@@ -123,7 +123,7 @@ def _client(kind: type[_Kind], given: Client | AsyncClient | None) -> _Kind:
     if isinstance(given, kind):
         return given
     environment = os.environ.get("ORCHESTRATOR_URL"), os.environ.get("ORCHESTRATOR_API_KEY"), 60, 3
-    return cast(_Kind, _shared_client(kind, *(given._settings if given else environment)))
+    return cast(_Kind, _shared_client(cast(Any, kind), *(given._settings if given else environment)))
 
 
 @lru_cache(16)

@@ -115,7 +115,8 @@ class GatedFunction:
     @cached_property
     def _annotations(self) -> dict[str, Any]:
         """Read at the first call, when the names that they use exist. One that cannot be resolved is left out."""
-        names, found = getattr(inspect.unwrap(self.function), "__globals__", {}), {}
+        names = getattr(inspect.unwrap(self.function), "__globals__", {})
+        found: dict[str, Any] = {}
         for name, each in self._parameters.items():
             if each.annotation is not each.empty and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
                 with suppress(NameError, AttributeError, TypeError, SyntaxError):
