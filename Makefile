@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/installed
+TS := clients/typescript
 
-.PHONY: run test lint layers chaos bench pins
+.PHONY: run test lint layers chaos bench pins typescript typescript-types
 
 run: $(READY)
 	$(BIN)/orchestrator dev --examples
@@ -10,10 +11,11 @@ run: $(READY)
 test: $(READY)
 	$(BIN)/pytest -n 2 --dist loadfile
 
-lint: layers
+lint: layers typescript
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	cd $(TS) && npm run --silent lint
 
 # import-linter reads folders, so it gets a copy that is laid out as the package is installed.
 layers: $(READY)
@@ -37,4 +39,18 @@ $(READY): pyproject.toml requirements.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --constraint requirements.txt uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --requirements requirements.txt --editable .
+	touch $@
+
+# Builds the TypeScript client and its tests. Only these targets and `lint` need Node.
+typescript: $(TS)/build/compiled
+
+typescript-types: $(READY) $(TS)/node_modules/installed
+	PYTHONPATH=tests $(BIN)/python -m support.typescript
+
+$(TS)/build/compiled: $(TS)/node_modules/installed $(wildcard $(addprefix $(TS)/,tsconfig.json src/*.ts src/*/*.ts test/*))
+	cd $(TS) && npm run --silent build && npm run --silent build:tests
+	touch $@
+
+$(TS)/node_modules/installed: $(TS)/package-lock.json
+	cd $(TS) && npm ci --no-audit --no-fund
 	touch $@

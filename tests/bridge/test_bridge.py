@@ -1,4 +1,4 @@
-"""`orchestrator bridge`, a tick at a time with a clock that the tests move, and then as a process."""
+"""The Python and TypeScript bridges, a tick at a time with a clock that the tests move, and then as processes."""
 
 import hashlib
 import json
@@ -6,14 +6,12 @@ import json
 import pytest
 
 from orchestrator.bridge.answers import STILL_SECONDS
-from orchestrator.bridge.control_client import ControlClient
-from orchestrator.bridge.questions import Bridge
-from orchestrator.errors import NotFound, SetupError, Unauthenticated
+from support.bridges import PythonBridge, TypeScriptBridge
 from support.control import BINDING, commit
 from support.flows import edge, gate, put, sequence, users
-from support.processes import PROGRAM, Process
+from support.processes import Process
 from support.services import HttpService, Reply
-from support.waiting import wait_until
+from support.waiting import PATIENCE, wait_until
 
 YES = {"decision": "satisfy", "actor": "ann", "reason": "Très bien"}
 
@@ -22,6 +20,11 @@ YES = {"decision": "satisfy", "actor": "ann", "reason": "Très bien"}
 def people(dev):
     for name in ("ann", "bob", "cat"):
         dev.add_user(name, "approver")
+
+
+@pytest.fixture(params=[PythonBridge, TypeScriptBridge])
+def kind(request):
+    return request.param
 
 
 @pytest.fixture
@@ -33,19 +36,22 @@ def webhook():
 class Transport:
     """The other side of a bridge for one run: it gets the questions and writes the answers."""
 
-    def __init__(self, dev, webhook, directory, run):
-        self.dev, self.webhook, self.directory, self.run, self.now = dev, webhook, directory, run, 0
-        self.restart()
+    def __init__(self, kind, dev, webhook, directory, run):
+        self.kind, self.dev, self.webhook, self.directory, self.run = kind, dev, webhook, directory, run
+        self.now, self.ending = 0, None
+        self.start()
+
+    def start(self):
+        self.bridge = self.kind(self.dev.socket_path, self.webhook.url, self.directory, self.run["id"])
 
     def restart(self):
-        control = ControlClient(self.dev.socket_path)
-        self.bridge = Bridge(control, self.webhook.url, self.directory, self.run["id"], lambda: self.now)
+        self.bridge.close()
+        self.start()
 
-    def tick(self, seconds=1):
-        """Returns once the webhook has taken what was posted."""
+    def tick(self, seconds=1, await_posts=True):
+        """By default, returns once the webhook has taken what was posted."""
         self.now += seconds
-        self.bridge.tick()
-        wait_until(lambda: all(post.sending.done() for post in self.bridge._posts.values()))
+        self.ending = self.bridge.tick(self.now, await_posts)
 
     @property
     def questions(self):
@@ -63,13 +69,18 @@ class Transport:
 
 
 @pytest.fixture
-def serve(dev, webhook, tmp_path):
-    def serve(document, input=None):
-        transport = Transport(dev, webhook, tmp_path / "answers", dev.run(document, input))
-        transport.tick()
+def serve(kind, dev, webhook, tmp_path):
+    started = []
+
+    def serve(document, input=None, await_posts=True):
+        transport = Transport(kind, dev, webhook, tmp_path / "answers", dev.run(document, input))
+        started.append(transport)
+        transport.tick(await_posts=await_posts)
         return transport
 
-    return serve
+    yield serve
+    for transport in started:
+        transport.bridge.close()
 
 
 @pytest.fixture
@@ -98,7 +109,7 @@ def test_it_asks_once_and_submits_the_pinned_subject(serve, rows):
     assert row["reason"] == "Très bien\nevidence: https://chat.example/1"
     assert transport.filed("recorded") == [YES | more]
     transport.tick()
-    assert (transport.bridge.ending, len(transport.questions)) == ("completed", 1)
+    assert (transport.ending, len(transport.questions)) == ("completed", 1)
 
 
 def test_each_answer_supplies_a_subject_that_is_not_pinned(serve, rows):
@@ -212,41 +223,62 @@ def test_a_failing_webhook_is_tried_again_after_its_retry_after(serve, webhook):
     assert len(transport.questions) == 2
 
 
-def test_a_webhook_that_hangs_holds_up_no_answer(dev, webhook, tmp_path):
-    transport = Transport(dev, webhook, tmp_path, dev.run(sequence(gate())))
+def test_a_webhook_that_hangs_holds_up_no_answer(serve, webhook):
     with webhook.hanging():
-        transport.bridge.tick()
+        transport = serve(sequence(gate()), await_posts=False)
         webhook.wait(transport.run["id"])
         transport.path().write_text(json.dumps(YES))
-        transport.bridge.tick()
+        transport.tick(await_posts=False)
         assert transport.filed("recorded") == [YES]
 
 
-def test_a_bad_setup_is_reported_at_once(dev, webhook, tmp_path, monkeypatch):
-    control = ControlClient(url=dev.url)
-    with pytest.raises(SetupError, match="--webhook-url"):
-        Bridge(control, "chat.example/ask", tmp_path)
-    with pytest.raises(NotFound):
-        Bridge(control, webhook.url, tmp_path, "no-such-run").run()
-    with pytest.raises(SetupError, match="not answer as Orchestrator"):
-        Bridge(ControlClient(url=webhook.url), webhook.url, tmp_path).run()
-    monkeypatch.setenv("ORCHESTRATOR_API_KEY", "wrong")
-    with pytest.raises(Unauthenticated):
-        Bridge(ControlClient(url=dev.url), webhook.url, tmp_path).run()
-    tmp_path.chmod(0o777)
-    with pytest.raises(SetupError, match="chmod o-w"):
-        Bridge(control, webhook.url, tmp_path)
+def test_either_bridge_takes_over_the_directory_of_the_other(kind, serve, rows):
+    transport = serve(sequence(put("push", revision="abc"), gate(subject_binding=BINDING)))
+    transport.tick()
+    transport.kind = TypeScriptBridge if kind is PythonBridge else PythonBridge
+    transport.restart()
+    transport.tick()
+    transport.answer()
+    assert (len(transport.questions), [row["subject"] for row in rows(transport)]) == (1, [commit("abc")])
 
 
-def test_no_answer_is_lost_when_either_side_is_killed(dev, webhook, tmp_path):
+def test_numbers_keep_their_digits_in_both_directions(serve):
+    numbers = {"id": 2**63 + 1, "rate": 0.1, "huge": 1.2345678901234567e20}
+    transport = serve(sequence(put("fetch", **numbers), gate()))
+    assert transport.questions[0]["outputs"] == numbers
+    transport.answer(input={"copy": numbers | {"whole": 2.0}})
+    copy = transport.dev.wait(transport.run["id"], "success")["output"]["copy"]
+    assert (copy, type(copy["whole"])) == (numbers | {"whole": 2.0}, float)
+
+
+def test_a_bad_setup_is_reported_at_once(kind, dev, webhook, tmp_path):
+    def failure(*options, url=dev.url, webhook_url=webhook.url, key=""):
+        argv = [*kind.command(), "--url", url, "--webhook-url", webhook_url, "--decision-dir", directory, *options]
+        (tmp_path / "log").unlink(missing_ok=True)
+        with Process(argv, tmp_path / "log", {"ORCHESTRATOR_API_KEY": key}) as process:
+            assert process.popen.wait(PATIENCE) == 1
+            return process.output()
+
+    directory = tmp_path / "answers"
+    assert "--webhook-url must be" in failure(webhook_url="chat.example/ask")
+    assert "one of --socket" in failure("--socket", dev.socket_path)
+    assert "workflow not found" in failure("--workflow-id", "no-such-run")
+    assert "not answer as Orchestrator" in failure(url=webhook.url)
+    assert "key" in failure(key="wrong")
+    directory.chmod(0o777)
+    assert "chmod o-w" in failure()
+
+
+def test_no_answer_is_lost_when_either_side_is_killed(kind, dev, webhook, tmp_path):
     def bridge(name, *options):
-        argv = [PROGRAM, "bridge", *options, "--webhook-url", webhook.url, "--decision-dir", tmp_path / name]
+        argv = [*kind.command(), *options, "--webhook-url", webhook.url, "--decision-dir", tmp_path / name]
         return Process(argv, tmp_path / f"{name}.log", {"ORCHESTRATOR_API_KEY": token})
 
     def answer(name, node_id):
         (tmp_path / name / webhook.wait(runs[name], f'"{node_id}"').json()["decision_file"]).write_text(json.dumps(YES))
 
-    token, document = dev.add_user("chat", "bridge", "chat", kind="service"), sequence(gate("first"), gate("second"))
+    token = dev.add_user(f"chat-{kind.__name__.lower()}", "bridge", "chat", kind="service")
+    document = sequence(gate("first"), gate("second"))
     hidden = document | {"id": "for-chat", "visible_to": ["chat", "approver"]}
     runs = {"socket": dev.run(document)["id"], "http": dev.run(hidden)["id"]}
     with (
