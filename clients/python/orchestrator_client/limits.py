@@ -37,6 +37,15 @@ QUERY_CHARACTERS = 200
 SEARCHED_CHARACTERS = 200_000
 # Of one `for_each` node.
 ITEMS = 10_000
+SIGNAL_KEY_CHARACTERS = 1_000
+# Kept at once with one name and key.
+KEPT_SIGNALS = 10_000
+# How long a signal is kept, unless its sender says otherwise.
+SIGNAL_KEPT_SECONDS = 7 * 86_400
+# In one workflow.
+SCHEDULES = 1_000
+# The most runs that one schedule starts after downtime.
+CAUGHT_UP = 100
 # Levels of child runs below the run that somebody started.
 CHILD_DEPTH = 10
 # Nodes that one command may clear and settle by looping without ever waiting for work, a delay or a gate.

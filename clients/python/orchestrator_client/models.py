@@ -38,6 +38,43 @@ class Workflow(WorkflowSummary):
     """The document as it was saved."""
 
 
+class Schedule(Answer):
+    workflow_id: str
+    name: str
+    timing: str
+    """Such as `0 9 * * fri Europe/Berlin`, or `every 4h`."""
+    next_at: datetime | None
+    """Null while it is paused."""
+    last_run_id: str | None
+    paused: bool
+    error: str | None = None
+    """Why it could not start a run, until it next starts one."""
+
+
+class SentSignal(Answer):
+    id: str
+    run_id: str | None
+    """The run that took the signal. Null if none was waiting, so that it was kept."""
+
+
+class KeptSignal(Answer):
+    id: str
+    name: str
+    """For a verdict, the gate's id."""
+    key: str
+    """For a verdict, the subject as JSON."""
+    result: str | None
+    """Null unless it is a verdict."""
+    sent_by: str
+    sent_at: datetime
+    expires_at: datetime
+
+
+class AwaitedSignal(Answer):
+    name: str
+    key: str
+
+
 class Step(Answer):
     id: str
     """The activation id."""
@@ -56,6 +93,10 @@ class Step(Answer):
     """True if `input` and `output` are null because the answer had no room for them. The run's `/steps` has them."""
     child_run_ids: list[str] = []
     """The runs that a `workflow` or `for_each` step has started so far, in the items' order."""
+    waits_for: AwaitedSignal | None = None
+    """Set while a `signal` step waits."""
+    waits_until: datetime | None = None
+    """While a step waits, the end of its delay or the deadline for its signal."""
 
 
 class Vote(Answer):

@@ -13,6 +13,7 @@ from orchestrator.store.tables.history import changes, decision_log, events, ste
 from orchestrator.store.tables.open_gates import asked, gates, inbox, recounts
 from orchestrator.store.tables.run_state import exits, joins, queue, replacements, runs, starts, state
 from orchestrator.store.tables.search import search_words
+from orchestrator.store.tables.signals_and_schedules import schedules, signal_waits, signals
 from orchestrator.store.tables.upkeep import dead_letters, gauges, outbox, slack_messages
 
 __all__ = [
@@ -43,7 +44,10 @@ __all__ = [
     "recounts",
     "replacements",
     "runs",
+    "schedules",
     "search_words",
+    "signal_waits",
+    "signals",
     "slack_messages",
     "starts",
     "state",
