@@ -64,8 +64,10 @@ def gates_to_count(connection: Connection, asking: Asking, most: int) -> tuple[s
     handed_over = asking.of_gate(connection, position(gates.c.body, '"handovers":{"') > 0)
     certain, doubtful = set[tuple[str, int]](), list[str]()
     for tag in sorted(asking.tags, key=lambda tag: tag not in asking.own_tags):
-        entries = select(inbox.c.run_id, inbox.c.number, handed_over).where(asking.with_tag(tag))
-        found = connection.execute(entries.where(handed_over.is_not(None)).limit(most)).all()
+        entries = select(inbox.c.run_id, inbox.c.number, handed_over.label("handed")).where(asking.with_tag(tag))
+        # The offset keeps PostgreSQL from looking up each gate twice, once to filter and once to answer.
+        judged = entries.offset(0).subquery()
+        found = connection.execute(select(judged).where(judged.c.handed.is_not(None)).limit(most)).all()
         certain |= {(run_id, number) for run_id, number, handed in found if tag in asking.own_tags and not handed}
         if len(certain) >= most:
             return certain, []

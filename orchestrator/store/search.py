@@ -1,6 +1,5 @@
 """Narrows a list of runs or gates to those that have certain words, were asked for by somebody, and so on."""
 
-from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -73,28 +72,30 @@ def prepare(connection: Connection, groups: list[list[str]], **others: Any) -> S
     """Needs a snapshot."""
     sqlite, run_ids = connection.dialect.name == "sqlite", None
     if groups and all(groups):
-        found = (_ask_sqlite if sqlite else _ask_postgres)(connection, groups)
-        run_ids = found if len(found) <= _MOST_SORTED else None
+        run_ids = (_ask_sqlite if sqlite else _ask_postgres)(connection, groups)
     elif groups:
         run_ids = []
     return Search(sqlite, groups, run_ids, **others)
 
 
-def _ask_sqlite(connection: Connection, groups: list[list[str]]) -> list[str]:
+def _ask_sqlite(connection: Connection, groups: list[list[str]]) -> list[str] | None:
     # Words hold only letters and digits, so quotes keep them from being read as operators.
     query = " AND ".join("(" + " OR ".join(f'"{word}"' for word in group) + ")" for group in groups)
-    statement = f"SELECT run_id FROM {FULL_TEXT} WHERE {FULL_TEXT} MATCH :query LIMIT {_MOST_SORTED + 1}"
-    return [row[0] for row in driver_sql.run(connection, statement, {"query": query})]
+    matches = f"FROM {FULL_TEXT} WHERE {FULL_TEXT} MATCH :query"
+    # Skipping matches reads only the index, while each id is a read of its own.
+    if driver_sql.run(connection, f"SELECT 1 {matches} LIMIT 1 OFFSET {_MOST_SORTED}", {"query": query}):
+        return None
+    return [row[0] for row in driver_sql.run(connection, f"SELECT run_id {matches}", {"query": query})]
 
 
-def _ask_postgres(connection: Connection, groups: Collection[list[str]]) -> list[str]:
+def _ask_postgres(connection: Connection, groups: list[list[str]]) -> list[str] | None:
     words = func.string_to_array(func.btrim(search_words.c.words), literal(" ", literal_execute=True))
     wanted = select(search_words.c.run_id).where(*(words.op("&&")(literal(group, ARRAY(Text))) for group in groups))
     # The planner takes two common words to be common together, and would read the whole table to learn otherwise.
     connection.exec_driver_sql("SET LOCAL enable_seqscan = off")
     found = list(connection.scalars(wanted.limit(_MOST_SORTED + 1)))
     connection.exec_driver_sql("SET LOCAL enable_seqscan TO DEFAULT")
-    return found
+    return found if len(found) <= _MOST_SORTED else None
 
 
 def _id_at(moment: float) -> str:
