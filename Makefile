@@ -32,6 +32,8 @@ bench: $(READY)
 pins: $(READY)
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-annotate \
 		--custom-compile-command "make pins" --output-file requirements.txt pyproject.toml
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-annotate --custom-compile-command "make pins" \
+		--output-file tests/client/frameworks/requirements.txt tests/client/frameworks/requirements.in
 
 # uv installs the pins in seconds, where pip takes minutes. Unlike pip, it compiles them only if asked.
 $(READY): pyproject.toml requirements.txt

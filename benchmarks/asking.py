@@ -16,6 +16,7 @@ from pathlib import Path
 
 import psutil
 from celery import Celery
+from celery.result import AsyncResult
 from waiters import Server
 
 from orchestrator import AsyncClient, requires_approval
@@ -41,38 +42,46 @@ def say_delays(what: str, delays: list[float]) -> None:
 
 def open_requests(server: Server, count: int) -> dict[int, str]:
     """Each request's run by its order, once there are that many."""
-    while not any(each.title == f"Refund order {count - 1}?" for each in server.client.runs(status="paused", limit=50)):
-        time.sleep(0.5)
+    while not any(each.input["order"] >= count - 20 for each in server.client.runs(status="paused", limit=1)):
+        time.sleep(1)
     while len(found := {each.gate.context["order"]: each.run_id for each in server.client.approvals()}) < count:
         time.sleep(0.5)
     return found
 
 
 async def coroutines(server: Server, count: int) -> None:
-    @requires_approval("Refund order {order}?", client=AsyncClient(server.client.url, server.token))
+    client = AsyncClient(server.client.url, server.token)
+
+    @requires_approval("Refund order {order}?", idempotency_key="{order}", client=client)
     async def act(order: int) -> float:
         return time.time()
 
+    used = processor_seconds([server.process])
     calls = [asyncio.create_task(act(order)) for order in range(count)]
     runs = await asyncio.to_thread(open_requests, server, count)
+    print(
+        f"The server's processor time for a request: {1000 * (processor_seconds([server.process]) - used) / count:.0f} ms"
+    )
     await asyncio.sleep(2)
     here = psutil.Process()
     before = [processor_seconds([each]) for each in (here, server.process)]
     await asyncio.sleep(IDLE_SECONDS)
-    client, serving = (
+    waiting, serving = (
         processor_seconds([each]) - used for each, used in zip((here, server.process), before, strict=True)
     )
     print(f"{count:,} coroutines wait on {len(here.net_connections())} connections and {here.num_threads()} threads")
-    print(f"Idle, of one core: client {client / IDLE_SECONDS:.1%}, server {serving / IDLE_SECONDS:.1%}")
-    delays = []
+    print(f"Idle, of one core: client {waiting / IDLE_SECONDS:.1%}, server {serving / IDLE_SECONDS:.1%}")
+    delays, deciding = [], []
     for order in range(min(SAMPLES, count)):
         began = time.time()
         await asyncio.to_thread(server.client.approve, runs[order])
+        deciding.append(time.time() - began)
         delays.append(await calls[order] - began)
         await asyncio.sleep(0.1)
+    say_delays("The call that approves", deciding)
     say_delays("From an approval to the coroutine's next line", delays)
     for call in calls:
-        call.cancel()  # Each withdraws its request.
+        call.cancel()
     await asyncio.gather(*calls, return_exceptions=True)
 
 
@@ -100,7 +109,7 @@ def tasks(stack: ExitStack, server: Server, count: int) -> None:
         memory = sum(each.memory_info().rss for each in family) / 2**20
         print(f"A worker with {parked:,} tasks parked: {memory:.0f} MiB, {share:.1%} of one core")
 
-    def approved_one_by_one(results: list, runs: dict[int, str]) -> list[float]:
+    def approved_one_by_one(results: list[AsyncResult], runs: dict[int, str]) -> list[float]:
         delays = []
         for order, result in enumerate(results):
             began = time.time()
@@ -123,12 +132,12 @@ def main() -> None:
     parser.add_argument("--tasks", type=int, default=10_000)
     parser.add_argument("--fleet", action="store_true", help="`serve` on PostgreSQL, in place of `dev`")
     options = parser.parse_args()
-    with ExitStack() as stack:
-        server = Server(stack, options.fleet)
-        if options.coroutines:
-            asyncio.run(coroutines(server, options.coroutines))
-        if options.tasks:
-            tasks(stack, server, options.tasks)
+    if options.coroutines:
+        with ExitStack() as stack:
+            asyncio.run(coroutines(Server(stack, options.fleet), options.coroutines))
+    if options.tasks:
+        with ExitStack() as stack:
+            tasks(stack, Server(stack, options.fleet), options.tasks)
 
 
 if __name__ == "__main__":

@@ -27,6 +27,7 @@ class Resender:
         self._revoked_passed_on: set[str] = set()
 
     def start(self) -> None:
+        logging.getLogger("httpx2").addFilter(_is_not_ours)
         signals.task_revoked.connect(self._on_revoked, weak=False)
         signals.task_failure.connect(self._on_failure, weak=False)
         signals.worker_shutdown.connect(self._on_shutdown, weak=False)
@@ -80,3 +81,8 @@ class Resender:
 
     def _on_shutdown(self, **_: Any) -> None:
         self._stopped.set()
+
+
+def _is_not_ours(record: logging.LogRecord) -> bool:
+    """The HTTP client logs each call, and our polls would fill an idle worker's log."""
+    return "/api/tasks/" not in record.getMessage()
