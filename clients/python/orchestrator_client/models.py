@@ -280,6 +280,41 @@ class DecisionRecord(Answer):
     """True if the run was erased, which empties `reason`, `subject`, `signed`, `input` and `evidence_ids`."""
 
 
+class GateInsight(Answer):
+    workflow_id: str
+    node_id: str
+    opened: int
+    """What the next four leave of this was withdrawn: cancelled, or asked anew after a change."""
+    approved: int
+    """Waivers too."""
+    rejected: int
+    timed_out: int
+    """Closed by a deadline, whichever way."""
+    open: int
+    median_seconds: float | None
+    """From opening to closing, of those that were decided or timed out. Null if none was."""
+    p90_seconds: float | None
+
+
+class PersonInsight(Answer):
+    name: str
+    decided: int
+    """Their approvals, rejections and waivers."""
+    median_seconds: float | None
+    """From when they were first able to sign."""
+    waiting: int
+    """The open gates that they can sign now."""
+
+
+class Insights(Answer):
+    gates: list[GateInsight]
+    """Most open first."""
+    people: list[PersonInsight]
+    """Most waiting first."""
+    truncated: bool = False
+    """True if a limit left some out. A workflow or a shorter time brings them in."""
+
+
 class Erased(Answer):
     run_id: str
     decisions_kept: int

@@ -7,9 +7,11 @@ what queries filter on. There are no foreign keys: a run's rows are written and 
 from orchestrator.store.tables.accounts import delegations, ended_sessions, identities, keys, user_tags, users
 from orchestrator.store.tables.celery_tasks import due_tasks, parked_tasks
 from orchestrator.store.tables.columns import metadata
+from orchestrator.store.tables.console import sent_forms, user_zones
 from orchestrator.store.tables.definitions import workflow_versions, workflows
 from orchestrator.store.tables.families import calls, children, commands, late_outputs, lineage, tickets
 from orchestrator.store.tables.history import changes, decision_log, events, steps
+from orchestrator.store.tables.insights import gate_times, vote_times
 from orchestrator.store.tables.open_gates import asked, gates, inbox, recounts
 from orchestrator.store.tables.run_state import exits, joins, queue, replacements, runs, starts, state
 from orchestrator.store.tables.search import search_words
@@ -29,6 +31,7 @@ __all__ = [
     "ended_sessions",
     "events",
     "exits",
+    "gate_times",
     "gates",
     "gauges",
     "identities",
@@ -46,6 +49,7 @@ __all__ = [
     "runs",
     "schedules",
     "search_words",
+    "sent_forms",
     "signal_waits",
     "signals",
     "slack_messages",
@@ -54,7 +58,9 @@ __all__ = [
     "steps",
     "tickets",
     "user_tags",
+    "user_zones",
     "users",
+    "vote_times",
     "workflow_versions",
     "workflows",
 ]
