@@ -59,9 +59,8 @@ async def coroutines(server: Server, count: int) -> None:
     used = processor_seconds([server.process])
     calls = [asyncio.create_task(act(order)) for order in range(count)]
     runs = await asyncio.to_thread(open_requests, server, count)
-    print(
-        f"The server's processor time for a request: {1000 * (processor_seconds([server.process]) - used) / count:.0f} ms"
-    )
+    spent = processor_seconds([server.process]) - used
+    print(f"The server's processor time for a request: {1000 * spent / count:.0f} ms")
     await asyncio.sleep(2)
     here = psutil.Process()
     before = [processor_seconds([each]) for each in (here, server.process)]

@@ -3,6 +3,7 @@
 import pytest
 
 from orchestrator.beat import retention
+from orchestrator.store import tables
 from support.flows import gate, sequence
 
 LEASE = 30
@@ -142,3 +143,17 @@ def test_retention_keeps_a_task_that_has_not_run(bench, worker, approved, monkey
     assert (retention.remove_old(bench.engine), worker.verdict()) == (0, "answered")
     worker.post("report", run_id=approved, holder="a", state="done")
     assert retention.remove_old(bench.engine) == 1
+
+
+def test_a_task_whose_end_celery_has_recorded_is_not_recovered(bench, worker, approved):
+    worker.receive()
+    worker.post("revoke", task_ids=["t1"], recorded=True)
+    for _ in range(2):
+        bench.now += LEASE
+        assert worker.due() == []
+
+
+def test_erasing_the_run_removes_the_parked_message(bench, rest, worker, approved):
+    assert rest().post(f"/api/runs/{approved}/erase").is_success
+    with bench.engine.database.connect() as connection:
+        assert [connection.execute(each.select()).all() for each in (tables.parked_tasks, tables.due_tasks)] == [[], []]

@@ -30,6 +30,7 @@ NOT_OF_RUNS = {
     *("identities", "dead_letters", "gauges", "ended_sessions", "recounts"),
 }
 # `tests/engine/families` fills and erases these.
+OF_GATED_TASKS = {"due_tasks", "parked_tasks"}
 OF_FAMILIES = {"calls", "children", "commands", "late_outputs", "lineage", "tickets"}
 RICH = flow(
     [
@@ -109,7 +110,7 @@ def test_erasing_leaves_only_who_decided_which_way_and_when(database):
     (run, executing), (other, _) = rich_run(bench), rich_run(bench, "another")
     with database.transaction() as connection:
         connection.execute(tables.slack_messages.insert().values(run_id=run, id="m", number=0, body=SECRET))
-    assert holding(bench, run) == tables.metadata.tables.keys() - NOT_OF_RUNS - OF_FAMILIES, (
+    assert holding(bench, run) == tables.metadata.tables.keys() - NOT_OF_RUNS - OF_FAMILIES - OF_GATED_TASKS, (
         "The run should fill every table"
     )
     with pytest.raises(Conflict, match="cancel it first"):

@@ -29,7 +29,7 @@ def dev(tmp_path_factory):
 def real_ids(dev, operation):
     """Made-up ids would get no further than a 404."""
     ids = {"workflow_id": dev.call("POST", "/api/workflows", sequence(gate(), put("pay")))["id"], "name": "fuzzed"}
-    if operation.path.endswith(("stream", "resume", "repair", "erase")):
+    if operation.path.endswith(("stream", "resume", "repair", "erase", "answer")):
         ids["run_id"] = dev.run(sequence(condition("broken", "missing"), id="broken"), until="failed")["id"]
     elif "{run_id}" in operation.path:
         ids["run_id"] = dev.run(ids["workflow_id"])["id"]
@@ -45,6 +45,8 @@ def fuzz(dev, operation):
     def call(case, made_up):
         if made_up < 3:
             case.path_parameters.update({name: ids[name] for name in case.path_parameters if name in ids})
+        if operation.path == "/api/tasks/lease" and isinstance(case.body, dict):
+            case.body.pop("wait", None)  # It would wait for up to a minute.
         case.call_and_validate(checks=CHECKS, timeout=60)
 
     call()
