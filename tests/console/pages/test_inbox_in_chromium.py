@@ -179,6 +179,13 @@ def test_a_changed_request_shows_its_old_value_and_keeps_what_was_typed_but_not_
         expect(page.get_by_label("Reason")).to_have_value("Half a thought")
         expect(page.get_by_label("Sure")).not_to_be_checked()
 
+        page.get_by_label("Sure").check()
+        page.get_by_role("textbox", name="Amount").fill("80")
+        button(page, "Approve").click()
+        button(page, "Approve with these changes").click()
+        expect(page.get_by_role("status")).to_contain_text("You approved “Pay 80?”")
+        expect(page.get_by_text("Nothing has been sent yet")).to_be_hidden()
+
 
 def test_what_was_typed_survives_moving_on_and_an_ended_session(company, visit):
     first, _ = pay(company, 10), pay(company, 20)
@@ -268,7 +275,7 @@ def test_a_reviewer_sees_the_amount_the_diff_and_the_lines_and_chooses_several(c
         expect(card.locator(".money")).to_have_text("1.250,50 €")
         expect(card.locator(".diff summary")).to_contain_text("limits.py +1 −1")
         expect(card.locator(".markdown")).to_contain_text("Urgent: the order (https://example.com/7)")
-        expect(card.get_by_role("cell", name="625.25")).to_be_visible()
+        expect(card.get_by_role("cell", name="625,25")).to_be_visible()
         card.get_by_text("1 more value").click()
         expect(card.get_by_text("DE89⟨U+202E⟩1234")).to_be_visible()
         assert (violations(page), overflows(page), card.locator("img").count()) == ([], False, 0)
