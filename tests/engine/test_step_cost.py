@@ -7,9 +7,10 @@ from contextlib import contextmanager
 import psycopg
 import pytest
 
-from orchestrator.beat import lost_work, timers
+from orchestrator.beat import lost_work, run_commands, timers
 from orchestrator.engine.commands import steps
 from orchestrator.store import tables
+from support.families import children, each, inline
 from support.flows import edge, flow, gate, put, sequence
 
 # A smaller state is read whole, with its run.
@@ -64,6 +65,12 @@ def assert_same(small, large):
     assert large["bytes"] < 1.1 * small["bytes"]
 
 
+def assert_same_reads(bench, small, large):
+    """For commands that write to the search index, where SQLite runs a varying number of statements of its own."""
+    assert large["rows"] == small["rows"]
+    assert bench.engine.database.is_sqlite or large["statements"] == small["statements"]
+
+
 def test_not_with_history(bench, cost):
     bench.start(sequence(*(put(f"n{number}") for number in range(200))), NOT_SMALL, work=False)
     costs = [one_step(bench, cost) for _ in range(199)]
@@ -113,6 +120,31 @@ def test_neither_a_tick_nor_a_decision_with_parked_runs(bench, cost):
         return counted
 
     assert_same(with_more_parked(2), with_more_parked(200))
+
+
+def test_not_an_items_end_with_the_length_of_its_list(bench, cost):
+    def among(items):
+        run_id = bench.start(sequence(each(inline(gate()), max_parallel=2)), {"things": [0] * items} | NOT_SMALL)
+        first = children(bench, run_id)[0]
+        with cost() as counted:
+            bench.decide(first)
+        return counted
+
+    assert_same_reads(bench, among(10), among(2000))
+
+
+def test_neither_a_tick_nor_passing_a_turn_with_runs_that_wait_for_one(bench, cost):
+    workflow_id = bench.save(sequence(gate(), concurrency={"limit": 1}))
+    line = []
+
+    def with_more_waiting(runs):
+        line.extend(bench.start(workflow_id) for _ in range(runs))
+        with cost() as counted:
+            run_commands.sweep(bench.engine)
+            bench.decide(line.pop(0))
+        return counted
+
+    assert_same_reads(bench, with_more_waiting(4), with_more_waiting(40))
 
 
 def test_an_ended_run_leaves_no_live_rows(bench):

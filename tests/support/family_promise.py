@@ -49,6 +49,8 @@ class Seen:
     # The run of each claim, and when it was asked for.
     claims: list = field(default_factory=list)
     moments: list = field(default_factory=list)
+    # Runs that were found with more items under way than their `max_parallel`.
+    crowded: list = field(default_factory=list)
 
 
 @dataclass
@@ -92,6 +94,7 @@ def judge(engine, started, answers, executions, seen):
             _check_children(verdict, families, run)
     _check_gates_held(verdict, families, answers, executions)
     _check_cancellations(verdict, families, answers, seen)
+    verdict.out_of_turn += seen.crowded
     for moment in seen.moments:
         _check_moment(verdict, families, moment)
     return verdict

@@ -14,6 +14,11 @@ from support import family_promise, simulation
 from support.engines import Bench, migrated_database
 from support.simulation import ROOT, Simulation
 
+_OVER_MAX_PARALLEL = (
+    "SELECT parent_id FROM runs WHERE workflow_id = 'list.each' AND status IN ('running', 'paused') "
+    "GROUP BY parent_id HAVING count(*) > 2"
+)
+
 
 def prepare(database):
     bench = Bench(database)
@@ -80,6 +85,8 @@ class FamilySimulation(Simulation):
         # A worker that has crashed or frozen since its claim may rightly have been given up.
         alongside = [run_id for each, (run_id, was) in self.in_hand.items() if was == (each.holder, each.wakes_at)]
         under_way = self._select("SELECT id FROM runs WHERE parent_id IS NULL AND status IN ('running', 'paused')")
+        if crowded := self._select(_OVER_MAX_PARALLEL):
+            self.seen.crowded += crowded
         if claim.run_id in alongside:
             self.seen.moments.append(family_promise.Moment(claim.run_id, alongside, under_way))
         return super()._execute(claim)

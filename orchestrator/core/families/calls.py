@@ -1,12 +1,12 @@
-"""`workflow` and `for_each` nodes: they start child runs, wait for them, and go on by their outcomes."""
+"""`workflow` and `for_each` nodes: they start and resume child runs, as far as there is room, and wait for them."""
 
 from dataclasses import replace
 
 from orchestrator.core import live_steps
-from orchestrator.core.families import children, commands, signed_values
+from orchestrator.core.families import children, commands, results, signed_values
 from orchestrator.core.families.records import Call, Child, child_key
-from orchestrator.core.graph import edges, work
-from orchestrator.core.run import Activation, ErrorCode, Step, Work
+from orchestrator.core.graph import work
+from orchestrator.core.run import Activation, Step, Work
 from orchestrator.core.turn import Turn
 from orchestrator.definition.model.nodes import CallConfig, ForEachConfig
 from orchestrator.definition.model.workflow import inline_id
@@ -18,8 +18,6 @@ from orchestrator_client.values import Json, JsonObject
 # One turn starts no more children than this, and stops early once their inputs come to so many bytes.
 _STARTS_AT_ONCE = 50
 _START_BYTES_AT_ONCE = 4 * limits.MIB
-_ERROR_CODES: dict[str | None, ErrorCode] = {"rejected": "rejected", "timed_out": "timed_out"}
-_ENDINGS = {"rejected": "was rejected", "timed_out": "timed out", "failed": "failed", "cancelled": "was cancelled"}
 
 
 def begin(turn: Turn, activation: Activation) -> None:
@@ -51,15 +49,15 @@ def progress(turn: Turn, node_id: str) -> None:
     if call is None or call.step is None:
         return
     if not call.continuing:
-        _start_some(turn, call)
+        _fill_room(turn, call)
     children.count_as_paused(turn, call, 0 < call.live == call.paused and not call.continuing)
     turn.under_way |= not call.counted_as_paused
     turn.records.calls[node_id] = call
-    if call.started == call.total and not call.live:
-        _finish(turn, call, turn.records.work[call.step])
+    if call.started == call.total and not (call.live or call.to_resume):
+        results.finish(turn, call, turn.records.work[call.step])
 
 
-def resume_command(turn: Turn, node_id: str) -> commands.Resume:
+def _resume_command(turn: Turn, node_id: str) -> commands.Resume:
     return commands.Resume(0, turn.family.resumes_every_child, list(turn.graph.calls[node_id].tolerated))
 
 
@@ -100,102 +98,53 @@ def _checked_items(items: Json) -> list[Json]:
 
 def _resume_children(turn: Turn, call: Call) -> None:
     """A child that still counts as live is told too, since the `Fail` that it was sent may be on its way."""
-    command = resume_command(turn, call.node_id)
+    command = _resume_command(turn, call.node_id)
     for child in children.of(turn, call):
-        if child.live or command.applies_to(child.report.outcome, child.report.error_code):
+        report = child.report
+        if report.takes_room:
             children.resume(turn, call, child, command)
+        else:
+            wanted = report.phase == "resuming" or command.applies_to(report.outcome, report.error_code)
+            children.mark_to_resume(turn, call, child, wanted)
 
 
-def _start_some(turn: Turn, call: Call) -> None:
+def _fill_room(turn: Turn, call: Call) -> None:
+    """Resumed children go before new ones. If one turn cannot fill the room, beat goes on."""
+    most_live = min(call.total, turn.graph.calls[call.node_id].most_live or call.total)
+    room = min(most_live - call.live, _STARTS_AT_ONCE)
+    if call.to_resume:
+        _resume_some(turn, call, room)
+        room = min(most_live - call.live, _STARTS_AT_ONCE)
+    if not call.to_resume:
+        _start_some(turn, call, min(room, call.total - call.started), in_bulk=most_live > children.MANY)
+    if call.live < most_live and (call.to_resume or call.started < call.total):
+        call.continuing = True
+        turn.send(turn.run.id, commands.StartMore(call.node_id), in_bulk=True)
+
+
+def _resume_some(turn: Turn, call: Call, room: int) -> None:
+    while call.to_resume and room > 0:
+        key = child_key(call.number, call.resume_from)
+        if turn.records.children.peek(key) is None:
+            ahead = range(call.resume_from, min(call.started, call.resume_from + _STARTS_AT_ONCE))
+            turn.records.children.load(child_key(call.number, index) for index in ahead)
+        if (child := turn.records.children[key]).to_resume:
+            children.resume(turn, call, child, _resume_command(turn, call.node_id))
+            room -= 1
+        call.resume_from += 1
+
+
+def _start_some(turn: Turn, call: Call, count: int, *, in_bulk: bool) -> None:
     config = turn.graph.calls[call.node_id]
-    most_live = min(call.total, config.most_live or call.total)
-    room = min(most_live - call.live, call.total - call.started)
-    keys = [child_key(call.number, call.started + offset) for offset in range(min(room, _STARTS_AT_ONCE))]
+    keys = [child_key(call.number, call.started + offset) for offset in range(count)]
     turn.records.children.load(keys)
     spent = 0
     for key in keys:
         child = turn.records.children[key]
         input = call.input | ({config.as_: child.item} if isinstance(config, ForEachConfig) else {})
         parent = children.as_parent(turn, call.node_id, child)
-        in_bulk = most_live > children.MANY
         parent = replace(parent, signed=call.signed_input, keep=config.keep, reports_in_bulk=in_bulk)
         children.start(turn, child, (call.workflow_id, call.version), input, parent)
-        call.started, call.live, room = call.started + 1, call.live + 1, room - 1
+        call.started, call.live = call.started + 1, call.live + 1
         if (spent := spent + values.size(input)) > _START_BYTES_AT_ONCE:
             break
-    if room > 0:
-        call.continuing = True
-        turn.send(turn.run.id, commands.StartMore(call.node_id), in_bulk=True)
-
-
-def _finish(turn: Turn, call: Call, step: Work) -> None:
-    config = turn.graph.calls[call.node_id]
-    call.step = None
-    ended = children.of(turn, call)
-    refused = next((each for each in ended if each.report.outcome not in ("success", *config.tolerated)), None)
-    output = [_result(each) for each in ended] if isinstance(config, ForEachConfig) else ended[0].output
-    updates = {} if output is None else {config.output_key or call.node_id: output}
-    try:
-        if call.output_bytes > limits.STATE_BYTES:
-            raise EvaluationError(f"The children's outputs are larger than the limit of {limits.STATE_BYTES >> 20} MiB")
-        turn.check_room(updates)
-    except EvaluationError as error:
-        # No edge handles this: the children's work was done, and a refusal among them must not read as a failure.
-        message = f"{error}. The children's work was done; name fewer keys in `keep`"
-        _fail(turn, step, "step_failed", message, None)
-        return
-    if refused is None:
-        live_steps.end_work(turn, step, "success", output)
-        turn.steps[-1].outcome = "success"
-        turn.emit("step_succeeded", step)
-        _go_on(turn, call, step, [None], updates)
-    else:
-        _go_on_after_refusal(turn, call, step, refused, updates)
-
-
-def _result(child: Child) -> JsonObject:
-    return {"item": child.item, "run_id": child.run_id, "outcome": child.report.outcome, "output": child.output}
-
-
-def _go_on_after_refusal(turn: Turn, call: Call, step: Work, child: Child, updates: JsonObject) -> None:
-    node_id, outcome = call.node_id, child.report.outcome or "failed"
-    which = f" (item {child.index + 1} of {call.total})" if isinstance(turn.graph.calls[node_id], ForEachConfig) else ""
-    error = f"The child run {child.run_id}{which} {_ENDINGS[outcome]}"
-    error += f": {child.report.error}" if child.report.error else ""
-    choices = [outcome, *(["rejected"] if outcome == "timed_out" else []), work.FAILED]
-    edge = next((each for each in choices if turn.graph.has_edge(node_id, each)), None)
-    if edge is None:
-        _fail(turn, step, _ERROR_CODES.get(outcome, "step_failed"), error, outcome, *updates.values())
-        return
-    try:
-        route = edges.choose(turn, node_id, edge)
-    except edges.DeadEnd as dead_end:
-        _fail(turn, step, dead_end.code, f"{dead_end}. {error}", outcome, *updates.values())
-        return
-    _end_as_failed(turn, step, error, outcome, *updates.values())
-    cause = {"error": {"node_id": node_id, "message": error}} if edge == work.FAILED else {}
-    _go_on(turn, call, step, route, updates | cause, setback=outcome)
-
-
-def _go_on(
-    turn: Turn, call: Call, step: Work, route: edges.Route, updates: JsonObject, setback: str | None = None
-) -> None:
-    call.finished = True
-    signed_values.note_output(turn, call)
-    turn.write_state(updates)
-    if exit := edges.follow(turn, step, route, deciding=setback is not None):
-        exit.child_outcome = setback
-        output = updates.get(turn.graph.calls[call.node_id].output_key or call.node_id)
-        if isinstance(output, dict):
-            exit.bound = {key: output.get(key) for key in turn.graph.bound_outputs.get(call.node_id, ())}
-
-
-def _end_as_failed(turn: Turn, step: Work, error: str, outcome: str | None, output: Json = None) -> None:
-    live_steps.end_work(turn, step, "failed", output, error)
-    turn.steps[-1].outcome = outcome
-    turn.emit("step_failed", step, error=error)
-
-
-def _fail(turn: Turn, step: Work, code: ErrorCode, error: str, outcome: str | None, output: Json = None) -> None:
-    _end_as_failed(turn, step, error, outcome, output)
-    live_steps.fail_run(turn, step.node_id, code, f"Step '{step.node_id}' failed: {error}")

@@ -53,14 +53,24 @@ def note(turn: Turn, call: Call | None, child: Child, report: Report) -> None:
     turn.records.children[child.key] = child
     turn.family.busy_children += before.idle - report.idle
     if call:
-        call.live += (report.phase != "ended") - (before.phase != "ended")
+        call.live += report.takes_room - before.takes_room
         call.paused += (report.phase == "paused") - (before.phase == "paused")
         turn.records.calls[call.node_id] = call
+
+
+def mark_to_resume(turn: Turn, call: Call, child: Child, wanted: bool) -> None:
+    if wanted != child.to_resume:
+        call.to_resume += wanted - child.to_resume
+        child.to_resume = wanted
+        turn.records.children[child.key] = child
+    if wanted:
+        call.resume_from = min(call.resume_from, child.index)
 
 
 def resume(turn: Turn, call: Call, child: Child, command: commands.Resume) -> None:
     """Counts the child as active until it says otherwise."""
     assert child.run_id
+    mark_to_resume(turn, call, child, False)
     count = child.report.resumes + 1
     note(turn, call, child, Report(resumes=count))
     turn.send(child.run_id, replace(command, count=count))
@@ -93,7 +103,7 @@ def clear(turn: Turn, node_ids: Iterable[str]) -> None:
     for node_id in cleared:
         if call := turn.records.calls.pop(node_id, None):
             count_as_paused(turn, call, False)
-            live = [child for child in of(turn, call) if child.live] if call.live else []
+            live = [child for child in of(turn, call) if child.live] if not call.finished else []
             _stop(turn, live, commands.Cancel("A loop in its parent went back past it"))
 
 

@@ -1,7 +1,7 @@
 """What a run does with each command that another has sent it."""
 
 from orchestrator.core import lifecycle, live_steps
-from orchestrator.core.families import calls, children, commands, concurrency, resuming, signed_values
+from orchestrator.core.families import children, commands, concurrency, resuming, signed_values
 from orchestrator.core.families.clean_up import bars_resuming
 from orchestrator.core.families.records import Family, child_key
 from orchestrator.core.graph.advance import advance
@@ -118,6 +118,5 @@ def _child_changed(turn: Turn, changed: commands.ChildChanged) -> None:
         turn.send(child.run_id, commands.Fail(f"It could not be resumed: {why}"))
     elif turn.run.ended:
         lifecycle.reopen(turn, CHILD, every_child=False)
-    elif call and call.step is not None:
-        children.resume(turn, call, child, calls.resume_command(turn, node_id))
-    # Otherwise this run is held, and the node tells its children when it begins again.
+    elif call:
+        children.mark_to_resume(turn, call, child, True)

@@ -57,6 +57,10 @@ class Report:
     # How many `Resume` commands it had received. The parent ignores a report from before its latest one.
     resumes: int = 0
 
+    @property
+    def takes_room(self) -> bool:
+        return self.phase in ("active", "paused")
+
 
 @dataclass(frozen=True)
 class Ending:
@@ -127,8 +131,12 @@ class Call:
     # The run has gone on from this node.
     finished: bool = False
     started: int = 0
+    # Its children that are active or paused, which is what `max_parallel` limits.
     live: int = 0
     paused: int = 0
+    # How many wait for room to be resumed, and an index before which none does.
+    to_resume: int = 0
+    resume_from: int = 0
     counted_as_paused: bool = False
     # A `StartMore` command is on its way.
     continuing: bool = False
@@ -149,6 +157,7 @@ class Child:
     run_id: str | None = None
     report: Report = Report()
     output: JsonObject | None = None
+    to_resume: bool = False
 
     @property
     def key(self) -> str:

@@ -82,6 +82,23 @@ def test_no_more_are_live_than_allowed_and_all_use_one_version(bench):
     assert statuses(bench, run) == ["paused", "success", "paused"]
 
 
+def test_resumed_items_wait_for_room_too(bench):
+    run = bench.start(sequence(each(inline(gate()), max_parallel=1)), {"things": [1, 2, 3]})
+    bench.decide(children(bench, run)[0], "reject")
+    first, second = children(bench, run)
+    runs.resume(bench.engine, bench.admin, first)
+    assert statuses(bench, run) == ["pending", "paused"]
+    bench.decide(second, "reject")
+    assert statuses(bench, run) == ["paused", "failed"]
+    bench.decide(first, "reject")
+    bench.decide(children(bench, run)[2], "reject")
+    runs.resume(bench.engine, bench.admin, run)
+    assert statuses(bench, run) == ["paused", "failed", "failed"]
+    for item in children(bench, run):
+        bench.decide(item)
+    assert bench.run(run).outcome == "success"
+
+
 def test_resuming_one_item_leaves_the_others_rejections_standing(bench):
     run = bench.start(sequence(each(ASK_AND_PAY)), {"things": [1, 2]})
     for item in children(bench, run):
