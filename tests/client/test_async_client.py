@@ -49,5 +49,21 @@ def test_the_blocking_client_works_inside_an_event_loop(dev):
     assert b"# TYPE" in metrics
 
 
+def test_other_methods_call_a_subclasss_overrides(dev):
+    called = []
+
+    class Logged(Client):
+        def request(self, method, route, *args, **kwargs):
+            called.append(route)
+            return super().request(method, route, *args, **kwargs)
+
+        def items(self, *args, **kwargs):
+            return (each for each in super().items(*args, **kwargs) if each["name"] == "local")
+
+    with Logged(dev.url) as client:
+        assert ([user.name for user in client.users()], client.ready()) == (["local"], True)
+    assert called == ["/api/users", "/readyz"]
+
+
 def test_a_server_that_is_down():
     assert not asyncio.run(AsyncClient(f"http://127.0.0.1:{free_port()}", retries=1).ready())

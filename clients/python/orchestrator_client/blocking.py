@@ -4,6 +4,7 @@
 finishes on its first step, so no event loop or thread is needed.
 """
 
+import inspect
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from functools import wraps
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
@@ -47,9 +48,26 @@ class _Method:
 
         self._async_form, self._blocking_form = function, blocking
 
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
     def _bind(self, client: object, owner: type) -> Any:
+        # Where a program has overridden a method of `Client`, the other methods call the override.
+        outer = getattr(client, "_blocking_client", None)
+        if outer is not None and inspect.getattr_static(outer, self._name) is not self:
+            return self._as_async(getattr(outer, self._name))
         form: Any = self._blocking_form if issubclass(owner, Blocking) else self._async_form
         return form.__get__(client, owner)
+
+    def _as_async(self, override: Callable[..., Any]) -> Callable[..., Any]:
+        async def called(*args: Any, **kwargs: Any) -> Any:
+            return override(*args, **kwargs)
+
+        async def iterated(*args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+            for item in override(*args, **kwargs):
+                yield item
+
+        return iterated if isinstance(self, iterator) else called
 
 
 class call(_Method, Generic[Params, Result]):

@@ -33,6 +33,9 @@ class Methods(
 ):
     """Every method of the clients."""
 
+    # Set on the instance that runs a `Client`'s methods.
+    _blocking_client: "Client | None" = None
+
     @property
     def _settings(self) -> tuple[str, str, float, int]:
         """The address, key, timeout and retries, from which a client of the other kind can be made."""
@@ -52,6 +55,7 @@ class Client(Methods, Blocking):
         """The defaults are ORCHESTRATOR_URL, or else `dev`'s address, and ORCHESTRATOR_API_KEY."""
         super().__init__(BlockingConnection(http_options(url, api_key, timeout)), retries)
         self._async = Methods(self._connection, retries)
+        self._async._blocking_client = self
 
     @contextmanager
     def stream(self, route: str, params: Mapping[str, Any] | None = None) -> Iterator[httpx2.Response]:
