@@ -145,6 +145,9 @@ def _mark_revoked(task: Any, reason: str) -> NoReturn:
 @signals.task_postrun.connect(weak=False)
 def _after_task(task: Any, state: str | None, retval: Any, **_: Any) -> None:
     request = task.request
+    if isinstance(retval, Ignore) and request.get("_entered_gate"):
+        # It leads to Celery's 200 KB copy of the traceback and back, which only a full garbage collection would free.
+        retval.__traceback__ = None
     if lease := request.get("_lease"):
         lease.end(request, state, retval)
     elif state == states.FAILURE and messages.resent_run(request) and (gate := _gate_of(task)):
