@@ -14,7 +14,7 @@ from orchestrator.engine.engine import Engine
 from orchestrator.engine.liveness import Progress
 from orchestrator_client.errors import Unavailable
 
-from . import alerts, audit, lost_work, recounts, retention, run_commands, timers
+from . import alerts, audit, due_schedules, expired_signals, lost_work, recounts, retention, run_commands, timers
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +35,8 @@ DUTIES = [
     Duty("recounts", recounts.count_again),
     Duty("lost_work", lost_work.sweep),
     Duty("run_commands", run_commands.sweep),
+    Duty("schedules", due_schedules.start_runs),
+    Duty("signals", expired_signals.erase),
     Duty("alerts", alerts.deliver, slots=4),
     Duty("audit", audit.list_new_entries),
     Duty("retention", retention.remove_old, is_on=retention.is_on),

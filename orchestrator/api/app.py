@@ -20,6 +20,8 @@ from orchestrator.api.rest import (
     requests,
     results,
     runs,
+    schedules,
+    signals,
     users,
     workflows,
 )
@@ -35,6 +37,8 @@ _ROUTERS = [
     gates.router,
     events.router,
     results.router,
+    signals.router,
+    schedules.router,
     users.router,
     delegations.router,
     decision_log.router,

@@ -20,6 +20,7 @@ _STATUS_BY_PHASE: dict[str, StepStatus] = {
     "sent": "running",
     "delay": "waiting",
     "children": "waiting",
+    "signal": "waiting",
 }
 
 
@@ -27,14 +28,16 @@ def work_step(graph: Graph, work: Work) -> Step:
     config = graph.nodes[work.node_id].config
     if isinstance(config, DelayConfig):
         shown = work.inserts or config.template  # A delay stored with schema 0002 has no inserts.
-    elif work.phase == "children":
+    elif work.phase in ("children", "signal"):
         shown = work.inserts
     else:
         shown = templates.fill(graph.work_config(work.node_id).template, work.inserts)
     status = work.withdrawn or _STATUS_BY_PHASE[work.phase]
-    return Step(
+    step = Step(
         work.number, work.node_id, status, shown, None, work.error, work.attempts, work.started_at, call=work.call
     )
+    step.waits_until = work.due_at if status == "waiting" else None
+    return step
 
 
 def gate_step(gate: Gate) -> Step:
@@ -53,6 +56,7 @@ def end_work(turn: Turn, work: Work, status: StepStatus, output: Json = None, er
     turn.records.work.discard(work.number)
     step = work_step(turn.graph, work)
     step.status, step.output, step.error, step.finished_at = status, output, error, turn.now
+    step.waits_until = None
     turn.steps.append(step)
 
 

@@ -35,6 +35,8 @@ def _setback(graph: Graph, node_id: str, exits: Mapping[str, Exit], decisions: D
         if closing.status in ("passed", "waived"):
             return None
         return "timed_out" if closing.operation == "timeout" else "rejected"
+    if node_id in graph.signals:
+        return "timed_out" if _left_a_gate_unopened(graph, node_id, exits) else None
     if node_id in graph.calls and (of_child := exits[node_id].child_outcome):
         # A child that did not succeed is a refusal, as a gate's is.
         return next((each for each in _SETBACKS if each == of_child), "failed")

@@ -143,10 +143,10 @@ class Activation:
 
 @dataclass
 class Work(Activation):
-    """A live work node, delay or wait for children: one row of the queue."""
+    """A live work node, a delay, or a wait for children or a signal: one row of the queue."""
 
     # `ready` has a message on the broker, `leased` a worker of ours and `sent` somebody else's.
-    phase: Literal["ready", "leased", "sent", "backoff", "delay", "children"] = "ready"
+    phase: Literal["ready", "leased", "sent", "backoff", "delay", "children", "signal"] = "ready"
     # The template's values, as they were when the node was enqueued.
     inserts: JsonObject = field(default_factory=dict)
     # Counts executions, and so is the fencing number too.
@@ -190,6 +190,8 @@ class Step:
     subject: JsonObject | None = None
     unresolved: list[str] = field(default_factory=list)
     call: int | None = None
+    # Only while it waits: the end of its delay, or the deadline for its signal.
+    waits_until: float | None = None
 
 
 @dataclass(frozen=True)

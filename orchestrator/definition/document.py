@@ -8,7 +8,15 @@ from itertools import chain, islice
 
 from pydantic import ValidationError
 
-from orchestrator.definition.checks import call_faults, graph_faults, node_faults, pydantic_errors, risks
+from orchestrator.definition.checks import (
+    call_faults,
+    graph_faults,
+    node_faults,
+    pydantic_errors,
+    risks,
+    schedule_faults,
+    signal_faults,
+)
 from orchestrator.definition.checks.faults import MOST_FAULTS, MOST_WARNINGS, Fault, refusal
 from orchestrator.definition.checks.partial_document import Outline
 from orchestrator.definition.model.graph import Graph
@@ -85,5 +93,6 @@ def _faults(outline: Outline) -> Iterator[Fault]:
 
 def _warnings(graph: Graph) -> Iterator[Fault]:
     yield from chain(risks.warnings(graph), call_faults.warnings(graph))
+    yield from chain(signal_faults.warnings(graph), schedule_faults.warnings(graph))
     for place, inner in call_faults.inline_graphs(graph):
         yield from (Fault((*place, *location), message) for location, message in _warnings(inner))

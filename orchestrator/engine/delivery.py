@@ -12,8 +12,10 @@ from sqlalchemy.exc import IntegrityError
 from orchestrator.core import lifecycle
 from orchestrator.core.families import concurrency, receiving
 from orchestrator.core.families.commands import Replace, RunCommand, Sent, Start
+from orchestrator.core.signals.records import SIGNAL
 from orchestrator.core.turn import Turn
 from orchestrator.definition.model.workflow import saved_id
+from orchestrator.engine import signal_addresses
 from orchestrator.store import lock_waits, run_commands, starts, tables
 from orchestrator.store.runs import StoredRun
 from orchestrator.store.tickets import StoredLine
@@ -80,6 +82,8 @@ def _serve_apart(engine: "Engine", address: str, start: tuple[str, Start] | None
         with lock_waits.at_most(lock_wait):
             if start:
                 _start_child(engine, address, *start)
+            elif address.startswith(f"{SIGNAL}:"):
+                signal_addresses.serve(engine, address)
             elif ":" in address:
                 _serve_shared(engine, address)
             else:

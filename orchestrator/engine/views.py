@@ -153,6 +153,7 @@ def _run_fields(graph: Graph, contents: Contents, directory: Directory) -> dict[
 def step(
     graph: Graph, run: Run, step: Step, child_ids: Mapping[int, list[str]], *, truncated: bool = False
 ) -> models.Step:
+    awaits_signal = step.status == "waiting" and step.node_id in graph.signals
     return models.Step(
         id=activation_id(run.id, step.number),
         node_id=step.node_id,
@@ -166,5 +167,7 @@ def step(
         started_at=_maybe(step.started_at),
         finished_at=_maybe(step.finished_at),
         outcome=step.outcome,
+        waits_for=models.AwaitedSignal.model_validate(step.input) if awaits_signal else None,
+        waits_until=_maybe(step.waits_until),
         child_run_ids=child_ids.get(step.call, []) if step.call else [],
     )

@@ -10,6 +10,7 @@ from orchestrator.core.families.records import Call, Child
 from orchestrator.core.gates import eligibility
 from orchestrator.core.gates.records import DecisionRecord, Gate
 from orchestrator.core.run import Event, Exit, Join, Run, Step, Work
+from orchestrator.core.signals import waits
 from orchestrator.core.users import User, user_tag
 from orchestrator.definition.model.graph import Graph
 from orchestrator.definition.model.nodes import DEFAULT_QUEUE, CeleryTaskConfig
@@ -88,7 +89,7 @@ def work_row(run: Run, graph: Graph, work: Work, lease_seconds: float) -> Row:
     return {
         "run_id": run.id,
         "number": work.number,
-        "queue": None if work.phase in ("delay", "children") else queue_of(graph, work.node_id),
+        "queue": None if work.phase in ("delay", "children", "signal") else queue_of(graph, work.node_id),
         "queued_at": work.queued_at,
         "sent_at": run.updated_at if work.phase == "ready" else None,
         "holder": work.holder,
@@ -98,8 +99,18 @@ def work_row(run: Run, graph: Graph, work: Work, lease_seconds: float) -> Row:
     }
 
 
+def wait_row(run: Run, wait: Work) -> Row:
+    return {"run_id": run.id, "number": wait.number, "address": waits.address_of(wait), "since": wait.started_at}
+
+
 def child_row(run: Run, child: Child) -> Row:
-    return {"run_id": run.id, "child_key": child.key, "live": child.live, "child_id": child.run_id, "body": CHILD.dump(child)}
+    return {
+        "run_id": run.id,
+        "child_key": child.key,
+        "live": child.live,
+        "child_id": child.run_id,
+        "body": CHILD.dump(child),
+    }
 
 
 def gate_row(run: Run, policy: Policy, gate: Gate) -> Row:

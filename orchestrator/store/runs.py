@@ -89,6 +89,10 @@ class StoredRun:
         work, ended = records.work.take_changes()
         batch.add("put", tables.queue, [rows.work_row(run, turn.graph, each, lease_seconds) for each in work.values()])
         batch.add("remove", tables.queue, ended)
+        if turn.graph.signals:
+            waiting = [rows.wait_row(run, each) for each in work.values() if each.phase == "signal"]
+            batch.add("put", tables.signal_waits, waiting)
+            batch.add("remove", tables.signal_waits, ended)
         audience = self._gates(batch, turn) | (visibility.audience_of_run(run) if run.revision == 1 else set())
         batch.add("put", tables.asked, rows.audience_rows(run, audience))
         if run.family:

@@ -12,9 +12,11 @@ from orchestrator.core.families import concurrency, receiving
 from orchestrator.core.families.commands import Cancel, Fail, Replace, RunCommand, Sent, Start
 from orchestrator.core.families.concurrency import Ticket
 from orchestrator.core.run import Run
+from orchestrator.core.signals.records import SIGNAL
 from orchestrator.core.turn import Turn
 from orchestrator.definition.model.graph import Graph
 from orchestrator.definition.model.workflow import saved_id
+from orchestrator.testing.memory_signals import MemorySignals
 from orchestrator.testing.memory_store import MemoryRun, World
 from orchestrator_client.values import JsonObject
 
@@ -47,6 +49,7 @@ class MemoryRuns:
     def __init__(self, world: World) -> None:
         self.world = world
         self.by_id: dict[str, MemoryRun] = {}
+        self.signals = MemorySignals(self.by_id)
         # Each workflow's versions, oldest first.
         self._versions: dict[str, list[Graph]] = defaultdict(list)
         self._commands: dict[str, dict[str, RunCommand]] = defaultdict(dict)
@@ -93,6 +96,8 @@ class MemoryRuns:
             for answer in concurrency.serve(self._lines[address], received.values()):
                 self.send(answer)
             return []
+        if address.startswith(f"{SIGNAL}:"):
+            return self.signals.serve(address, received.values())
         if address not in self.by_id:
             start = received.pop(next(iter(received)))
             assert isinstance(start, Start)

@@ -114,6 +114,10 @@ class MemoryRun:
         if granted.isdisjoint(any_of):
             raise access.Caller(user).lacks(any_of[0])
 
+    def admits(self, sender: User) -> bool:
+        """Whether the sender's signals and verdicts may reach this run."""
+        return not sender.known or visibility.admitted(sender, visibility.strictest(sender, self._restrictions))
+
     def view(self) -> models.Run:
         held = self.records
         contents = Contents(held.run, self.input, dict(held.state), exits=dict(held.exits), steps=self.steps)

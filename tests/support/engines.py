@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import psycopg
 import pytest
 
-from orchestrator.beat import lost_work, recounts, run_commands, timers
+from orchestrator.beat import due_schedules, expired_signals, lost_work, recounts, run_commands, timers
 from orchestrator.core.gates.records import Decision
 from orchestrator.core.users import User
 from orchestrator.engine.commands import decisions, runs, steps, workflows
@@ -137,6 +137,8 @@ class Bench:
         recounts.count_again(self.engine)
         lost_work.sweep(self.engine)
         run_commands.sweep(self.engine)
+        due_schedules.start_runs(self.engine)
+        expired_signals.erase(self.engine)
         self.work()
 
     def decide(self, run_id, operation="approve", *, by=None, actor=None, **fields):

@@ -10,6 +10,7 @@ from orchestrator.api.rest.routing import Body, Items, TheCaller, TheEngine
 from orchestrator.core.gates.records import Decision, Verdict
 from orchestrator.engine.commands import decisions
 from orchestrator_client import values
+from orchestrator_client.durations import PositiveSeconds
 from orchestrator_client.models import Answer
 
 router = routing.router("Gates")
@@ -25,6 +26,8 @@ class ResultRequest(Body):
     poll_id: Text
     """Names this report. A gate takes it once, and refuses another report under the same name."""
     evidence_ids: Items[Text] | None = None
+    keep_seconds: PositiveSeconds | None = None
+    """If no such gate is open, the verdict is kept this long for the first that opens, or until a later verdict."""
 
     @field_validator("subject")
     @classmethod
@@ -43,5 +46,6 @@ class Reached(Answer):
 def report_result(engine: TheEngine, caller: TheCaller, body: ResultRequest) -> Reached:
     """Applies a verdict to every open external gate with that id and exactly that pinned subject."""
     said: dict[str, Any] = dict(body) | {"evidence_ids": body.evidence_ids or []}
+    del said["keep_seconds"]
     decision = Decision("report", response_hash=values.digest(said), **said)
-    return Reached(runs=decisions.report(engine, caller, decision))
+    return Reached(runs=decisions.report(engine, caller, decision, body.keep_seconds))

@@ -125,3 +125,21 @@ class AnswerTicket(RunCommand):
     kind = "answer_ticket"
     ticket: str
     granted: bool
+
+
+# From a run to the address at which signals, or verdicts for a gate, are kept.
+
+
+@dataclass(frozen=True)
+class LookForKept(RunCommand):
+    kind = "look_for_kept"
+    run_id: str
+    number: int
+    # When the step began to wait. What had not expired by then is in time.
+    since: float
+
+
+@dataclass(frozen=True)
+class DiscardKept(RunCommand):
+    kind = "discard_kept"
+    sent_until: float

@@ -7,6 +7,7 @@ from orchestrator.core.gates import edits, eligibility, idempotency, material_ke
 from orchestrator.core.gates.records import Decision, DecisionRecord, Gate, Vote
 from orchestrator.core.graph import edges
 from orchestrator.core.run import Actor
+from orchestrator.core.signals import early_verdicts
 from orchestrator.core.turn import Turn
 from orchestrator.core.users import User
 from orchestrator.definition.model.policy import Policy
@@ -203,6 +204,7 @@ def _record(turn: Turn, gate: Gate, voter: Voter, seat: User, decision: Decision
 
 
 def _report(turn: Turn, gate: Gate, voter: Voter, record: DecisionRecord, verdict: str) -> None:
+    early_verdicts.discard(turn, gate)
     if verdict == "passed":
         _pass(turn, gate, voter, record)
     elif verdict == "failed" or turn.graph.has_edge(gate.node_id, verdict):

@@ -5,6 +5,7 @@ from orchestrator.core.gates import eligibility, forms, gate_draft, material_key
 from orchestrator.core.gates.records import DecisionRecord, Gate, Rung
 from orchestrator.core.graph import edges
 from orchestrator.core.run import POLICY, TIMEOUT, Activation, Actor, Step
+from orchestrator.core.signals import early_verdicts
 from orchestrator.core.turn import Notice, Turn
 from orchestrator.core.users import Directory
 from orchestrator.definition.model.gates import Reminder
@@ -64,6 +65,7 @@ def _open(turn: Turn, gate: Gate, earlier: Gate | None = None) -> None:
     turn.run.open_gates += 1
     turn.announce("gate_opened", gate, prompt=gate.prompt, **({"subject": gate.subject} if gate.subject else {}))
     _begin_stage(turn, gate, gate.stages[0])
+    early_verdicts.look_for(turn, gate)
 
 
 def count_stage(gate: Gate, policy: Policy, directory: Directory, index: int) -> None:

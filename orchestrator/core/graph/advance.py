@@ -5,9 +5,10 @@ from orchestrator.core.families import calls, settling
 from orchestrator.core.gates import edits, transitions
 from orchestrator.core.graph import delays, edges, work
 from orchestrator.core.run import POLICY, Activation, Join, Step
+from orchestrator.core.signals import waits
 from orchestrator.core.turn import Turn
 from orchestrator.definition.model.gates import GateConfig
-from orchestrator.definition.model.nodes import CallConfig, ConditionConfig, DelayConfig, WorkConfig
+from orchestrator.definition.model.nodes import CallConfig, ConditionConfig, DelayConfig, SignalConfig, WorkConfig
 from orchestrator_client import limits, values
 from orchestrator_client.errors import EvaluationError
 from orchestrator_client.language import expressions
@@ -76,6 +77,8 @@ def _visit(turn: Turn, node_id: str, join: Join) -> None:
                 calls.begin(turn, activation)
             case DelayConfig() as delay:
                 delays.begin(turn, activation, delay)
+            case SignalConfig():
+                waits.begin(turn, activation)
             case ConditionConfig(expression=expression):
                 outcome = _branch(turn, node_id, expression)
                 _pass_through(turn, activation, edges.choose(turn, node_id, outcome), outcome)

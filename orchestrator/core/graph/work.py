@@ -6,6 +6,7 @@ from orchestrator.core import live_steps
 from orchestrator.core.families import withdrawn_steps
 from orchestrator.core.graph import edges
 from orchestrator.core.run import Activation, Step, Work
+from orchestrator.core.signals import waits
 from orchestrator.core.turn import Turn
 from orchestrator.definition.model.nodes import CeleryTaskConfig
 from orchestrator_client import values
@@ -140,11 +141,13 @@ def recover(turn: Turn, work: Work) -> None:
 
 
 def fire(turn: Turn, work: Work) -> None:
-    """Applies the timer of a delay, a backoff or an attempt."""
+    """Applies the timer of a delay, a wait for a signal, a backoff or an attempt."""
     if work.phase == "delay":
         live_steps.end_work(turn, work, "success")
         turn.emit("step_succeeded", work)
         edges.follow(turn, work, [None])
+    elif work.phase == "signal":
+        waits.reach_deadline(turn, work)
     elif work.phase == "backoff":
         _queue_again(turn, work)
     else:

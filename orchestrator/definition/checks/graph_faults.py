@@ -8,7 +8,7 @@ from orchestrator.definition.checks.faults import Fault, Location, nearest, path
 from orchestrator.definition.checks.partial_document import Outline
 from orchestrator.definition.model.gates import FromNodeOutput, GateConfig
 from orchestrator.definition.model.node_order import Order, bits
-from orchestrator.definition.model.nodes import CallConfig, Node, WorkConfig
+from orchestrator.definition.model.nodes import CallConfig, Node, SignalConfig, WorkConfig
 from orchestrator.definition.model.policy import Policy
 from orchestrator.definition.model.workflow import Edge
 
@@ -62,6 +62,8 @@ def _produced(node: Node) -> list[str]:
         return [*policy.approving_outcomes, *policy.rejecting_outcomes, *timed_out]
     if isinstance(node.config, CallConfig):
         return ["rejected", "timed_out", "failed", "cancelled"]
+    if isinstance(node.config, SignalConfig):
+        return [] if node.config.deadline_seconds is None else ["timed_out"]
     return ["failed"] if isinstance(node.config, WorkConfig) else []
 
 
@@ -85,6 +87,8 @@ def _remedy(node: Node, outcome: str, produced: list[str]) -> str:
         return "; that needs an edge with max_loops from the same node"
     if outcome == "timed_out" and isinstance(node.config, GateConfig):
         return "; that needs deadline_seconds" + (" and on_timeout: auto_reject" if node.type == "human_gate" else "")
+    if isinstance(node.config, SignalConfig):
+        return "; an edge with no outcome is taken when the signal comes, and 'timed_out' needs deadline_seconds"
     if not produced:
         return "; it has no outcomes, so leave this out"
     if isinstance(node.config, WorkConfig):

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 
-from orchestrator.definition.checks import call_faults, gate_faults, text_faults
+from orchestrator.definition.checks import call_faults, gate_faults, schedule_faults, signal_faults, text_faults
 from orchestrator.definition.checks.faults import Fault, quoted
 from orchestrator.definition.checks.partial_document import Outline
 from orchestrator.definition.model.gates import GateConfig
@@ -16,6 +16,7 @@ from orchestrator.definition.model.nodes import (
     ConditionConfig,
     DelayConfig,
     Node,
+    SignalConfig,
     ToolConfig,
     WorkConfig,
 )
@@ -42,13 +43,14 @@ def faults(outline: Outline) -> Iterator[Fault]:
         yield from text_faults.of_template(
             ("concurrency", "key"), head.concurrency.key, no_secrets="its value is stored", built_in=()
         )
+    yield from schedule_faults.faults(head.schedules)
     deadline = time.thread_time() + PROCESSOR_SECONDS
     for index, node in outline.nodes.items():
         if time.thread_time() > deadline:
             cause = f"checking them takes longer than the limit of {PROCESSOR_SECONDS} seconds"
             yield Fault(("nodes",), f"{cause}; use fewer or smaller schemas")
             return
-        if isinstance(node.config, WorkConfig | CallConfig):
+        if isinstance(node.config, WorkConfig | CallConfig | SignalConfig):
             if node.config.output_key in records:
                 yield Fault(
                     ("nodes", index, "config", "output_key"), f"{_gates_own(node.config.output_key)}; rename it"
@@ -87,6 +89,8 @@ def _config(node: Node, outline: Outline) -> Iterator[Fault]:
             yield from _delay(config, damaged=outline.index_of[node.id] in outline.damaged_nodes)
         case CallConfig():
             yield from call_faults.faults(node.id, config)
+        case SignalConfig():
+            yield from signal_faults.faults(config)
         case ToolConfig():
             yield from text_faults.of_template(("params",), config.params, no_secrets=None)
         case AgentConfig():

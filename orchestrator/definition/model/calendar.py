@@ -33,6 +33,9 @@ def _known_zone(name: str) -> str:
     return name
 
 
+TimeZone = Annotated[str, AfterValidator(_known_zone)]
+
+
 def _short_day(day: object) -> object:
     if not isinstance(day, str):
         return day
@@ -57,7 +60,7 @@ def _minutes(span: str) -> tuple[int, int]:
 
 
 class Calendar(Model):
-    time_zone: Annotated[str, AfterValidator(_known_zone)]
+    time_zone: TimeZone
     """An IANA name, such as Europe/Berlin."""
     days: Annotated[list[Annotated[Weekday, BeforeValidator(_short_day)]], Field(min_length=1)] = list(_WEEK[:5])
     hours: Annotated[list[str], Field(min_length=1)] = ["09:00-17:00"]

@@ -9,6 +9,7 @@ from orchestrator.definition.model.nodes import (
     ConditionConfig,
     DelayConfig,
     MergeConfig,
+    SignalConfig,
     WorkConfig,
     built_in_paths,
 )
@@ -46,6 +47,8 @@ class Graph:
         self.policies = {n.id: Policy.of(n.config) for n in workflow.nodes if isinstance(n.config, GateConfig)}
         # The `workflow` and `for_each` nodes.
         self.calls = {n.id: n.config for n in workflow.nodes if isinstance(n.config, CallConfig)}
+        self.signals = {n.id: n.config for n in workflow.nodes if isinstance(n.config, SignalConfig)}
+        self.schedules = {schedule.name: schedule for schedule in workflow.schedules}
         self.inline: Callable[[str], Graph] = lru_cache(None)(self._inline)
         self.record_keys = frozenset(map(record_key, self.policies))
         self.reads: Callable[[str], frozenset[str]] = lru_cache(None)(self._reads)
@@ -147,7 +150,7 @@ class Graph:
 
     def _reads(self, node_id: str) -> frozenset[str]:
         config = self.nodes[node_id].config
-        if isinstance(config, WorkConfig | CallConfig | DelayConfig):
+        if isinstance(config, WorkConfig | CallConfig | DelayConfig | SignalConfig):
             return templates.state_keys(config.template)
         if isinstance(config, ConditionConfig):
             return expressions.parse(config.expression).names

@@ -96,6 +96,22 @@ class DelayConfig(Model):
         return {"seconds": self.seconds} if self.until is None else {"until": self.until}
 
 
+class SignalConfig(Model):
+    name: Name
+    key: Annotated[str, Field(min_length=1)]
+    """A template. A signal reaches this step if its name and key are the same, compared as text."""
+    deadline_seconds: SecondsOrPlaceholder | None = None
+    """After this long the step takes its `timed_out` edges, or the run fails."""
+    schema_: JsonObject | None = Field(None, alias="schema")
+    """A JSON Schema that the signal's data must fit."""
+    output_key: Name | None = None
+    """Where the data goes. Default: the node's id."""
+
+    @property
+    def template(self) -> JsonObject:
+        return {"key": self.key, "deadline_seconds": self.deadline_seconds}
+
+
 def _named_or_inline(value: object) -> str:
     return "inline" if isinstance(value, dict | Model) else "named"
 
@@ -205,6 +221,11 @@ class DelayNode(_Node):
     config: DelayConfig
 
 
+class SignalNode(_Node):
+    type: Literal["signal"]
+    config: SignalConfig
+
+
 class HumanGateNode(_Node):
     type: Literal["human_gate"]
     config: HumanGateConfig
@@ -233,6 +254,7 @@ Node = Annotated[
     | ConditionNode
     | MergeNode
     | DelayNode
+    | SignalNode
     | HumanGateNode
     | ExternalGateNode
     | WorkflowNode

@@ -7,6 +7,7 @@ from pydantic import Field, StrictBool
 from orchestrator.definition.model.base import Count, Id, Model, Name, Outcome
 from orchestrator.definition.model.calendar import Calendar
 from orchestrator.definition.model.nodes import CallConfig, Called, ForEachConfig, ForEachNode, Node, WorkflowNode
+from orchestrator.definition.model.schedule import Schedule
 from orchestrator_client.values import JsonObject
 
 # The name of an inline clean-up workflow. Other inline workflows are named after their nodes.
@@ -78,6 +79,8 @@ class Workflow(Model):
     resume_after_finally: bool = False
     """Lets a failed run be resumed although it has been cleaned up."""
     concurrency: Concurrency | None = None
+    schedules: list[Schedule] = []
+    """Times at which a run starts by itself. Only the newest version's list counts."""
 
     def around(self, inline: Inline, name: str, label: str) -> "Workflow":
         """An inline workflow of this one, as a workflow in its own right."""

@@ -10,11 +10,13 @@ from orchestrator.core.gates.records import Decision
 from orchestrator.core.run import Actor, Run, activation_id
 from orchestrator.core.turn import Turn
 from orchestrator.core.users import User, find, user_tag
+from orchestrator.engine.commands import signals
 from orchestrator.engine.commands.runs import named_actor
 from orchestrator.engine.engine import Command, Engine
 from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
 from orchestrator.store import listings
+from orchestrator.store import signals as stored_signals
 from orchestrator.store.users import StoredDirectory
 from orchestrator_client import limits
 from orchestrator_client.errors import Forbidden, GateClosed, InvalidRequest, NotEligible, NotFound
@@ -36,10 +38,28 @@ def decide(
     return _after_timers(engine, run_id, command, seen)
 
 
-def report(engine: Engine, caller: Caller, decision: Decision) -> list[str]:
-    """Applies a machine's verdict wherever an external gate with that id has pinned that subject. Returns the runs."""
+def report(engine: Engine, caller: Caller, decision: Decision, keep_seconds: float | None = None) -> list[str]:
+    """Applies a machine's verdict wherever an external gate with that id has pinned that subject. Returns the runs.
+
+    With `keep_seconds`, a verdict that reaches no gate is kept for the first that opens.
+    """
     caller.require("report")
     access.check_storable(*vars(decision).values())
+    # It is kept before the open gates are listed, so that a gate which opens meanwhile is found or finds it.
+    kept_id = signals.replace_kept_verdict(engine, caller, decision, keep_seconds)
+    stays_kept = False
+    try:
+        reached = _report_to_open_gates(engine, caller, decision)
+        stays_kept = not reached
+    finally:
+        if kept_id and not stays_kept:
+            now = engine.now()
+            with engine.database.transaction() as connection:
+                stored_signals.stop_keeping(connection, [kept_id], now)
+    return reached
+
+
+def _report_to_open_gates(engine: Engine, caller: Caller, decision: Decision) -> list[str]:
     with engine.database.connect() as connection:
         waiting = listings.gates_awaiting_report(connection, decision.gate_id or "", decision.subject or {})
     reached: dict[str, None] = {}

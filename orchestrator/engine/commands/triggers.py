@@ -1,14 +1,15 @@
-"""Another service's message becomes a run or a dead letter, and never neither."""
+"""Another service's message becomes a run, a signal or a dead letter, and is never lost."""
 
 import logging
 import re
 from datetime import UTC, datetime
+from typing import TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from orchestrator.broker import envelopes
 from orchestrator.broker.envelopes import Call, Envelope
-from orchestrator.engine.commands import dead_letters, runs
+from orchestrator.engine.commands import dead_letters, runs, signals
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity.access import Caller
 from orchestrator.store.node_queues import NodeQueues
@@ -38,6 +39,19 @@ class Trigger(BaseModel):
     reply_to: str | None = None
 
 
+class SignalMessage(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    signal: str
+    key: Json
+    data: Json = None
+    ttl_seconds: float | str | None = None
+    idempotency_key: str | None = None
+
+
+_Message = TypeVar("_Message", Trigger, SignalMessage)
+
+
 class Intake:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
@@ -56,8 +70,11 @@ class Intake:
             reply_to = self._reply_queue(_text(fields.get("reply_to")))
             if call:
                 _check_call(call, self.engine.now())
-            trigger = _trigger(fields)
-            self._start(trigger, trigger.idempotency_key or key, reply_to)
+            if "signal" in fields:
+                self._signal(_read(SignalMessage, "signal", fields), key)
+            else:
+                trigger = _read(Trigger, "trigger", fields)
+                self._start(trigger, trigger.idempotency_key or key, reply_to)
         except Unavailable:
             raise
         except OrchestratorError as refusal:
@@ -79,6 +96,18 @@ class Intake:
         )
         outcome = "started a run" if started.created else "repeats the one that started a run"
         log.info("A trigger %s of '%s'", outcome, trigger.workflow, extra={"run_id": started.run_id})
+
+    def _signal(self, message: SignalMessage, idempotency_key: str | None) -> None:
+        sent = signals.send(
+            self.engine,
+            Caller.system("broker"),
+            message.signal,
+            message.key,
+            message.data,
+            ttl_seconds=message.ttl_seconds,
+            idempotency_key=idempotency_key,
+        )
+        log.info("A signal %s", "reached a run" if sent.run_id else "is kept", extra={"run_id": sent.run_id})
 
     def _refuse(self, envelope: Envelope, refusal: OrchestratorError, reply_to: str | None, key: str | None) -> None:
         body = envelope.body[:_KEPT_OF_OVERSIZED] if isinstance(refusal, TooLarge) else envelope.body
@@ -123,15 +152,13 @@ def _seconds(time: Json) -> float:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
-def _trigger(fields: JsonObject) -> Trigger:
+def _read(model: type[_Message], noun: str, fields: JsonObject) -> _Message:
     try:
         fields = conversion.to_json(values.few_fields(fields))
     except values.NotJson as fault:
         raise InvalidRequest(f"The message cannot be stored: {fault}") from None
     try:
-        return Trigger.model_validate(fields)
+        return model.model_validate(fields)
     except ValidationError as error:
         faults = [f"{values.as_text(each['loc'][0])[:80]}: {each['msg']}" for each in error.errors()[:5]]
-        raise InvalidRequest(
-            f"{'; '.join(faults)}. A trigger's fields are {', '.join(Trigger.model_fields)}."
-        ) from None
+        raise InvalidRequest(f"{'; '.join(faults)}. A {noun}'s fields are {', '.join(model.model_fields)}.") from None

@@ -6,6 +6,7 @@ from itertools import islice
 
 from sqlalchemy import Connection
 
+from orchestrator.core.schedules import first_time
 from orchestrator.core.users import ANY_APPROVER, Directory, role_tag, user_tag
 from orchestrator.definition import document as documents
 from orchestrator.definition.checks import call_faults
@@ -16,7 +17,8 @@ from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import paging
-from orchestrator.store import workflows
+from orchestrator.store import schedules, workflows
+from orchestrator.store.schedules import StoredSchedule
 from orchestrator.store.users import StoredDirectory
 from orchestrator_client import limits, models
 from orchestrator_client.errors import NotFound
@@ -34,6 +36,7 @@ def save(engine: Engine, caller: Caller, document: Json) -> models.SavedWorkflow
     with engine.database.transaction() as connection:
         version, created = workflows.save(connection, workflow, document, caller.person.name, now)
         if created:
+            _follow_schedules(connection, checked.graph, now)
             engine.audit(connection, now, "workflow_saved", caller.actor, workflow_id=workflow.id, version=version)
     with engine.database.connect() as connection:
         warnings = checked.warnings + staffing_warnings(checked.graph, StoredDirectory(connection, now))
@@ -77,6 +80,25 @@ def visible(connection: Connection, caller: Caller, workflow_id: str) -> workflo
             f"There is no workflow '{workflow_id[:80]}'. `orchestrator workflow list` shows those there are."
         )
     return newest
+
+
+def _follow_schedules(connection: Connection, graph: Graph, now: float) -> None:
+    """A schedule with the same name and timing keeps its next time, and one that is paused stays so."""
+    workflow_id = graph.workflow.id or ""
+    before = {each.name: each for each in schedules.lock_all(connection, workflow_id)}
+    schedules.remove(connection, workflow_id, before.keys() - graph.schedules.keys())
+    new = []
+    for name, schedule in graph.schedules.items():
+        stored = before.get(name) or StoredSchedule(workflow_id, name, timing="")
+        if stored.timing != schedule.timing:
+            stored.timing = schedule.timing
+            stored.move_to(None if stored.paused else first_time(schedule, now))
+        stored.due_at, stored.error = stored.next_at, None  # The new version may have mended what failed.
+        if name in before:
+            schedules.write(connection, stored)
+        else:
+            new.append(stored)
+    schedules.add(connection, new)
 
 
 def _unsaved(connection: Connection, graph: Graph) -> Iterator[Fault]:

@@ -1,0 +1,25 @@
+"""What an external gate tells the address at which a verdict for it may have been kept."""
+
+from orchestrator.core.families import commands
+from orchestrator.core.gates.records import Gate
+from orchestrator.core.signals import records
+from orchestrator.core.turn import Turn
+
+
+def look_for(turn: Turn, gate: Gate) -> None:
+    """For a gate that has just opened."""
+    if address := _address(turn, gate):
+        turn.send(address, commands.LookForKept(turn.run.id, gate.number, turn.now))
+
+
+def discard(turn: Turn, gate: Gate) -> None:
+    """For a gate that has just had a verdict, on whichever surface. An earlier one must not pass another gate."""
+    if address := _address(turn, gate):
+        turn.send(address, commands.DiscardKept(turn.now))
+
+
+def _address(turn: Turn, gate: Gate) -> str | None:
+    policy = turn.graph.policies[gate.node_id]
+    if not (policy.external and policy.config.subject_binding and gate.subject) or gate.unresolved:
+        return None
+    return records.verdict_address(policy.config.gate_id or gate.node_id, gate.subject)

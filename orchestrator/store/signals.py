@@ -1,0 +1,113 @@
+"""Kept signals, and the steps that wait for one. Whoever pairs them holds their address's lock."""
+
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, exists, func, select, update
+
+from orchestrator.core.signals.records import Signal
+from orchestrator.store.rows import Body
+from orchestrator.store.tables import commands, signal_waits, signals
+
+# How long a repeat is recognised after its signal was taken, discarded or expired.
+REMEMBERED_SECONDS = 7 * 86_400
+
+_SIGNAL = Body(Signal)
+_KEPT = signals.c.body.is_not(None)
+# A step that began to wait in time may be yet to look, so nothing expires while its address has a command.
+_DUE = (
+    select(signals.c.id, _KEPT)
+    .where(signals.c.due_at <= bindparam("now"), ~exists().where(commands.c.run_id == signals.c.address))
+    .order_by(signals.c.due_at)
+    .limit(bindparam("limit"))
+)
+
+
+class Wait(NamedTuple):
+    run_id: str
+    number: int
+
+
+class Earlier(NamedTuple):
+    id: str
+    run_id: str | None
+    request: str
+
+
+def oldest_wait(connection: Connection, address: str, apart_from: Collection[Wait]) -> Wait | None:
+    step = (signal_waits.c.run_id, signal_waits.c.number)
+    wanted = select(*step).where(signal_waits.c.address == address).order_by(signal_waits.c.since, *step)
+    found = (Wait(*row) for row in connection.execute(wanted.limit(len(apart_from) + 1)).all())
+    return next((each for each in found if each not in apart_from), None)
+
+
+def earlier(connection: Connection, retry_key: str) -> Earlier | None:
+    found = connection.execute(select(*signals.c["id", "run_id", "request"]).where(signals.c.retry_key == retry_key))
+    return next((Earlier(*row) for row in found.all()), None)
+
+
+def add(
+    connection: Connection, address: str, signal: Signal, retry_key: str | None, request: str, taken_by: str | None
+) -> None:
+    """Keeps the signal, or else remembers which run took it."""
+    fate = _over(signal.sent_at, taken_by) if taken_by else {"body": _SIGNAL.dump(signal), "due_at": signal.expires_at}
+    connection.execute(
+        signals.insert(), {"id": signal.id, "address": address, "retry_key": retry_key, "request": request} | fate
+    )
+
+
+def kept(connection: Connection, address: str, unexpired_at: float) -> Iterator[Signal]:
+    """Oldest first, and read one at a time, since each may be large. Each is locked against being discarded."""
+    wanted = select(signals.c.body).where(signals.c.address == address, _KEPT, signals.c.due_at > unexpired_at)
+    after = ""
+    while body := connection.scalar(
+        wanted.where(signals.c.id > after).order_by(signals.c.id).limit(1).with_for_update()
+    ):
+        signal = _SIGNAL.load(body)
+        after = signal.id
+        yield signal
+
+
+def count_kept(connection: Connection, address: str | None = None) -> int:
+    wanted = select(func.count()).select_from(signals).where(_KEPT)
+    return connection.execute(wanted.where(signals.c.address == address) if address else wanted).scalar_one()
+
+
+def count_waits(connection: Connection) -> tuple[int, float | None]:
+    """How many steps wait, and since when the oldest has."""
+    count, since = connection.execute(select(func.count(), func.min(signal_waits.c.since))).one()
+    return count, since
+
+
+def page(connection: Connection, after: str, limit: int, now: float) -> Iterator[Signal]:
+    """What is kept, oldest first."""
+    wanted = select(signals.c.id).where(_KEPT, signals.c.due_at > now, signals.c.id > after)
+    for signal_id in connection.scalars(wanted.order_by(signals.c.id).limit(limit)).all():
+        if body := connection.scalar(select(signals.c.body).where(signals.c.id == signal_id)):
+            yield _SIGNAL.load(body)
+
+
+def stop_keeping(connection: Connection, ids: Collection[str], now: float, taken_by: str | None = None) -> int:
+    """Drops their data. Returns how many were still kept."""
+    return connection.execute(update(signals).where(_KEPT, signals.c.id.in_(ids)).values(_over(now, taken_by))).rowcount
+
+
+def due(connection: Connection, now: float, limit: int) -> tuple[list[str], list[str]]:
+    """The ids of kept signals that have expired, and of rows that need no longer be remembered."""
+    found = connection.execute(_DUE, {"now": now, "limit": limit}).all()
+    return [row[0] for row in found if row[1]], [row[0] for row in found if not row[1]]
+
+
+def expire(connection: Connection, expired: Collection[str], forgotten: Collection[str], now: float) -> int:
+    """Returns how many expired. It waits for no row, so that two beats cannot deadlock."""
+    connection.execute(delete(signals).where(_unlocked(forgotten)))
+    return connection.execute(update(signals).where(_KEPT, _unlocked(expired)).values(_over(now, None))).rowcount
+
+
+def _unlocked(ids: Collection[str]) -> ColumnElement[bool]:
+    free = select(signals.c.id).where(signals.c.id.in_(ids)).with_for_update(skip_locked=True)
+    return signals.c.id.in_(free.correlate(None))
+
+
+def _over(now: float, taken_by: str | None) -> dict[str, Any]:
+    return {"body": None, "run_id": taken_by, "due_at": now + REMEMBERED_SECONDS}
