@@ -42,7 +42,7 @@ def test_the_decorated_function_passes_its_test(running, tmp_path):
 def test_ask(dev, running):
     with running("python", "-c", blocks(PAGE, "python")[2]) as process:
         decide(dev, process, edits={"amount": 30})
-        assert process.output() == "Refunding 30\n"
+        assert process.output().endswith("\nRefunding 30\n")
 
 
 def test_rest(dev, running):

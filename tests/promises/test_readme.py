@@ -39,7 +39,8 @@ def test_the_first_screens_function_waits_and_runs_with_the_edit(home):
         (asked,) = wait_until(lambda: dev.call("GET", "/api/approvals")["items"], program.output)
         assert "Refund 250 on order A-17?" in dev.http.get("/dashboard").text
         dev.call("POST", f"/api/runs/{asked['run_id']}/approve", {"approved": True, "input": {"amount": 200}})
-        assert (program.popen.wait(PATIENCE), program.output()) == (0, "Refunded 200\n")
+        assert program.popen.wait(PATIENCE) == 0
+        assert program.output() == f"Waiting for approval at {dev.url}/dashboard/runs/{asked['run_id']}\nRefunded 200\n"
 
 
 def test_the_triage_example_survives_kill_9_and_sends_the_edited_reply(home):

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import sys
 import time
 import uuid
 from collections.abc import Callable, Mapping
@@ -25,12 +24,14 @@ log = logging.getLogger("orchestrator")
 _LONGEST_POLL_SECONDS = 25
 _RECONNECT_SECONDS = 0.5
 _RESTART_SECONDS = 60
+_WAITS_SHOWN = 20
 
 
 class RequestMethods(Transport):
     # Set by `orchestrator.testing`, to answer a request's body in place of the server.
     _stand_in: ClassVar[Callable[[JsonObject], Answer] | None] = None
     _outage_logged = False
+    _waits = 0
 
     @call
     async def ask(
@@ -92,9 +93,10 @@ class RequestMethods(Transport):
     async def _wait_for(self, asked: Answer, timeout: float | None) -> Answer:
         if asked.outcome:
             return asked
-        # At a terminal with no logging set up, only a warning is shown, and the program would seem to hang.
-        seen_anyway = log.hasHandlers() or not (sys.stderr and sys.stderr.isatty())
-        log.log(logging.INFO if seen_anyway else logging.WARNING, "Waiting for approval at %s", asked.url)
+        # With no logging set up only warnings are shown, and a first script would seem to hang.
+        self._waits += 1
+        level = logging.INFO if log.hasHandlers() or self._waits > _WAITS_SHOWN else logging.WARNING
+        log.log(level, "Waiting for approval at %s", asked.url)
         return await self._final_answer(asked.run_id, timeout)
 
     async def _final_answer(self, run_id: str, timeout: float | None) -> Answer:
