@@ -36,6 +36,8 @@ class Shop:
         self.client = stack.enter_context(Client(server.url, server.env.get("ORCHESTRATOR_API_KEY", "")))
         self.app = stack.enter_context(Celery(broker=broker, backend=results, set_as_current=False))
         self.app.conf.control_queue_exclusive = True
+        # A result that is collected after Redis has stopped would try for a minute to unsubscribe.
+        stack.callback(setattr, self.app.backend, "remove_pending_result", lambda result: None)
         env = {
             "ORCHESTRATOR_URL": server.url,
             "ORCHESTRATOR_API_KEY": server.add_user("shop", "operator", kind="service"),
