@@ -11,7 +11,7 @@ from orchestrator.core.gates.records import Decision, Operation
 from orchestrator.core.run import RunStatus
 from orchestrator.definition.model.request import ApprovalRequest
 from orchestrator.engine import wiring
-from orchestrator.engine.commands import decisions, requests, runs, workflows
+from orchestrator.engine.commands import decisions, requests, runs, schedules, signals, workflows
 from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import answers, run_queries
@@ -21,7 +21,7 @@ from orchestrator.store import schema
 from orchestrator_client import limits
 from orchestrator_client.answers import Answer
 from orchestrator_client.errors import InvalidRequest
-from orchestrator_client.models import Run, RunSummary, SavedWorkflow, Step
+from orchestrator_client.models import Run, RunSummary, SavedWorkflow, Schedule, SentSignal, Step
 
 __all__ = ["Direct"]
 
@@ -190,6 +190,38 @@ class Direct:
             yield from page.items
             if (cursor := page.next_cursor) is None:
                 return
+
+    @_typed
+    def signal(
+        self,
+        name: str,
+        key: str | int,
+        data: Any = None,
+        *,
+        ttl_seconds: float | str | None = None,
+        idempotency_key: str | None = None,
+    ) -> SentSignal:
+        """Gives a signal to the step that has waited longest for it. If none waits, it is kept for the first to."""
+        return signals.send(
+            self._engine, self._caller(), name, key, data, ttl_seconds=ttl_seconds, idempotency_key=idempotency_key
+        )
+
+    @_typed
+    def schedules(self, workflow_id: str | None = None) -> Iterator[Schedule]:
+        cursor = None
+        while True:
+            page = schedules.listed(self._engine, self._caller(), workflow_id, cursor=cursor)
+            yield from page.items
+            if (cursor := page.next_cursor) is None:
+                return
+
+    @_typed
+    def pause_schedule(self, workflow_id: str, name: str = "default") -> Schedule:
+        return schedules.set_paused(self._engine, self._caller(), workflow_id, name, paused=True)
+
+    @_typed
+    def unpause_schedule(self, workflow_id: str, name: str = "default") -> Schedule:
+        return schedules.set_paused(self._engine, self._caller(), workflow_id, name, paused=False)
 
     def close(self) -> None:
         self._engine.database.close()

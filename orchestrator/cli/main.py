@@ -16,6 +16,8 @@ from orchestrator.cli.commands import (
     gates,
     operations,
     runs,
+    schedules,
+    signals,
     users,
     workflows,
 )
@@ -33,12 +35,15 @@ def _add(group: typer.Typer, *commands: Callable[..., None], panel: str | None =
 
 
 _add(workflow, authoring.check, authoring.explain, authoring.graph, authoring.schema, workflows.apply, workflows.export)
+_add(workflow, authoring.times)
 workflow.command("list")(workflows.list_workflows)
 app.add_typer(workflow, name="workflow")
 
 _add(run, runs.start, runs.show, runs.steps, runs.watch, runs.cancel, runs.resume, runs.repair, runs.erase)
 run.command("list")(runs.list_runs)
 app.add_typer(run, name="run")
+app.add_typer(signals.signal, name="signal")
+app.add_typer(schedules.schedule, name="schedule")
 
 _add(app, operations.dev, operations.serve, operations.worker, operations.beat, panel="Processes")
 _add(app, operations.triggers, operations.flower, control.bridge, panel="Processes")

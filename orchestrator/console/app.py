@@ -7,11 +7,21 @@ from starlette.types import Scope
 
 from orchestrator.console import rendering, routing
 from orchestrator.console.auth import oidc, sign_in
-from orchestrator.console.pages import admin, batch, delegations, email_decision, inbox, runs, users, workflows
+from orchestrator.console.pages import (
+    admin,
+    batch,
+    delegations,
+    email_decision,
+    inbox,
+    runs,
+    schedules,
+    users,
+    workflows,
+)
 from orchestrator.console.slack import slack_routes
 from orchestrator_client.errors import NotFound
 
-_ROUTERS = [each.router for each in (sign_in, inbox, batch, runs, workflows, delegations, users, admin)]
+_ROUTERS = [each.router for each in (sign_in, inbox, batch, runs, workflows, schedules, delegations, users, admin)]
 _elsewhere = routing.router(public=True)
 
 

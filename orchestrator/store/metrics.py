@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, func, select
 
-from orchestrator.store import dead_letters, gauges, outbox, queue, sent_tasks, tables
+from orchestrator.store import dead_letters, gauges, outbox, queue, schedules, sent_tasks, signals, tables
 from orchestrator.store.tables.open_gates import IS_STALLED
 
 LIVE_STATUSES = ("pending", "running", "paused")
@@ -32,6 +32,9 @@ class Vitals:
     failing_alerts: int
     failed_alerts: int
     dead_letters: int
+    signal_waits: Waiting
+    kept_signals: int
+    schedules: schedules.Counts
 
 
 def read(connection: Connection, now: float) -> Vitals:
@@ -47,6 +50,7 @@ def read(connection: Connection, now: float) -> Vitals:
         select(func.count(), func.min(alerts.created_at)).where(alerts.due_at.is_not(None))
     ).one()
     overdue, overdue_since = sent_tasks.count_overdue(connection, now)
+    waits, waits_since = signals.count_waits(connection)
     last_sweep = gauges.read(connection, gauges.LAST_SWEEP)
     return Vitals(
         runs=dict.fromkeys(LIVE_STATUSES, 0) | dict(connection.execute(live).all()),
@@ -62,4 +66,7 @@ def read(connection: Connection, now: float) -> Vitals:
         failing_alerts=outbox.count_failing(connection),
         failed_alerts=outbox.count_given_up(connection),
         dead_letters=dead_letters.count(connection),
+        signal_waits=Waiting(waits, age(waits_since)),
+        kept_signals=signals.count_kept(connection),
+        schedules=schedules.counts(connection, now),
     )

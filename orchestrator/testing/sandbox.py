@@ -10,15 +10,17 @@ from typing import Any, TypedDict, Unpack, get_args
 
 from pydantic import TypeAdapter
 
-from orchestrator.core import lifecycle
+from orchestrator.core import lifecycle, schedules
 from orchestrator.core.gates import decisions, idempotency, reassignment, transitions
 from orchestrator.core.gates.records import Decision, Operation, Verdict
 from orchestrator.core.run import Actor, Run
+from orchestrator.core.signals.records import Offer, Signal, verdict_address
 from orchestrator.core.turn import Turn
 from orchestrator.core.users import Capability, Kind, User
 from orchestrator.definition import document
 from orchestrator.definition.reading import files
 from orchestrator.engine import views
+from orchestrator.engine.commands import signals
 from orchestrator.engine.engine import Command
 from orchestrator.engine.identity import access, delegations
 from orchestrator.testing.memory_runs import MemoryRuns
@@ -107,17 +109,23 @@ class Sandbox:
     ) -> models.Run:
         """The new run becomes the current one."""
         access.check_storable(input)
-        world, input, starter = self._world, deepcopy(input or {}), self._person(by)
+        starter = self._person(by)
         version = self._runs.newest_version(self._workflow_id) or 1
         graph = self._runs.graph(self._workflow_id, version)
         if starter.known:
             if not access.admitted(starter, graph.workflow.visible_to):
                 raise NotFound(f"'{starter.name}' has none of the roles in the workflow's visible_to")
             access.Caller(starter).require("run")
-        run = Run(self._runs.new_id(), self._workflow_id, version, world.now)
-        run.started_by, run.requested_by = starter.name if starter.known else None, requested_by
+        started_by = starter.name if starter.known else None
+        return self._start(deepcopy(input or {}), started_by, Actor(starter.name), requested_by)
+
+    def _start(self, input: dict[str, Any], started_by: str | None, by: Actor, requested_by: str | None) -> models.Run:
+        version = self._runs.newest_version(self._workflow_id) or 1
+        graph = self._runs.graph(self._workflow_id, version)
+        run = Run(self._runs.new_id(), self._workflow_id, version, self._world.now)
+        run.started_by, run.requested_by = started_by, requested_by
         started, key = self._runs.new(run, input), lifecycle.replacement_key(graph, input)
-        started.change(partial(lifecycle.start, input=input, by=Actor(starter.name)))
+        started.change(partial(lifecycle.start, input=input, by=by))
         self._runs.add(started, key)
         self._selected = started
         self._runs.settle(started)
@@ -159,6 +167,41 @@ class Sandbox:
         fix = deepcopy(lifecycle.Repair("A test", state or {}, node_id, output))
         return self._act(partial(lifecycle.repair, fix=fix, by=Actor(_TESTER.name)))
 
+    def start_scheduled(self, name: str = "default") -> models.Run:
+        """Moves the clock to the schedule's next time, and starts its run, which becomes the current one."""
+        graph = self._runs.graph(self._workflow_id, self._runs.newest_version(self._workflow_id) or 1)
+        if name not in graph.schedules:
+            raise ValueError(f"The workflow has no schedule '{name}'; it has: {', '.join(graph.schedules) or 'none'}")
+        schedule = graph.schedules[name]
+        due_at = schedules.first_time(schedule, self._world.now)
+        assert due_at is not None
+        self._move_clock(due_at)
+        return self._start(
+            schedule.input_for(due_at), schedules.SCHEDULE.name, schedules.SCHEDULE, schedule.requested_by
+        )
+
+    # Signals
+
+    def signal(
+        self, name: str, key: str | int, data: Any = None, *, by: str | None = None, ttl: Span = "7d"
+    ) -> models.Run | None:
+        """Returns the run that took the signal, or None if it is kept. The current run stays the same."""
+        now, sender = self._world.now, self._person(by)
+        caller = access.Caller(sender, trusted=not sender.known)
+        caller.require("report")
+        signal = signals.checked("signal", now, caller, name, key, deepcopy(data), self._end_of(ttl) - now)
+        taker = self._runs.signals.send(Offer(signal, sender))
+        self._runs.settle(*self._runs.by_id.values())
+        return taker.view() if taker else None
+
+    def keep_verdict(self, gate_id: str, subject: dict[str, Any], result: Verdict, *, keep: Span = "7d") -> None:
+        """Sends a verdict ahead of its external gate, as `keep_seconds` does. For an open gate, use `report`."""
+        _check_verdict(result)
+        verdict = Decision("report", gate_id=gate_id, subject=deepcopy(subject), result=result)
+        times = (self._world.now, self._end_of(keep))
+        signal = Signal("verdict", gate_id, "", *times, Actor(_TESTER.name), from_user=False, verdict=verdict)
+        self._runs.signals.kept[verdict_address(gate_id, subject)] = [Offer(signal, _TESTER)]
+
     # Gates
 
     def approve(self, by: str, input: dict[str, Any] | None = None, **fields: Unpack[DecisionFields]) -> models.Run:
@@ -174,8 +217,7 @@ class Sandbox:
         self, result: Verdict, *, node_id: str | None = None, subject: dict[str, Any] | None = None
     ) -> models.Run:
         """Gives an external gate a machine's verdict."""
-        if result not in get_args(Verdict):
-            raise InvalidRequest(f"'{result}' is no verdict; choose from: {', '.join(get_args(Verdict))}")
+        _check_verdict(result)
         return self._decide("report", _TESTER, result=result, node_id=node_id, subject=subject)
 
     def comment(self, by: str, text: str, *, node_id: str | None = None) -> models.Run:
@@ -200,11 +242,15 @@ class Sandbox:
 
     def advance(self, span: Span) -> models.Run:
         """Moves the clock. Every timer of every run fires at its own time, and so do those that it starts."""
-        current, end = self._current, self._end_of(span)
+        current = self._current
+        self._move_clock(self._end_of(span))
+        return current.view()
+
+    def _move_clock(self, end: float) -> None:
         while True:
             self._runs.settle(*self._runs.by_id.values())
             if self._world.now >= end:
-                return current.view()
+                return
             self._world.now = min([end, *(due_at for run in self._runs.by_id.values() for due_at in run.timers())])
 
     @property
@@ -251,6 +297,11 @@ class Sandbox:
         if end < now:
             raise ValueError(f"The clock cannot go back; it is {self.now.isoformat()}")
         return end
+
+
+def _check_verdict(result: str) -> None:
+    if result not in get_args(Verdict):
+        raise InvalidRequest(f"'{result}' is no verdict; choose from: {', '.join(get_args(Verdict))}")
 
 
 def _check(workflow: str | PathLike[str] | dict[str, Any]) -> document.Checked:

@@ -14,6 +14,7 @@ from orchestrator_client.methods.gates import GateMethods
 from orchestrator_client.methods.operations import OperationMethods
 from orchestrator_client.methods.records import RecordMethods
 from orchestrator_client.methods.requests import RequestMethods
+from orchestrator_client.methods.signals import SignalMethods
 from orchestrator_client.methods.users import UserMethods
 from orchestrator_client.methods.workflows import WorkflowMethods
 
@@ -27,6 +28,7 @@ class Methods(
     WorkflowMethods,
     GateMethods,
     RequestMethods,
+    SignalMethods,
     RecordMethods,
     UserMethods,
     OperationMethods,

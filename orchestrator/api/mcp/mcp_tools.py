@@ -11,8 +11,9 @@ from orchestrator.api.rest.gates import DecisionRequest
 from orchestrator.api.rest.requests import Wait
 from orchestrator.api.rest.routing import Body
 from orchestrator.api.rest.runs import StartRequest
+from orchestrator.api.rest.signals import SignalRequest
 from orchestrator.definition.model.request import ApprovalRequest
-from orchestrator.engine.commands import requests, runs, workflows
+from orchestrator.engine.commands import requests, runs, schedules, workflows
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import approvals, run_queries
@@ -178,6 +179,29 @@ class GetAnswer(Tool):
         return await long_polls.answer(request, self.run_id, self.wait)
 
 
+class SendSignal(Tool, SignalRequest):
+    """Tells a run that something has happened elsewhere. A waiting step's `waits_for` has the name and key. This cannot
+    be undone: the step that has waited longest goes on, or if none waits, the first that does. It decides no gate."""
+
+    title, answer, read_only = "Send a signal", models.SentSignal, False
+
+    idempotency_key: str | None = None
+    """Any text of your choice. It makes a retry safe."""
+
+    def run(self, engine: Engine, caller: Caller) -> BaseModel:
+        return self.submit(engine, caller, self.idempotency_key)
+
+
+class ListSchedules(Listing):
+    """Lists the schedules that start runs by themselves, each with its next time and last run. Changes nothing."""
+
+    title, answer, read_only = "List schedules", Listed[models.Schedule], True
+
+    def run(self, engine: Engine, caller: Caller) -> BaseModel:
+        page = schedules.listed(engine, caller, None, self.limit, self.cursor)
+        return self.answer(result=page.items, next_cursor=page.next_cursor)
+
+
 TOOLS: dict[str, type[Tool]] = {
     "list_pending_approvals": ListPendingApprovals,
     "approve_gate": ApproveGate,
@@ -185,6 +209,8 @@ TOOLS: dict[str, type[Tool]] = {
     "get_run": GetRun,
     "run_workflow": RunWorkflow,
     "cancel_run": CancelRun,
+    "send_signal": SendSignal,
+    "list_schedules": ListSchedules,
     "request_approval": RequestApproval,
     "get_answer": GetAnswer,
 }

@@ -41,6 +41,13 @@ class _Scrape:
         yield _by("kind", "open_gates", "Gates that wait for an answer", _counts(now.gates))
         yield _by("kind", "open_gate_age_seconds", "How long the oldest of them has waited", _ages(now.gates))
         yield _gauge("stalled_gates", "Open gates that too few users can sign", now.stalled_gates)
+        waits, schedules = now.signal_waits, now.schedules
+        yield _gauge("signal_waits", "Steps that wait for a signal", waits.count)
+        yield _gauge("signal_wait_age_seconds", "How long the oldest of them has waited", waits.longest_seconds)
+        yield _gauge("kept_signals", "Signals and verdicts that no step has taken yet", now.kept_signals)
+        yield _by("state", "schedules", "Schedules", {"active": schedules.active, "paused": schedules.paused})
+        yield _gauge("failing_schedules", "Active schedules that could not start their latest run", schedules.failing)
+        yield _gauge("schedule_lag_seconds", "How late the most overdue schedule is", schedules.lag_seconds)
         yield _gauge("timer_lag_seconds", "How late the most overdue timer is", now.timer_lag_seconds)
         since_sweep = math.inf if now.since_sweep_seconds is None else now.since_sweep_seconds
         yield _gauge("beat_age_seconds", "How long ago beat last swept", since_sweep)

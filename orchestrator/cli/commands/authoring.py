@@ -1,7 +1,10 @@
 """Commands for a workflow's author. None needs a server."""
 
+import heapq
 import json
 import re
+from datetime import UTC, datetime
+from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +12,7 @@ import typer
 
 from orchestrator.cli import options
 from orchestrator.cli.options import Files, Input
-from orchestrator_client.errors import InvalidWorkflow
+from orchestrator_client.errors import InvalidRequest, InvalidWorkflow
 
 File = Annotated[Path, typer.Argument(help="A workflow in YAML or JSON.", show_default=False)]
 
@@ -47,6 +50,32 @@ def graph(file: File) -> None:
     from orchestrator.definition.reading.files import check_file
 
     _say(mermaid(check_file(file).graph))
+
+
+def times(
+    file: File,
+    after: Annotated[
+        str | None, typer.Option(metavar="TIME", help="A date or time, local unless it has a zone. Default: now.")
+    ] = None,
+    count: Annotated[int, typer.Option(min=1, max=10_000, help="How many times to print.")] = 5,
+    schedule: Annotated[str | None, typer.Option(metavar="NAME", help="Only this schedule's.")] = None,
+) -> None:
+    """Print the next times at which a workflow's schedules are due, in UTC."""
+    from orchestrator.definition.reading.files import check_file
+    from orchestrator_client.language.times import as_text
+
+    schedules, now = check_file(file).graph.schedules, datetime.now(UTC).replace(microsecond=0)
+    if not schedules:
+        raise InvalidRequest(f"{file} has no `schedules`")
+    if schedule is not None and schedule not in schedules:
+        raise InvalidRequest(f"{file} has no schedule '{schedule}'; choose from: {', '.join(schedules)}")
+    start = (now if after is None else options.future(after, "--after", now)).timestamp()
+    chosen = [each for name, each in schedules.items() if schedule in (None, name)]
+    try:
+        for moment in islice(heapq.merge(*(each.times_after(start) for each in chosen)), count):
+            _say(as_text(moment))
+    except (ValueError, OverflowError):
+        raise InvalidRequest("Times before the year 2 or after 9998 cannot be worked out") from None
 
 
 def schema() -> None:

@@ -136,6 +136,9 @@ def _beat(settings: Settings, numbers: Vitals) -> Finding:
     if numbers.timer_lag_seconds > _LATE_SECONDS + settings.tick_seconds:
         message = f"A timer is {numbers.timer_lag_seconds:,.0f} s late."
         return Finding("beat", "warning", message, "Look for errors in beat's log. If it has none, start another beat.")
+    if numbers.schedules.lag_seconds > _LATE_SECONDS + settings.tick_seconds:
+        message = f"A schedule is {numbers.schedules.lag_seconds:,.0f} s late."
+        return Finding("beat", "warning", message, "Look for errors in beat's log. If it has none, start another beat.")
     return Finding("beat", "ok", f"It last ran {since:.1f} s ago.")
 
 
@@ -151,6 +154,12 @@ def _tasks(numbers: Vitals, overdue: list[OverdueTask]) -> Finding:
 
 
 def _leftovers(numbers: Vitals) -> Iterator[Finding]:
+    if failing := numbers.schedules.failing:
+        message = f"Schedules that could not start their latest run: {failing:,}."
+        yield Finding("schedules", "warning", message, "`orchestrator schedule list` says why.")
+    if numbers.kept_signals and numbers.signal_waits.count:
+        message = f"Signals kept: {numbers.kept_signals:,}. Steps waiting for one: {numbers.signal_waits.count:,}."
+        yield Finding("signals", "ok", f"{message} `orchestrator signal list` shows their keys.")
     if numbers.failing_alerts:
         message = f"Alerts that are failing, and will be tried again: {numbers.failing_alerts:,}."
         yield Finding("delivery", "warning", message, "GET /api/failed-alerts says why.")

@@ -110,10 +110,15 @@ class GateMethods(RunMethods):
         source: str,
         poll_id: str | None = None,
         evidence_ids: list[str] | None = None,
+        keep_seconds: float | str | None = None,
     ) -> list[str]:
-        """Gives a machine's verdict to every open external gate with that id and subject. Returns their runs' ids."""
+        """Gives a machine's verdict to every open external gate with that id and subject. Returns their runs' ids.
+
+        With `keep_seconds`, a verdict that reaches no gate is kept for the first that opens.
+        """
         said = {"gate_id": gate_id, "subject": subject, "result": result, "source": source}
-        body = said | {"poll_id": poll_id or uuid.uuid4().hex, "evidence_ids": evidence_ids}
+        body: dict[str, Any] = said | {"poll_id": poll_id or uuid.uuid4().hex, "evidence_ids": evidence_ids}
+        body |= {} if keep_seconds is None else {"keep_seconds": keep_seconds}
         return list((await self.request("POST", "/api/results", body))["runs"])
 
 

@@ -21,3 +21,17 @@ class WorkflowMethods(Transport):
     async def workflow(self, workflow_id: str, version: int | None = None) -> models.Workflow:
         route = f"/api/workflows/{segment(workflow_id)}"
         return models.Workflow.model_validate(await self.request("GET", route, params={"version": version}))
+
+    @iterator
+    def schedules(self, workflow_id: str | None = None) -> AsyncIterator[models.Schedule]:
+        return self._list(models.Schedule, "/api/schedules", {"workflow_id": workflow_id})
+
+    @call
+    async def pause_schedule(self, workflow_id: str, name: str = "default") -> models.Schedule:
+        route = f"/api/workflows/{segment(workflow_id)}/schedules/{segment(name)}/pause"
+        return models.Schedule.model_validate(await self.request("POST", route))
+
+    @call
+    async def unpause_schedule(self, workflow_id: str, name: str = "default") -> models.Schedule:
+        route = f"/api/workflows/{segment(workflow_id)}/schedules/{segment(name)}/unpause"
+        return models.Schedule.model_validate(await self.request("POST", route))
