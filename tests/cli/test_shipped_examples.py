@@ -147,3 +147,19 @@ def test_triage_with_an_agent(tmp_path):
             Client(dev.url, client.create_key("local-agent").token).approve(run.id)
         client.approve(run.id)
         assert client.wait(run.id).output["notification"]["text"] == "We will check."
+
+
+def test_no_example_starts_runs_by_itself(local):
+    assert [(each.workflow_id, each.paused) for each in local.schedules()] == [("weekly-invoices", True)]
+    assert local.unpause_schedule("weekly-invoices").next_at.weekday() == 4
+    assert local.pause_schedule("weekly-invoices").next_at is None
+
+
+def test_a_vendor_is_onboarded_by_a_contract_that_came_early(local, as_user):
+    run, ci = paused(local, "vendor-onboarding", {"vendor": "V-100"}), as_user("ci")
+    local.discard_signal(ci.signal("contract-signed", "V-100", {"document": "Sent by mistake"}).id)
+    assert ci.signal("contract-signed", "V-100", {"document": "C-2041"}).run_id is None
+    assert [(each.key, each.sent_by) for each in local.kept_signals()] == [("V-100", "ci")]
+    assert "orchestrator_kept_signals 1.0" in local.metrics()
+    as_user("legal").approve(run.id)
+    assert local.wait(run.id).output["under"] == "C-2041"

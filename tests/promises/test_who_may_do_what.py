@@ -20,8 +20,9 @@ from orchestrator.api.mcp.mcp_tools import TOOLS
 from orchestrator.cli.main import app as program
 from orchestrator.core.users import ROLES
 from orchestrator.engine import notices
-from orchestrator.engine.commands import dead_letters
+from orchestrator.engine.commands import dead_letters, signals
 from orchestrator.engine.identity import delegations, users
+from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import approvals, reviews
 from orchestrator.errors import InvalidRequest
 from orchestrator.store import tables
@@ -83,6 +84,12 @@ POST /api/approvals/decide                        401 404 yes 403 yes 403 403 40
 POST /api/runs/{run_id}/comments                  401 404 yes 403 yes yes 403 403 403 yes 403 yes
 POST /api/runs/{run_id}/reassign                  401 404 403 403 403 403 403 403 403 yes 403 403
 POST /api/results                                 401 403 403 403 403 403 403 403 yes 403 403 403
+POST /api/signals                                 401 403 403 403 403 403 403 403 yes 403 403 403
+GET /api/signals                                  401 403 403 403 403 403 403 403 403 yes 403 403
+DELETE /api/signals/{signal_id}                   401 403 403 403 403 403 403 403 403 yes 403 403
+GET /api/schedules                                401 403 403 yes yes yes yes yes yes yes yes 403
+POST /api/workflows/{workflow_id}/schedules/{name}/pause 401 403 403 403 403 403 403 403 403 yes 403 403
+POST /api/workflows/{workflow_id}/schedules/{name}/unpause 401 403 403 403 403 403 403 403 403 yes 403 403
 GET /api/audit                                    401 403 403 403 403 403 yes 403 403 yes 403 403
 GET /api/decisions                                401 403 403 403 403 403 yes 403 403 yes 403 403
 GET /api/decisions as_csv                         401 403 403 403 403 403 yes 403 403 yes 403 403
@@ -109,6 +116,8 @@ POST /api/mcp get_run                             401 404 yes yes yes yes yes ye
 POST /api/mcp run_workflow                        401 403 403 403 403 yes 403 403 403 yes 403 yes
 POST /api/mcp request_approval                    401 403 403 403 403 yes 403 403 403 yes 403 yes
 POST /api/mcp get_answer                          401 404 yes yes yes yes yes yes yes yes yes 403
+POST /api/mcp send_signal                         401 403 403 403 403 403 403 403 yes 403 403 403
+POST /api/mcp list_schedules                      401 403 403 yes yes yes yes yes yes yes yes 403
 POST /api/mcp cancel_run                          401 404 403 403 403 yes 403 403 403 yes 403 yes
 POST /api/mcp approve_gate                        401 404 yes 403 yes 403 403 403 403 yes 403 403
 
@@ -148,6 +157,8 @@ POST /dashboard/runs/{run_id}/gate reassign       401 404 403 403 403 403 403 40
 GET /dashboard/workflows                          401 403 403 yes yes yes yes yes yes yes yes 403
 GET /dashboard/workflows/{workflow_id}            401 403 403 yes yes yes yes yes yes yes yes 403
 POST /dashboard/workflows/{workflow_id}           401 403 403 403 403 yes 403 403 403 yes 403 403
+GET /dashboard/schedules                          401 403 403 yes yes yes yes yes yes yes yes 403
+POST /dashboard/schedules                         401 403 403 403 403 403 403 403 403 yes 403 403
 GET /dashboard/delegations                        401 yes yes yes yes yes yes yes yes yes yes 403
 POST /dashboard/delegations                       401 yes yes 403 yes yes yes yes yes yes 403 403
 POST /dashboard/delegations end                   401 404 404 403 404 404 404 404 404 yes 403 403
@@ -182,7 +193,8 @@ GET /dashboard/decide/{rest}                      401 401 401 401 401 401 401 40
 POST /dashboard/decide/{rest}                     401 401 401 401 401 401 401 401 401 401 401 401
 POST /slack/interactions                          401 401 401 401 401 401 401 401 401 401 401 401
 """
-ROWS = {line[:50].strip(): line[50:].split() for line in TABLE.splitlines() if line[:1].isalpha()}
+_LINES = (line.rsplit(maxsplit=len(CALLERS)) for line in TABLE.splitlines() if line[:1].isalpha())
+ROWS = {row: cells for row, *cells in _LINES}
 
 # A command may do what the rows that it calls allow.
 COMMANDS = {
@@ -190,6 +202,12 @@ COMMANDS = {
     "workflow list": ["GET /api/workflows"],
     "workflow export {workflow_id}": ["GET /api/workflows/{workflow_id}"],
     "run start {workflow_id}": ["POST /api/workflows/{workflow_id}/runs"],
+    "schedule list": ["GET /api/schedules"],
+    "schedule pause {workflow_id} {name}": ["POST /api/workflows/{workflow_id}/schedules/{name}/pause"],
+    "schedule unpause {workflow_id} {name}": ["POST /api/workflows/{workflow_id}/schedules/{name}/unpause"],
+    "signal send paid 1": ["POST /api/signals"],
+    "signal list": ["GET /api/signals"],
+    "signal discard {signal_id}": ["DELETE /api/signals/{signal_id}"],
     "run list": ["GET /api/runs"],
     "run show {run_id}": ["GET /api/runs/{run_id}", "GET /api/runs/{run_id}/events"],
     "run steps {run_id}": ["GET /api/runs/{run_id}/steps"],
@@ -230,7 +248,7 @@ COMMANDS = {
 }
 # These call no server: they read files, or are for whoever has the database and the broker.
 LOCAL_COMMANDS = [
-    *("workflow check", "workflow explain", "workflow graph", "workflow schema"),
+    *("workflow check", "workflow explain", "workflow graph", "workflow times", "workflow schema"),
     *("dev", "serve", "worker", "beat", "triggers", "flower", "doctor", "db upgrade"),
 ]
 
@@ -266,6 +284,9 @@ SENT = {
     "POST /api/mcp request_approval": {"prompt": "Go?"},
     "POST /api/mcp get_answer": {"run_id": "{run_id}"},
     "POST /api/results": {"gate_id": "ci", **REPORT},
+    "POST /api/signals": {"name": "paid", "key": "1"},
+    "POST /api/mcp send_signal": {"name": "paid", "key": "1"},
+    "POST /dashboard/schedules": {"workflow_id": "{workflow_id}", "name": "{name}", "paused": "yes"},
     "GET /api/decisions as_csv": {"format": "csv"},
     "POST /api/users": {"name": "dee"},
     "PATCH /api/users/{name}": {"roles": ["admin"]},
@@ -327,7 +348,9 @@ class World:
         state = {"what": CONFIDENTIAL, "sha": "abc"}
         failed = bench.start(flows.sequence(REVIEW, flows.condition("broken", "ok"), name="Broken"), state)
         bench.decide(failed)
-        run_id = bench.start(flows.flow([REVIEW, CI], defaults=state))
+        run_id = bench.start(
+            flows.flow([REVIEW, CI], defaults=state, schedules=[{"name": "bob", "every_seconds": "1d"}])
+        )
         dead_letters.add(engine, CONFIDENTIAL, InvalidRequest("Not JSON"), None, None)
         given_up = notices.row("alert", None, notices.REPLY, {"queue": "q", "body": {}}, bench.now)
         with engine.database.transaction() as connection:
@@ -346,6 +369,7 @@ class World:
             "key_id": users.create_key(engine, admin, "bob", None).id,
             "delegation_id": delegations.add(engine, admin, "bob", user="ann", ends_at=bench.now + 60).id,
             "alert_id": "alert",
+            "signal_id": signals.send(engine, Caller.system("test"), "paid", "0", CONFIDENTIAL).id,
             "path": "nowhere",
             "rest": "unsigned/review",
         }
@@ -493,7 +517,7 @@ def test_a_command_calls_only_its_rows(world, line, monkeypatch):
 
     def note(request):
         row = f"{request.method} {request.url.path}".replace(world.ids["failed"], world.ids["run_id"])
-        for name in ("run_id", "workflow_id", "name", "key_id", "delegation_id"):
+        for name in ("run_id", "workflow_id", "name", "key_id", "delegation_id", "signal_id"):
             row = re.sub(rf"/{world.ids[name]}\b", f"/{{{name}}}", row)
         row = re.sub(r"/\w+/answer$", "/{run_id}/answer", row)
         if row == "POST /api/rpc":
@@ -508,7 +532,9 @@ def test_a_command_calls_only_its_rows(world, line, monkeypatch):
 
     monkeypatch.setattr(transport.httpx2, "Client", in_process)
     monkeypatch.setattr("orchestrator.cli.processes.logs.configure", lambda: None)
-    monkeypatch.setenv("ORCHESTRATOR_API_KEY", world.visitors["admin"].token)
+    monkeypatch.setenv(
+        "ORCHESTRATOR_API_KEY", world.visitors["adapter" if line.startswith("signal send") else "admin"].token
+    )
     result = CliRunner().invoke(program, [word.format(**world.ids) for word in line.split()], catch_exceptions=False)
     world.put_back()
     assert called == set(COMMANDS[line]), result.output

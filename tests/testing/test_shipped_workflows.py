@@ -93,3 +93,89 @@ def test_support_triage_agent():
     with pytest.raises(NotEligible):
         sandbox.approve("bot")
     assert (sandbox.approve("local").status, sent) == ("success", [{"text": "Sorry."}])
+
+
+def test_weekly_invoices():
+    sandbox = example("weekly-invoices")
+    week = sandbox.start_scheduled()
+    first, second, _ = sandbox.children()
+    sandbox.select(first)
+    sandbox.approve("finance-1", {"reference": "January"})
+    sandbox.select(second)
+    sandbox.reject("finance-2")
+    sandbox.select(week)
+    results = sandbox.advance("3d").output["invoices"]
+    assert (week.created_at.strftime("%a %H:%M"), results[0]["output"]) == ("Fri 08:00", {"paid": 120})
+    assert [each["outcome"] for each in results] == ["success", "rejected", "timed_out"]
+
+    sandbox.start_scheduled()
+    sandbox.cancel()
+    assert [child.status for child in sandbox.children()] == ["cancelled"] * 3
+
+
+@pytest.mark.parametrize("ending", ["expires", "cancelled", "rejected"])
+def test_temporary_access(ending):
+    sandbox = example("temporary-access")
+    revoked = sandbox.stub("revoke")
+    sandbox.start({"user": "maintainer", "system": "Billing"})
+    if ending == "rejected":
+        sandbox.reject("lead")
+    else:
+        sandbox.approve("lead")
+        sandbox.advance("3h59m")
+        assert revoked == []
+        sandbox.cancel() if ending == "cancelled" else sandbox.advance("1m")
+    assert revoked == ([] if ending == "rejected" else [{"revoked": "maintainer"}])
+
+
+def test_deploy():
+    sandbox = example("deploy")
+    installed = sandbox.stub("install")
+    sandbox.start({"release": "unapproved", "environment": "production"})
+    for release, environment in [("v1", "production"), ("v2", "production"), ("v3", "staging")]:
+        sandbox.start({"release": release, "environment": environment})
+        sandbox.approve("maintainer")
+    assert [each["deployed"] for each in installed] == ["v1", "v3"]
+    sandbox.advance("30s")
+    assert [each["deployed"] for each in installed] == ["v1", "v3", "v2"]
+
+
+def test_vendor_onboarding():
+    sandbox = example("vendor-onboarding")
+    sandbox.start({"vendor": "V-100"})
+    assert sandbox.signal("contract-signed", "V-100", {"document": "C-2041"}, by="ci") is None
+    assert sandbox.approve("legal").output["under"] == "C-2041"
+    sandbox.start({"vendor": "V-100"})
+    sandbox.approve("legal")
+    assert sandbox.advance("14d").error_code == "timed_out"
+
+
+def test_finance_policy():
+    sandbox = example("finance-policy")
+    sandbox.start({"amount": 10_000, "purpose": "Laptops"}, by="local")
+    assert sandbox.approve("finance-1").pending_gate.stage_name == "Treasury"
+    assert sandbox.approve("treasurer").outcome == "success"
+
+
+def booked(name, **input):
+    """What the workflow books when finance lowers its 800 to 750."""
+    sandbox = example(name)
+    sandbox.add_workflow(FILES["finance-policy"])
+    run = sandbox.start({"amount": 800, **input}, requested_by="finance-2")
+    sandbox.select(sandbox.children()[0])
+    with pytest.raises(NotEligible):
+        sandbox.approve("finance-2")
+    sandbox.approve("finance-1", {"amount": 750})
+    return sandbox.select(run).output["booked"]
+
+
+def test_purchase_order():
+    assert booked("purchase-order", supplier="Example Paper") == 750
+
+
+def test_expense_claim():
+    assert booked("expense-claim", trip="Trade fair") == 750
+
+
+def test_credit_note():
+    assert booked("credit-note", customer="Example Ltd") == 750

@@ -6,7 +6,7 @@ from pathlib import Path
 from orchestrator import examples
 from orchestrator.cli.output import command
 from orchestrator.definition.reading import files
-from orchestrator.engine.commands import workflows
+from orchestrator.engine.commands import schedules, workflows
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import users
 from orchestrator.engine.identity.access import Caller
@@ -28,6 +28,9 @@ def load_examples(engine: Engine) -> None:
             saved = versions(connection, document["id"])
         if not saved or saved[0].created_by == _LOADER.person.name:
             workflows.save(engine, _LOADER, document)
+        # Nobody asked for runs that start by themselves. A schedule that has been unpaused since stays so.
+        for schedule in [] if saved else schedules.listed(engine, _LOADER, document["id"]).items:
+            schedules.set_paused(engine, _LOADER, schedule.workflow_id, schedule.name, paused=True)
 
 
 def greeting(url: str, data_dir: Path, *, with_examples: bool) -> str:

@@ -9,6 +9,7 @@ _SHAPES = {
     "condition": "{{{}}}",
     "merge": "(({}))",
     "delay": "({})",
+    "signal": ">{}]",
     "human_gate": "{{{{{}}}}}",
     "external_gate": "[[{}]]",
 }
@@ -26,6 +27,8 @@ def mermaid(graph: Graph) -> str:
         else:
             arrow = "-->" if edge.outcome is None else f"-->|{_text(edge.outcome)}|"
         lines.append(f"    {names[edge.source]} {arrow} {names[edge.target]}")
+    for place, schedule in enumerate(graph.schedules.values()):
+        lines.append(f"    s{place}([{_text(schedule.timing)}]) -.-> {' & '.join(map(names.__getitem__, graph.roots))}")
     return "\n".join(lines)
 
 

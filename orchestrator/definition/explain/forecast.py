@@ -135,6 +135,8 @@ class Forecast:
             self._judge(node_id, config)
         elif isinstance(config, WorkConfig):
             self._work(node_id, config)
+        elif signal := self.graph.signals.get(node_id):
+            self.state.awaited[signal.output_key or node_id] = f"the signal '{signal.name}'"
         elif policy := self.graph.policies.get(node_id):
             self._outcomes[node_id] = set(policy.approving_outcomes)
             self.state.awaited[record_key(node_id)] = f"the decision at '{node_id}'"

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from orchestrator.definition.explain.forecast import CERTAIN, Forecast, Foreseen, Turn, Undecided
 from orchestrator.definition.explain.gate_wording import describe_gate, listed, stage_name
+from orchestrator.definition.explain.signals_and_schedules import describe_schedule, describe_wait
 from orchestrator.definition.model import placeholders
 from orchestrator.definition.model.gates import Approver, HumanGateConfig, Stage
 from orchestrator.definition.model.graph import Graph
@@ -25,11 +26,15 @@ def explain(graph: Graph, input: JsonObject) -> str:
     forecast = Forecast(graph, input)
     gates: list[str] = []
     unreached: list[str] = []
+    waits: list[str] = []
     latest: dict[str, list[str]] = {}
     for node_id in forecast.walk():
         taken = [edge.source for edge in graph.inputs[node_id] if forecast.routes_along(edge)]
         before = list(dict.fromkeys(gate_id for source in taken for gate_id in latest[source]))[: _MOST_NAMED + 1]
         latest[node_id] = [node_id] if node_id in graph.policies else before
+        if node_id in graph.signals and forecast.routes[node_id]:
+            said = describe_wait(graph.signals[node_id], forecast.state, _destination(graph, node_id, "timed_out"))
+            waits.append(f"{_title(graph, node_id)}: {' '.join(said)}")
         if node_id in graph.policies and forecast.routes[node_id]:
             lines = [*_arrival(forecast, node_id, before), *_Gate(forecast.state).lines(graph, node_id)]
             gates.append(_paragraph(f"{len(gates) + 1}. {_title(graph, node_id)}", lines))
@@ -37,6 +42,10 @@ def explain(graph: Graph, input: JsonObject) -> str:
             unreached.append(_title(graph, node_id))
 
     paragraphs = [graph.workflow.name]
+    if graph.schedules:
+        paragraphs.append(_paragraph("Schedules", list(map(describe_schedule, graph.schedules.values()))))
+    if waits:
+        paragraphs.append(_paragraph("Signals", waits))
     if remarks := [f"{_title(graph, node_id)}: {remark}" for node_id, remark in forecast.remarks.items()]:
         paragraphs.append(_paragraph("Conditions", remarks))
     paragraphs += gates or ["Nobody has to sign: with this input the run meets no gate."]
