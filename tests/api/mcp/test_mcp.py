@@ -64,7 +64,7 @@ def test_the_sdks_client_uses_every_tool(dev, mode):
 
 def test_each_tool_says_what_it_does_and_whether_it_changes_things(dev):
     tools = with_the_sdk(dev, lambda client: client.list_tools()).tools
-    changing = {"approve_gate", "run_workflow", "cancel_run", "request_approval"}
+    changing = {"approve_gate", "run_workflow", "cancel_run", "request_approval", "send_signal"}
     assert {tool.name for tool in tools} == changing | {
         "list_pending_approvals",
         "list_workflows",
