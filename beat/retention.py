@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 
 from orchestrator.core.run import Actor, Run
 from orchestrator.engine import views
+from orchestrator.engine.commands import sealing
 from orchestrator.engine.engine import Engine
 from orchestrator.settings import Environment
 from orchestrator.store import decision_log, removal
@@ -68,18 +69,18 @@ def remove_old(engine: Engine) -> int:
     return total
 
 
-def _batch(engine: Engine, kind: str, age: float, remove: Callable[[Connection, float], int]) -> int:
+def _batch(engine: Engine, kind: str, age: float, remove: Callable[[Engine, Connection, float], int]) -> int:
     now = engine.now()
     # The line moves in steps, so that a steady flow of runs does not cost an audit entry on every tick.
     step = min(age / 100, 60)
     before = (now - age) // step * step
     with engine.database.transaction() as connection:
-        if count := remove(connection, before):
+        if count := remove(engine, connection, before):
             engine.audit(connection, now, kind, RETENTION, count=count, before=views.moment(before))
     return count
 
 
-def _remove_runs(connection: Connection, before: float) -> int:
+def _remove_runs(engine: Engine, connection: Connection, before: float) -> int:
     """A family goes whole, however large it is."""
     old: list[Run] = []
     size = 0
@@ -91,8 +92,11 @@ def _remove_runs(connection: Connection, before: float) -> int:
         if all(run.at_rest for run in family):
             old += family
     removal.remove(connection, old)
+    sealing.record_removal(engine, connection, "run_retention", [run.id for run in old], before)
     return len(old)
 
 
-def _remove_decisions(connection: Connection, before: float) -> int:
-    return decision_log.remove_older(connection, before, _DECISIONS_AT_ONCE)
+def _remove_decisions(engine: Engine, connection: Connection, before: float) -> int:
+    run_ids = decision_log.remove_older(connection, before, _DECISIONS_AT_ONCE)
+    sealing.record_removal(engine, connection, "decision_retention", set(run_ids), before)
+    return len(run_ids)

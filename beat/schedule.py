@@ -14,7 +14,7 @@ from orchestrator.engine.engine import Engine
 from orchestrator.engine.liveness import Progress
 from orchestrator_client.errors import Unavailable
 
-from . import alerts, audit, due_schedules, expired_signals, lost_work, recounts, retention, run_commands, timers
+from . import alerts, audit, due_schedules, expired_signals, lost_work, recounts, retention, run_commands, seals, timers
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +39,7 @@ DUTIES = [
     Duty("signals", expired_signals.erase),
     Duty("alerts", alerts.deliver, slots=4),
     Duty("audit", audit.list_new_entries),
+    Duty("seals", seals.sign_and_seal),
     Duty("retention", retention.remove_old, is_on=retention.is_on),
 ]
 # One more than the duties can fill, so that a slow one holds up no other's tick.

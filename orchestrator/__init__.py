@@ -16,10 +16,11 @@ __all__ = [
     "Rejected",
     "requires_approval",
     "tool",
+    "verify",
 ]
 
 if TYPE_CHECKING:
-    from orchestrator_client import Answer, AsyncClient, Client, Rejected, requires_approval
+    from orchestrator_client import Answer, AsyncClient, Client, Rejected, requires_approval, verify
 else:
 
     def __getattr__(name: str) -> object:

@@ -1,6 +1,7 @@
 """Settings, read from the environment. Every process of a fleet takes the same ones."""
 
 import json
+import re
 from typing import Annotated, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, ValidationError
@@ -12,6 +13,8 @@ from orchestrator_client.errors import SetupError
 PREFIX = "ORCHESTRATOR_"
 DEV_URL = "http://127.0.0.1:8000"
 SHORTEST_SIGNING_KEY = 32
+# 32 bytes in base64url.
+_PUBLIC_KEY = "[A-Za-z0-9_-]{42}[AEIMQUYcgkosw048]"
 
 
 class Environment(BaseSettings):
@@ -55,6 +58,13 @@ def _from_json(value: object) -> object:
         raise ValueError('It must be a JSON object, with double quotes, such as {"sep": ":"}') from None
 
 
+def _public_keys(value: object) -> object:
+    kids = value.replace(",", " ").split() if isinstance(value, str) else value
+    if isinstance(kids, list) and not all(re.fullmatch(_PUBLIC_KEY, kid) for kid in kids):
+        raise ValueError("It takes each old key's `kid`, as `orchestrator audit keys` prints it, and no secret")
+    return kids
+
+
 class Settings(Environment):
     database_url: SecretStr | None = None
     database_timeout_seconds: PositiveSeconds = 10
@@ -62,6 +72,8 @@ class Settings(Environment):
     broker_url: SecretStr | None = None
     broker_transport_options: Annotated[TransportOptions, NoDecode, BeforeValidator(_from_json)] = TransportOptions()
     signing_key: Annotated[SecretStr, Field(min_length=SHORTEST_SIGNING_KEY)] | None = None
+    receipt_key: Annotated[SecretStr, Field(min_length=SHORTEST_SIGNING_KEY)] | None = None
+    retired_keys: Annotated[list[str], NoDecode, BeforeValidator(_public_keys)] = []
     imports: str = ""
     lease_seconds: PositiveSeconds = 30
     tick_seconds: PositiveSeconds = 1

@@ -15,6 +15,7 @@ from orchestrator.cli.commands import (
     delegations,
     gates,
     operations,
+    proof,
     runs,
     schedules,
     signals,
@@ -26,6 +27,7 @@ from orchestrator_client.errors import InvalidWorkflow, OrchestratorError, Setup
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False)
 run = typer.Typer(help="Start, follow and steer runs.", no_args_is_help=True)
 workflow = typer.Typer(help="Check, save and read workflows.", no_args_is_help=True)
+trail = typer.Typer()
 db = typer.Typer(help="Look after a fleet's database.", no_args_is_help=True)
 
 
@@ -53,7 +55,14 @@ app.command("approve", help="Approve an open gate.", rich_help_panel="Gates")(ga
 app.command("reject", help="Reject an open gate.", rich_help_panel="Gates")(gates.decision(approved=False))
 _add(app, gates.decide, gates.comment, gates.reassign, control.gate, panel="Gates")
 
-_add(app, audit.audit, audit.decisions, operations.doctor, panel="Operations")
+_add(app, proof.verify, panel="Gates")
+
+trail.callback(invoke_without_command=True)(audit.audit)
+trail.command("verify")(proof.verify_trail)
+_add(trail, proof.checkpoint, proof.export)
+trail.command("keys")(proof.public_keys)
+app.add_typer(trail, name="audit", rich_help_panel="Operations")
+_add(app, audit.decisions, operations.doctor, panel="Operations")
 _add(db, operations.upgrade)
 app.add_typer(db, name="db", rich_help_panel="Operations")
 

@@ -167,6 +167,8 @@ class Work(Activation):
     withdrawn: Literal["cancelled", "superseded"] | None = None
     # For an attempt that has timed out and may still be executing, its step's number. The row is no step itself.
     overtime_of: int | None = None
+    # By placeholder, the `seq` of each receipt that must be signed before it starts. It waits in the phase `backoff`.
+    awaited_receipts: dict[str, int] = field(default_factory=dict)
 
     @property
     def executing(self) -> bool:

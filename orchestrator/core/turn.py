@@ -1,17 +1,19 @@
 """One command's pass over a run: what it may read, and what it has changed."""
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from orchestrator.core.families.commands import RunCommand, Sent
 from orchestrator.core.families.records import Call, Child, Family
 from orchestrator.core.families.relatives import Relatives
 from orchestrator.core.gates import latest_decision
-from orchestrator.core.gates.records import DecisionRecord, Gate
+from orchestrator.core.gates.records import DecisionRecord, Gate, Receipt
 from orchestrator.core.run import Activation, Actor, Event, Exit, Join, Run, Step, Trail, Work, activation_id
 from orchestrator.core.tracked import Tracked
 from orchestrator.core.users import Directory
 from orchestrator.definition.model.graph import Graph
+from orchestrator.definition.model.nodes import WorkConfig
 from orchestrator_client import limits, values
 from orchestrator_client.errors import EvaluationError
 from orchestrator_client.language import templates, times
@@ -32,6 +34,7 @@ class Records:
     work: Tracked[int, Work] = field(default_factory=Tracked)
     gates: Tracked[int, Gate] = field(default_factory=Tracked)
     decisions: Tracked[int, DecisionRecord] = field(default_factory=Tracked)
+    receipts: Tracked[int, Receipt] = field(default_factory=Tracked)
     calls: Tracked[str, Call] = field(default_factory=Tracked)
     children: Tracked[str, Child] = field(default_factory=Tracked)
     # By node, until the clean-up starts.
@@ -54,6 +57,8 @@ class Turn:
         self._relatives = relatives
         self.graph = graph
         self.people = directory
+        # Turns a receipt's claims into a token, or gives None if this process has no key. The engine sets its own.
+        self.sign_receipt: Callable[[JsonObject], str | None] = lambda claims: f"not-signed-{claims['jti']}"
         self.records = records
         self.run = records.run
         self.state = records.state
@@ -142,16 +147,40 @@ class Turn:
                 found[path] = times.as_text(self.now)
             elif path == templates.REQUESTED_BY:
                 found[path] = self.run.requested_by or self.run.started_by
-            elif named := templates.gate_field(path):
+            elif (named := templates.gate_field(path)) and named[1] == "receipt":
+                found[path] = self._token(node_id, named[0])
+            elif named:
                 found[path] = self._latest_decision(named[0])[named[1]]
         return found
 
     def _latest_decision(self, gate_id: str) -> JsonObject:
-        exit = self.records.exits.get(gate_id)
-        skipped = exit is not None and exit.took is None  # What an earlier round decided does not cover this one.
         return latest_decision.fields(
-            [] if skipped else [r for r in self.records.decisions.where() if r.node_id == gate_id]
+            [] if self._was_skipped(gate_id) else [r for r in self.records.decisions.where() if r.node_id == gate_id]
         )
+
+    def _was_skipped(self, gate_id: str) -> bool:
+        """If so, what an earlier round decided does not cover this one."""
+        exit = self.records.exits.get(gate_id)
+        return exit is not None and exit.took is None
+
+    def _latest_receipt(self, gate_id: str) -> Receipt | None:
+        found = [] if self._was_skipped(gate_id) else self.records.receipts.where(node_id=gate_id)
+        return found[-1] if found else None
+
+    def _token(self, node_id: str, gate_id: str) -> str | None:
+        receipt = self._latest_receipt(gate_id)
+        if receipt and receipt.claims and not isinstance(self.graph.nodes[node_id].config, WorkConfig):
+            raise EvaluationError(
+                f"The receipt of '{gate_id}' was not signed yet, because a process without the key decided the gate. "
+                "Resume the run, and give every process the key"
+            )
+        return receipt.token if receipt else None
+
+    def unsigned_receipts(self, node_id: str) -> dict[str, int]:
+        """The `seq` of each receipt that the node reads and that is not signed yet, by placeholder."""
+        named = {path: templates.gate_field(path) for path in self.graph.built_ins(node_id)}
+        read = {path: self._latest_receipt(each[0]) for path, each in named.items() if each and each[1] == "receipt"}
+        return {path: receipt.seq for path, receipt in read.items() if receipt and receipt.claims}
 
     def inserts(self, node_id: str, template: Json, state: State | None = None) -> JsonObject:
         """What the template's placeholders stand for. Raises EvaluationError if the state lacks one."""

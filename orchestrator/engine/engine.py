@@ -16,6 +16,7 @@ from orchestrator.core.turn import Turn
 from orchestrator.definition.model.graph import Graph
 from orchestrator.engine import delivery, notices
 from orchestrator.engine.relatives import StoredRelatives
+from orchestrator.proof.keyring import Keyring
 from orchestrator.settings import Settings
 from orchestrator.store import audit_trail, parked_tasks, tables, workflows
 from orchestrator.store.batch import Row
@@ -23,7 +24,8 @@ from orchestrator.store.database import Database
 from orchestrator.store.runs import StoredRun
 from orchestrator.store.users import StoredDirectory
 from orchestrator_client.errors import NotFound, Unavailable
-from orchestrator_client.values import Json
+from orchestrator_client.receipts import tokens
+from orchestrator_client.values import Json, JsonObject
 
 Result = TypeVar("Result")
 Command = Callable[[Turn], Result]
@@ -50,6 +52,7 @@ class Engine:
     ) -> None:
         self.database, self.broker, self.settings = database, broker, settings
         self.alerting = alerting
+        self.keyring = Keyring(settings)
         self._clock = clock or database.now
         self._chance = chance or random.SystemRandom()
         self._graphs: OrderedDict[tuple[str, int], Graph] = OrderedDict()
@@ -119,6 +122,12 @@ class Engine:
         if unit.errands:
             delivery.carry_out(self, unit.errands)
 
+    def sign_receipt(self, claims: JsonObject) -> str | None:
+        """None if this process has no key."""
+        if not self.keyring.can_sign:
+            return None
+        return self.keyring.sign({"iss": self.settings.public_url, **claims}, tokens.RECEIPT)
+
     def audit(self, connection: Connection, now: float, kind: str, by: Actor, /, **data: Json) -> None:
         """Records a change that belongs to no run."""
         audit_trail.add_change(connection, self.new_id(now), now, kind, by, data)
@@ -158,6 +167,7 @@ class Unit:
             self.now,
             StoredRelatives(engine, connection, self.now),
         )
+        turn.sign_receipt = engine.sign_receipt
         before, had_ended = (run.replaced_by, run.gates_due_at), run.ended
         result = command(turn)
         advance(turn)

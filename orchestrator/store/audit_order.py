@@ -11,16 +11,18 @@ import sys
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Select, Table, case, select, tuple_, update
+from sqlalchemy import Column, Connection, Select, Table, case, literal_column, select, tuple_, update
 
 from orchestrator.store import gauges
 from orchestrator.store.database import Database
-from orchestrator.store.tables import changes, decision_log, events
+from orchestrator.store.tables import changes, decision_log, events, workflow_versions
 
 # When an entry was listed, its run's or change's id, and its sequence number.
 Place = tuple[float, str, int]
 
-_TABLES = (events, changes, decision_log)
+# Workflow versions are listed only so that they are sealed in the same order.
+_TABLES = (events, changes, decision_log, workflow_versions)
+_RANDOM_TEXT = {"sqlite": "hex(randomblob(16))", "postgresql": "replace(gen_random_uuid()::text, '-', '')"}
 _ROWS_PER_PASS = 5_000
 # The highest `listed_at` so far, and the most by which any row's has been later than its own time.
 _LISTED_UNTIL, _GREATEST_DELAY = "audit_listed_until", "audit_greatest_delay"
@@ -61,6 +63,11 @@ def extend(database: Database) -> int:
             return len(times)
 
 
+def listed_until(connection: Connection) -> float | None:
+    """Every row that is listed from now on gets a later `listed_at`. None if no row has one."""
+    return gauges.read(connection, _LISTED_UNTIL)
+
+
 def in_order(
     connection: Connection, table: Table, span: Span, past: Place | None, *, newest_first: bool = False
 ) -> Select[Any]:
@@ -86,9 +93,13 @@ def in_order(
     return wanted.order_by(*(column.desc() if newest_first else column for column in place))
 
 
+def _own_time(table: Table) -> Column[float]:
+    return table.c.created_at if table is workflow_versions else table.c.at
+
+
 def _waiting(table: Table) -> Select[Any]:
     """The order keeps PostgreSQL on the index even if its statistics were taken while many rows waited."""
-    return select(table.c.at).where(table.c.listed_at.is_(None)).order_by(table.c.at)
+    return select(_own_time(table)).where(table.c.listed_at.is_(None)).order_by(_own_time(table))
 
 
 def _waiting_times(connection: Connection, skip: int) -> list[float | None]:
@@ -99,12 +110,14 @@ def _waiting_times(connection: Connection, skip: int) -> list[float | None]:
 
 def _list(connection: Connection, table: Table, earliest: float, cut: float | None) -> list[float]:
     """Returns the rows' own times. A row that is locked, as by erasing, is left for a later pass."""
-    key = tuple(table.primary_key)
+    key, at = tuple(table.primary_key), _own_time(table)
     waiting = (
         _waiting(table).with_only_columns(*key).order_by(*key).limit(_ROWS_PER_PASS).with_for_update(skip_locked=True)
     )
     if cut is not None:
-        waiting = waiting.where(table.c.at <= cut)
+        waiting = waiting.where(at <= cut)
     listed = update(table).where(tuple_(*key).in_(waiting))
-    listed = listed.values(listed_at=case((table.c.at < earliest, earliest), else_=table.c.at))
-    return list(connection.scalars(listed.returning(table.c.at)))
+    listed = listed.values(listed_at=case((at < earliest, earliest), else_=at))
+    if "salt" in table.c:
+        listed = listed.values(salt=literal_column(_RANDOM_TEXT[connection.dialect.name]))
+    return list(connection.scalars(listed.returning(at)))

@@ -5,18 +5,12 @@ from dataclasses import dataclass
 from sqlalchemy import Connection, delete, exists, select, tuple_, update
 
 from orchestrator.core.gates.records import DecisionRecord
+from orchestrator.proof.entries import OUTLASTS_ERASING, salt_after_erasing
 from orchestrator.store import audit_order, families, large_rows
 from orchestrator.store.audit_order import Place, Span
 from orchestrator.store.rows import Body
 from orchestrator.store.tables import decision_log, runs
 from orchestrator_client import limits
-
-# Who decided, which way and when. Named, so that a field which decisions gain later is erased too.
-_OUTLASTS_ERASING = (
-    *("actor", "person", "on_behalf_of", "credential"),
-    *("operation", "status", "outcome", "closed_gate", "lapsed"),
-    *("at", "seq", "number", "node_id", "stage"),
-)
 
 
 @dataclass
@@ -67,22 +61,23 @@ def strip(connection: Connection, run_id: str) -> list[str]:
     """Leaves of a run's decisions only what outlasts erasing. Returns the workflow's id, once for each."""
     of_run = decision_log.c.run_id == run_id
     found = connection.execute(
-        select(decision_log.c.seq, decision_log.c.workflow_id).where(of_run).with_for_update()
+        select(*decision_log.c["seq", "workflow_id", "salt"]).where(of_run).with_for_update()
     ).all()
     for row in found:  # One at a time, since each may be large.
         this = of_run & (decision_log.c.seq == row.seq)
         whole = _KEPT.load(connection.execute(select(decision_log.c.body).where(this)).scalar_one())
-        kept = Kept(**{name: getattr(whole, name) for name in _OUTLASTS_ERASING}, erased=True)
-        connection.execute(update(decision_log).where(this).values(body=_KEPT.dump(kept), retry_key=None))
+        kept = Kept(**{name: getattr(whole, name) for name in OUTLASTS_ERASING}, erased=True)
+        salt = row.salt if whole.erased else salt_after_erasing(row.salt)
+        connection.execute(update(decision_log).where(this).values(body=_KEPT.dump(kept), retry_key=None, salt=salt))
     return [row.workflow_id for row in found]
 
 
-def remove_older(connection: Connection, before: float, limit: int) -> int:
-    """Only those whose run is gone: the rules read the decisions of any run that may yet move."""
+def remove_older(connection: Connection, before: float, limit: int) -> list[str]:
+    """Returns the run's id for each. Only those whose run is gone: the rules read those of a run that may yet move."""
     key = (decision_log.c.run_id, decision_log.c.seq)
     old = select(*key).where(decision_log.c.at < before, ~exists().where(runs.c.id == decision_log.c.run_id))
     old = old.order_by(decision_log.c.at, *key).limit(limit).with_for_update(skip_locked=True, of=decision_log)
     removed = connection.scalars(delete(decision_log).where(tuple_(*key).in_(old)).returning(key[0])).all()
     if removed:
         families.forget(connection, set(removed))
-    return len(removed)
+    return list(removed)

@@ -8,6 +8,8 @@ from orchestrator.store.tables import gauges
 LAST_SWEEP = "last_sweep"
 STEADY_SINCE = "steady_since"
 RECOVERIES = "recoveries"
+# The time of the last entry that was stored before the audit trail had seals.
+UNSEALED_UNTIL = "unsealed_until"
 
 
 def read(connection: Connection, name: str) -> float | None:

@@ -59,8 +59,12 @@ def of_run(
 
 
 def size(connection: Connection, text: ColumnElement[Any]) -> ColumnElement[int]:
+    return size_in(text, connection.dialect.name == "sqlite")
+
+
+def size_in(text: ColumnElement[Any], on_sqlite: bool) -> ColumnElement[int]:
     """In bytes. PostgreSQL knows it without reading the text."""
-    return func.length(cast(text, LargeBinary)) if connection.dialect.name == "sqlite" else func.octet_length(text)
+    return func.length(cast(text, LargeBinary)) if on_sqlite else func.octet_length(text)
 
 
 def fitting(sizes: Iterable[int], room: int) -> int:

@@ -4,7 +4,18 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, func, select
 
-from orchestrator.store import dead_letters, gauges, outbox, queue, schedules, sent_tasks, signals, tables
+from orchestrator.store import (
+    dead_letters,
+    gauges,
+    outbox,
+    queue,
+    receipts,
+    schedules,
+    seals,
+    sent_tasks,
+    signals,
+    tables,
+)
 from orchestrator.store.tables.open_gates import IS_STALLED
 
 LIVE_STATUSES = ("pending", "running", "paused")
@@ -32,6 +43,8 @@ class Vitals:
     failing_alerts: int
     failed_alerts: int
     dead_letters: int
+    unsealed_seconds: float
+    unsigned_receipts: int
     signal_waits: Waiting
     kept_signals: int
     schedules: schedules.Counts
@@ -66,6 +79,8 @@ def read(connection: Connection, now: float) -> Vitals:
         failing_alerts=outbox.count_failing(connection),
         failed_alerts=outbox.count_given_up(connection),
         dead_letters=dead_letters.count(connection),
+        unsealed_seconds=age(seals.waiting_since(connection)),
+        unsigned_receipts=receipts.count_unsigned(connection),
         signal_waits=Waiting(waits, age(waits_since)),
         kept_signals=signals.count_kept(connection),
         schedules=schedules.counts(connection, now),

@@ -39,16 +39,22 @@ def lock_descendants(connection: Connection, root: Run) -> list[Run]:
 def lock_ended(connection: Connection, before: float, limit: int) -> list[Run]:
     """The roots that ended longest ago, apart from those whose family ended later or still has something to do."""
     member = runs.alias("member")
-    unfinished = or_(member.c.finished_at.is_(None), member.c.finished_at >= before, _is_busy(member.c.id))
+    unfinished = or_(member.c.finished_at.is_(None), member.c.finished_at >= before, _is_busy(member.c.id, before))
     descendant_is_busy = exists().where(lineage.c.root_id == runs.c.id, member.c.id == lineage.c.run_id, unfinished)
     wanted = select(*rows.RUN_COLUMNS).where(runs.c.finished_at < before, runs.c.parent_id.is_(None))
-    wanted = wanted.where(~_is_busy(runs.c.id), ~descendant_is_busy).order_by(runs.c.finished_at).limit(limit)
+    wanted = wanted.where(~_is_busy(runs.c.id, before), ~descendant_is_busy).order_by(runs.c.finished_at).limit(limit)
     return _locked(connection, wanted.with_for_update(skip_locked=True, of=runs))
 
 
-def _is_busy(run_id: Any) -> ColumnElement[bool]:
-    """Whether a step of the run still executes, or a message, a command or a gated task is still on its way."""
+def _is_busy(run_id: Any, since: float) -> ColumnElement[bool]:
+    """Whether a step of the run still executes, or a message, a command or a gated task is still on its way.
+
+    An event since that time counts too, unless it is a step's: the signed record of the removal would not cover it.
+    """
+    events = tables.events
+    is_recent = (events.c.at >= since) & ~events.c.kind.startswith("step")
     return or_(
+        exists().where(events.c.run_id == run_id, is_recent).correlate_except(events),
         exists().where(queue.c.run_id == run_id).correlate_except(queue),
         exists().where(outbox.c.run_id == run_id, outbox.c.due_at.is_not(None)).correlate_except(outbox),
         exists().where(commands.c.run_id == run_id).correlate_except(commands),

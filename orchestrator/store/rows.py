@@ -8,7 +8,7 @@ from pydantic import TypeAdapter
 from orchestrator.core import long_texts
 from orchestrator.core.families.records import Call, Child
 from orchestrator.core.gates import eligibility
-from orchestrator.core.gates.records import DecisionRecord, Gate
+from orchestrator.core.gates.records import DecisionRecord, Gate, Receipt
 from orchestrator.core.run import Event, Exit, Join, Run, Step, Work
 from orchestrator.core.signals import waits
 from orchestrator.core.users import User, user_tag
@@ -41,7 +41,7 @@ class Body(Generic[Record]):
 
 RUN, JOIN, EXIT, WORK, GATE = Body(Run), Body(Join), Body(Exit), Body(Work), Body(Gate)
 STEP, EVENT, DECISION, USER = Body(Step), Body(Event), Body(DecisionRecord), Body(User)
-CALL, CHILD = Body(Call), Body(Child)
+CALL, CHILD, RECEIPT = Body(Call), Body(Child), Body(Receipt)
 RUN_COLUMNS = (runs.c.body, runs.c.revision)
 
 
@@ -176,6 +176,11 @@ def decision_row(run: Run, record: DecisionRecord) -> Row:
         "retry_key": record.retry_key,
         "body": DECISION.dump(record),
     }
+
+
+def receipt_row(run: Run, receipt: Receipt) -> Row:
+    columns = {"run_id": run.id, "seq": receipt.seq, "node_id": receipt.node_id, "unsigned": receipt.token is None}
+    return columns | {"body": RECEIPT.dump(receipt)}
 
 
 def _ordering(run: Run, gate: Gate) -> Row:

@@ -58,6 +58,7 @@ class StoredRun:
         records.work = Tracked(_Rows(stored, tables.queue, rows.WORK.load))
         records.gates = Tracked(_Rows(stored, tables.gates, stored._load_gate))
         records.decisions = Tracked(_Rows(stored, tables.decision_log, rows.DECISION.load))
+        records.receipts = Tracked(_Rows(stored, tables.gate_receipts, rows.RECEIPT.load))
         if run.family:
             records.calls = Tracked(_Rows(stored, tables.calls, rows.CALL.load))
             records.children = Tracked(_Rows(stored, tables.children, rows.CHILD.load))
@@ -103,6 +104,8 @@ class StoredRun:
 
         decisions, _ = records.decisions.take_changes()
         batch.add("put", tables.decision_log, [rows.decision_row(run, record) for record in decisions.values()])
+        receipts, _ = records.receipts.take_changes()
+        batch.add("append", tables.gate_receipts, [rows.receipt_row(run, each) for each in receipts.values()])
         batch.add("append", tables.steps, [rows.step_row(run, step) for step in turn.steps])
         batch.add("append", tables.events, [rows.event_row(run, event) for event in turn.events])
         input = dict(records.input) if run.revision == 1 else None

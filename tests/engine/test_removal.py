@@ -27,7 +27,7 @@ SECRET = "erase-me-4711"
 # Add a new table here only if it can hold nothing of a run's. Otherwise give it a `run_id`, and it is removed too.
 NOT_OF_RUNS = {
     *("workflows", "workflow_versions", "changes", "users", "user_tags", "keys", "delegations"),
-    *("identities", "dead_letters", "gauges", "ended_sessions", "recounts"),
+    *("identities", "dead_letters", "gauges", "ended_sessions", "recounts", "seals", "removals"),
 }
 # `tests/engine/families` fills and erases these.
 OF_GATED_TASKS = {"due_tasks", "parked_tasks"}
@@ -120,7 +120,7 @@ def test_erasing_leaves_only_who_decided_which_way_and_when(database):
 
     assert decision_records.erase(bench.engine, bench.admin, run, "Asked to").decisions_kept == 2
     assert not steps.finish(bench.engine, executing, steps.Outcome({"late": SECRET})).recorded
-    assert (holding(bench, SECRET), holding(bench, run)) == (set(), {"receipts", "changes"})
+    assert (holding(bench, SECRET), holding(bench, run)) == (set(), {"receipts", "changes", "removals"})
     emptied = {"reason": None, "subject": None, "signed": {}, "input": {}, "evidence_ids": [], "erased": True}
     assert kept_decisions(bench) == [each.model_copy(update=emptied) if each.run_id == run else each for each in before]
     assert bench.run(other) == untouched
@@ -202,7 +202,7 @@ def test_runs_go_first_and_decisions_later_and_live_runs_never(bench, keep):
     whole = kept_decisions(bench)
     bench.advance(DAY + 60)
     assert (drain(bench), kept_runs(bench), kept_decisions(bench)) == (1, [resumed, live], whole)
-    assert holding(bench, old) == {"receipts"}
+    assert holding(bench, old) == {"receipts", "removals"}
     bench.advance(335 * DAY)
     assert (drain(bench), kept_runs(bench), [each.run_id for each in kept_decisions(bench)]) == (3, [live], [live])
     [entry] = audited(bench, "decisions_removed")
@@ -222,7 +222,7 @@ def test_retention_waits_for_an_executing_step_and_an_unsent_reply(bench, keep):
     assert drain(bench) == 0
     assert steps.finish(bench.engine, executing, steps.Outcome()).recorded
     assert (drain(bench), kept_runs(bench)) == (1, [replying])
-    assert holding(bench, run) == holding(bench, SECRET) == {"receipts"}
+    assert holding(bench, run) - {"removals"} == holding(bench, SECRET) == {"receipts"}
     assert decision_records.erase(bench.engine, bench.admin, run).decisions_kept == 2
     assert holding(bench, SECRET) == set()
 

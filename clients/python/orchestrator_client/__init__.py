@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from orchestrator_client.errors import OrchestratorError
 
-__all__ = ["Answer", "AsyncClient", "Client", "OrchestratorError", "Rejected", "requires_approval"]
+__all__ = ["Answer", "AsyncClient", "Client", "OrchestratorError", "Rejected", "requires_approval", "verify"]
 
 _MODULES = {
     "Answer": "answers",
@@ -13,12 +13,14 @@ _MODULES = {
     "AsyncClient": "client",
     "Client": "client",
     "requires_approval": "asking.decorator",
+    "verify": "receipts.verification",
 }
 
 if TYPE_CHECKING:
     from orchestrator_client.answers import Answer, Rejected
     from orchestrator_client.asking.decorator import requires_approval
     from orchestrator_client.client import AsyncClient, Client
+    from orchestrator_client.receipts.verification import verify
 else:
 
     def __getattr__(name: str) -> object:

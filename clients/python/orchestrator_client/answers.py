@@ -28,6 +28,8 @@ class Answer(models.Answer):
     decided_by: list[str]
     url: str
     """The run's page in the console."""
+    receipt: str | None = None
+    """That of the gate which was decided last. Null while the run waits, and if no gate was decided."""
 
     def __bool__(self) -> bool:
         return self.approved

@@ -71,6 +71,10 @@ class InvalidRequest(OrchestratorError):
     code, status = "invalid_request", 422
 
 
+class InvalidReceipt(OrchestratorError):
+    code, status = "invalid_receipt", 422
+
+
 class Unavailable(OrchestratorError):
     code, status = "unavailable", 503
 

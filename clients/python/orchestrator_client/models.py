@@ -315,6 +315,13 @@ class Insights(Answer):
     """True if a limit left some out. A workflow or a shorter time brings them in."""
 
 
+class GateReceipt(Answer):
+    node_id: str
+    activation_id: str
+    token: str
+    """A compact JWS, which the keys at `/.well-known/jwks.json` verify."""
+
+
 class Erased(Answer):
     run_id: str
     decisions_kept: int

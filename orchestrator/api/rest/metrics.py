@@ -59,6 +59,8 @@ class _Scrape:
         yield _gauge("failing_alerts", "Alerts and replies that failed and will be tried again", now.failing_alerts)
         yield _gauge("failed_alerts", "Alerts and replies that were given up", now.failed_alerts)
         yield _gauge("dead_letters", "Broker messages that started no run", now.dead_letters)
+        yield _gauge("unsealed_age_seconds", "How long an audit entry has waited for its seal", now.unsealed_seconds)
+        yield _gauge("unsigned_receipts", "Receipts that wait for a process with the key", now.unsigned_receipts)
 
 
 def _gauge(name: str, meaning: str, value: float) -> Metric:

@@ -23,6 +23,7 @@ _ROWS_IN_A_TABLE = 1_000
 
 
 def audit(
+    context: typer.Context,
     since: Since = None,
     until: Until = None,
     limit: Limit = 0,
@@ -31,6 +32,10 @@ def audit(
     """Print who did what, oldest first: runs' events, and changes to workflows, users and keys."""
     from orchestrator.cli import run_display
 
+    if context.invoked_subcommand:
+        if since or until or limit or as_json:
+            raise InvalidRequest(f"`audit {context.invoked_subcommand}` takes none of the options of `audit` itself")
+        return
     start, end = options.past(since, "--since"), options.past(until, "--until")
     output.listing(
         output.client().audit(since=start, until=end, limit=limit or None),

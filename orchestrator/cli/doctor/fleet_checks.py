@@ -74,6 +74,7 @@ def _server(check: str, unwritable: str | None, remedy: str) -> Finding:
 def _database_findings(engine: Engine, numbers: Vitals | None, overdue: list[OverdueTask]) -> Iterator[Finding]:
     if numbers:
         yield _beat(engine.settings, numbers)
+        yield _seals(engine.settings, numbers)
         if overdue:
             yield _tasks(numbers, overdue)
         yield from _leftovers(numbers)
@@ -140,6 +141,14 @@ def _beat(settings: Settings, numbers: Vitals) -> Finding:
         message = f"A schedule is {numbers.schedules.lag_seconds:,.0f} s late."
         return Finding("beat", "warning", message, "Look for errors in beat's log. If it has none, start another beat.")
     return Finding("beat", "ok", f"It last ran {since:.1f} s ago.")
+
+
+def _seals(settings: Settings, numbers: Vitals) -> Finding:
+    if numbers.unsealed_seconds <= _LATE_SECONDS + settings.tick_seconds:
+        return Finding("seals", "ok", "No entry of the audit trail is overdue for its seal.")
+    message = f"An entry of the audit trail has waited {numbers.unsealed_seconds:,.0f} s for its seal."
+    remedy = "Start `serve`, or give beat its key. If they run, `orchestrator audit verify` may name the cause."
+    return Finding("seals", "warning", message, remedy)
 
 
 def _tasks(numbers: Vitals, overdue: list[OverdueTask]) -> Finding:

@@ -56,6 +56,11 @@ def upgrade(database: "Database", directory: Path) -> None:
         raise SetupError(f"{cause}. Restore it from a copy, or choose another directory with --data-dir.") from None
 
 
+def stored_signing_key(directory: Path) -> str | None:
+    path = directory / "signing-key"
+    return path.read_text() if path.is_file() else None
+
+
 def signing_key(directory: Path) -> str:
     path = directory / "signing-key"
     path.touch(mode=0o600)

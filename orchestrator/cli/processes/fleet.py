@@ -28,12 +28,14 @@ def ready_engine() -> Engine:
 
 
 def serve(host: str, port: int, control_socket: Path | None) -> None:
+    from orchestrator.beat import seals
     from orchestrator.cli.processes import serving
 
     Settings.load().required("signing_key")
     engine = ready_engine()
     listener = serving.listen(host, port)
     app = serving.application(engine, dev=False, control_socket=control_socket)
+    seals.stand_in(engine)
     print(f"Orchestrator is listening on http://{host}:{listener.getsockname()[1]}", flush=True)
     serving.serve(app, listener)
 
@@ -81,9 +83,13 @@ def beat() -> None:
 
 
 def upgrade() -> None:
+    from orchestrator.cli import stored_trail
+
     settings = Settings.load()
     # With no limit on the wait for an answer, since a migration's statement may take minutes.
     database = Database(settings.required("database_url"), prepare=settings.database_prepared_statements)
     schema.upgrade(database)
     print("The schema is up to date.")
+    if sealed := stored_trail.bring_up_to_date(stored_trail.engine_on(database, settings)):
+        print(f"Entries of the audit trail that are now sealed: {sealed:,}.")
     shared_names.warn(database)

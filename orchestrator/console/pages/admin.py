@@ -9,7 +9,7 @@ from orchestrator.console import rendering, routing
 from orchestrator.console.forms import local_times
 from orchestrator.console.routing import Visit
 from orchestrator.engine.commands import dead_letters
-from orchestrator.engine.queries import admin_queries, decision_records, run_queries
+from orchestrator.engine.queries import admin_queries, decision_records, run_queries, sealed_trail
 from orchestrator.settings import Environment
 from orchestrator_client.errors import Conflict, InvalidRequest
 
@@ -33,7 +33,8 @@ def audit(
     page = run_queries.audit(
         visit.engine, visit.caller, since=start, until=end, cursor=cursor, newest_first=True, steps=steps
     )
-    return visit.render("audit.html", page=page, since=since, until=until, steps=steps)
+    sealed = sealed_trail.status(visit.engine, visit.caller)
+    return visit.render("audit.html", page=page, sealed=sealed, since=since, until=until, steps=steps)
 
 
 @router.get("/decisions.csv")

@@ -198,6 +198,7 @@ def _record(turn: Turn, gate: Gate, voter: Voter, seat: User, decision: Decision
         poll_id=decision.poll_id,
         retry_key=idempotency.retry_key(voter.person, decision),
         request=request,
+        by_human=voter.person.kind == "human" and not (voter.relay and voter.relay.kind == "agent"),
     )
     turn.records.decisions[record.seq] = record
     return record
@@ -218,9 +219,8 @@ def _report(turn: Turn, gate: Gate, voter: Voter, record: DecisionRecord, verdic
 def _vote(turn: Turn, gate: Gate, voter: Voter, seat: User, record: DecisionRecord) -> None:
     outcome = record.outcome or ""
     edits.hold(turn, gate, record.input)
-    gate.votes.append(
-        Vote(voter.actor.name, voter.person.name, seat.name, gate.stage, turn.now, outcome, record.input, record.seq)
-    )
+    who = (voter.actor.name, voter.person.name, seat.name)
+    gate.votes.append(Vote(*who, gate.stage, turn.now, outcome, record.input, record.seq, record.by_human))
     if gate.approvals < gate.panel.needed:
         if seat.name != voter.person.name:  # A voter who had a seat of their own has used up two.
             transitions.handle_shortage(turn, gate)

@@ -33,6 +33,8 @@ class Vote:
     input: JsonObject
     # The `seq` of its DecisionRecord, under the name that stored gates use.
     receipt: int
+    # None in votes that were stored with schema 0002.
+    by_human: bool | None = None
 
 
 @dataclass
@@ -136,7 +138,10 @@ class Decision:
 
 @dataclass
 class DecisionRecord:
-    """The record of one accepted decision, timeout or self-approval. `seq` is that of its event."""
+    """The record of one accepted decision, timeout or self-approval. `seq` is that of its event.
+
+    The default of a new field must be empty, zero or false, so that a record which gains it keeps its sealed digest.
+    """
 
     seq: int
     number: int
@@ -166,3 +171,16 @@ class DecisionRecord:
     # Digests of who sent which `Idempotency-Key`, and of the decision that came with it.
     retry_key: str | None = None
     request: str | None = None
+    # Whether the person is a human, and no agent relayed it.
+    by_human: bool = False
+
+
+@dataclass
+class Receipt:
+    """`seq` is that of the `gate_resolved` event. It has `claims` in place of a `token` until somebody signs them."""
+
+    seq: int
+    number: int
+    node_id: str
+    token: str | None
+    claims: JsonObject | None

@@ -1,7 +1,7 @@
 """A gate's life: it opens, moves from stage to stage, may open anew, and closes."""
 
 from orchestrator.core import live_steps, titles
-from orchestrator.core.gates import eligibility, forms, gate_draft, material_keys, shortage
+from orchestrator.core.gates import eligibility, forms, gate_draft, material_keys, receipts, shortage
 from orchestrator.core.gates.records import DecisionRecord, Gate, Rung
 from orchestrator.core.graph import edges
 from orchestrator.core.run import POLICY, TIMEOUT, Activation, Actor, Step
@@ -169,7 +169,8 @@ def _close(turn: Turn, gate: Gate, outcome: str, input: JsonObject, by: Actor, *
     titles.follow_edit(turn, gate.held | input, input)
     step = live_steps.end_gate(turn, gate, "success" if approved else "failed")
     step.outcome, step.output = outcome, written[record_key(node_id)]
-    turn.announce("gate_resolved", gate, by, approved=approved, outcome=outcome)
+    resolved = turn.announce("gate_resolved", gate, by, approved=approved, outcome=outcome)
+    receipts.issue(turn, gate, resolved.seq, outcome, by, approved=approved)
     if not approved:
         step.error = f"{'Timed out' if by is TIMEOUT else 'Rejected'} at {policy.kind} gate '{node_id}'"
         if not turn.graph.has_edge(node_id, outcome):

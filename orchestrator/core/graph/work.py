@@ -17,6 +17,7 @@ from orchestrator_client.values import Json, JsonObject
 FAILED = "failed"
 # More doublings than this overflow a float, and are past any backoff that can be configured.
 _MOST_DOUBLINGS = 64
+_RECEIPT_WAIT_SECONDS = 1
 LONGEST_RETRY_AFTER_SECONDS = 3_600
 # A key of a step's inserts. It holds a digest of them, if they differ from those with which the node first failed.
 CHANGED_REQUEST = "$changed_request"
@@ -35,9 +36,11 @@ def enqueue(turn: Turn, activation: Activation) -> None:
     else:
         if node_id in turn.run.failed_requests and _digest(inserts) != turn.run.failed_requests[node_id]:
             inserts[CHANGED_REQUEST] = _digest(inserts)
-        live_steps.add_work(
-            turn, Work(activation.number, node_id, activation.trail, inserts=inserts, queued_at=turn.now)
-        )
+        work = Work(activation.number, node_id, activation.trail, inserts=inserts, queued_at=turn.now)
+        work.awaited_receipts = turn.unsigned_receipts(node_id)
+        if work.awaited_receipts:
+            work.phase, work.queued_at, work.due_at = "backoff", None, turn.now + _RECEIPT_WAIT_SECONDS
+        live_steps.add_work(turn, work)
 
 
 def claim(turn: Turn, number: int, holder: str, nonce: str | None = None) -> Work | None:
@@ -148,6 +151,8 @@ def fire(turn: Turn, work: Work) -> None:
         edges.follow(turn, work, [None])
     elif work.phase == "signal":
         waits.reach_deadline(turn, work)
+    elif work.awaited_receipts:
+        _take_receipts(turn, work)
     elif work.phase == "backoff":
         _queue_again(turn, work)
     else:
@@ -208,6 +213,18 @@ def _remember_request(turn: Turn, work: Work) -> None:
 def _digest(inserts: JsonObject) -> str:
     """Without the time, which would make every resume a new request, and so repeat one that did go through."""
     return values.digest({path: value for path, value in inserts.items() if path != templates.NOW})[:12]
+
+
+def _take_receipts(turn: Turn, work: Work) -> None:
+    """Queues the step once all of its receipts are signed."""
+    receipts = {path: turn.records.receipts[seq] for path, seq in work.awaited_receipts.items()}
+    if any(receipt.claims for receipt in receipts.values()):
+        work.due_at = turn.now + _RECEIPT_WAIT_SECONDS
+        turn.records.work[work.number] = work
+        return
+    work.inserts |= {path: receipt.token for path, receipt in receipts.items()}
+    work.awaited_receipts = {}
+    _queue_again(turn, work)
 
 
 def _queue_again(turn: Turn, work: Work) -> None:

@@ -17,6 +17,7 @@ from orchestrator.definition.model.policy import Policy
 from orchestrator.definition.model.workflow import FINALLY, Edge, Inline, Workflow
 from orchestrator.definition.schemas import user_schemas
 from orchestrator_client.language import expressions, templates
+from orchestrator_client.receipts import digests
 from orchestrator_client.values import JsonObject
 
 # Each answer can be as large as the graph, so only so many are kept.
@@ -87,6 +88,11 @@ class Graph:
                     found.add(edge.target)
                     unvisited.append(edge.target)
         return frozenset(found)
+
+    @cached_property
+    def definition_sha256(self) -> str:
+        """Of the definition as it is stored, so without the fields that later releases add."""
+        return digests.sha256(self.workflow.model_dump(mode="json", exclude_unset=True))
 
     @cached_property
     def position(self) -> dict[str, int]:

@@ -13,7 +13,8 @@ from orchestrator.engine.commands.runs import is_own_request
 from orchestrator.engine.engine import Engine, no_such_run
 from orchestrator.engine.identity import access, email_links
 from orchestrator.engine.identity.access import Caller
-from orchestrator.store import audit_trail, listings
+from orchestrator.engine.queries.receipts import last_token
+from orchestrator.store import audit_trail, listings, receipts
 from orchestrator.store.listings import Contents
 from orchestrator_client import limits
 from orchestrator_client.answers import Answer
@@ -54,6 +55,8 @@ def progress(engine: Engine, caller: Caller, run_ids: Collection[str]) -> Progre
                 room -= run.state_bytes
             else:
                 found.waiting[run.id] = 0
+    for run_id, answered in found.answers.items():
+        answered.receipt = answered.receipt or last_token(engine, run_id)  # It may not have been signed yet.
     return found
 
 
@@ -65,6 +68,7 @@ def of_ended(engine: Engine, connection: Connection, run: Run) -> Answer:
     answer = _no_approval(engine, run.id)
     answer.outcome, answer.reason = outcome, votes[-1].reason if votes else None
     answer.decided_by = list(dict.fromkeys(vote.person or vote.actor for vote in votes))
+    answer.receipt = receipt.token if (receipt := receipts.last(connection, run.id)) else None
     if outcome == "success":
         answer.approved = True
         answer.values = {key: contents.state.get(key, given) for key, given in contents.input.items()}

@@ -7,6 +7,7 @@ from itertools import chain
 from orchestrator.core.run import Run, activation_id
 from orchestrator.core.users import find
 from orchestrator.engine import views
+from orchestrator.engine.commands import sealing
 from orchestrator.engine.engine import Engine, no_such_run
 from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
@@ -62,6 +63,7 @@ def erase(engine: Engine, caller: Caller, run_id: str, reason: str | None = None
             said: JsonObject = {"reason": reason} if reason else {}
             said |= {"root_id": root_id, "runs": len(members)} if len(members) > 1 else {}
             engine.audit(connection, now, "run_erased", caller.actor, run_id=run_id, workflow_id=workflow_id, **said)
+            sealing.record_removal(engine, connection, "erased", members, now)
     if not removal.scrub_files(engine.database):
         raise Unavailable("The run is gone, but another reader keeps its text in SQLite's log. Erase it again shortly.")
     if not workflow_id:

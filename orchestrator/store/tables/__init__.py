@@ -13,6 +13,7 @@ from orchestrator.store.tables.families import calls, children, commands, late_o
 from orchestrator.store.tables.history import changes, decision_log, events, steps
 from orchestrator.store.tables.insights import gate_times, vote_times
 from orchestrator.store.tables.open_gates import asked, gates, inbox, recounts
+from orchestrator.store.tables.proof import gate_receipts, removals, seals
 from orchestrator.store.tables.run_state import exits, joins, queue, replacements, runs, starts, state
 from orchestrator.store.tables.search import search_words
 from orchestrator.store.tables.signals_and_schedules import schedules, signal_waits, signals
@@ -31,6 +32,7 @@ __all__ = [
     "ended_sessions",
     "events",
     "exits",
+    "gate_receipts",
     "gate_times",
     "gates",
     "gauges",
@@ -45,9 +47,11 @@ __all__ = [
     "parked_tasks",
     "queue",
     "recounts",
+    "removals",
     "replacements",
     "runs",
     "schedules",
+    "seals",
     "search_words",
     "sent_forms",
     "signal_waits",

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Column, Double, Integer, Table, Text
 
-from orchestrator.store.tables.columns import key, metadata, required
+from orchestrator.store.tables.columns import key, metadata, partial_index, required
 
 workflows = Table(
     "workflows",
@@ -25,4 +25,7 @@ workflow_versions = Table(
     required("definition"),  # With the defaults of its day filled in, so that later defaults change no run.
     required("created_at", Double),
     required("created_by"),
+    Column("listed_at", Double),  # Its place among what is sealed. See `audit_order.py`.
+    partial_index("versions_in_order", "listed_at", "workflow_id", "version", where="listed_at IS NOT NULL"),
+    partial_index("versions_unlisted", "created_at", where="listed_at IS NULL"),
 )

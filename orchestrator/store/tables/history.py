@@ -5,6 +5,11 @@ from sqlalchemy import Column, Double, Index, Integer, Table, Text
 from orchestrator.store.tables.columns import Id, key, metadata, partial_index, required
 
 
+def _salt() -> Column[str]:
+    """Keys the row's digest in its seal. It is filled in with `listed_at`."""
+    return Column("salt", Text, info={"filled_later": True})
+
+
 def _audit_order(table: str, *keys: str) -> tuple[Column[float], Index, Index]:
     """A row's place in the audit trail, which `audit_order.py` gives it after it has committed."""
     return (
@@ -34,6 +39,7 @@ events = Table(
     Column("kind", Text, nullable=False, server_default=""),
     Column("remark_on", Id),  # The gate's node, if the event is among the remarks that its reviewers see.
     Column("brief", Text),  # For an event with a long text: its body with that text cut.
+    _salt(),
     partial_index("events_remarks", "run_id", "remark_on", "seq", where="remark_on IS NOT NULL"),
 )
 
@@ -51,6 +57,7 @@ decision_log = Table(
     Column("retry_key", Id),
     required("body"),
     *_audit_order("receipts", "run_id", "seq"),
+    _salt(),
     Index("receipts_by_time", "at", "run_id", "seq"),
     Index("receipts_by_person", "person", "run_id"),
 )
@@ -67,5 +74,6 @@ changes = Table(
     required("data"),
     *_audit_order("changes", "id"),
     Column("disabled_user", Id),  # The user, if the change left one disabled.
+    _salt(),
     partial_index("changes_disabling", "disabled_user", "at", where="disabled_user IS NOT NULL"),
 )

@@ -19,7 +19,7 @@ REQUESTED_BY = "$requested_by"
 SECRET_PREFIX = "$secret."
 # `{$gate.ID.by}` and the like.
 GATE_PREFIX = "$gate."
-GATE_FIELDS = ("by", "at", "reason", "outcome")
+GATE_FIELDS = ("by", "at", "reason", "outcome", "receipt")
 
 # A name that starts with a digit needs a letter too, so that a pattern's `\d{3}` stays plain text.
 _PATH = r"\$?(?!\d++\})\w[\w-]*+(?:\.[\w-]++)*+"

@@ -103,6 +103,11 @@ class RunMethods(Transport):
         """In the order created, each with its whole input and output, even where `get` had to leave those out."""
         return self._list(models.Step, f"{run_route(run_id)}/steps")
 
+    @iterator
+    def receipts(self, run_id: str) -> AsyncIterator[models.GateReceipt]:
+        """One for each time that a gate of the run was decided, in that order."""
+        return self._list(models.GateReceipt, f"{run_route(run_id)}/receipts")
+
     @call
     async def event(self, run_id: str, seq: int) -> models.Event:
         """One event, with the whole of a reason or comment that `events` cut short."""

@@ -1,0 +1,1 @@
+"""Receipts: the signed tokens that say how a gate was decided."""
