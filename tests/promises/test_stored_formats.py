@@ -14,6 +14,8 @@ from sqlalchemy import MetaData
 from orchestrator.beat import lost_work
 from orchestrator.engine.commands import runs, workflows
 from orchestrator.engine.identity import access
+from orchestrator.engine.queries import run_queries
+from orchestrator.engine.queries.filters import Filter
 from orchestrator.store import schema
 from orchestrator.store.database import Database
 from support.docs import blocks
@@ -48,6 +50,8 @@ def upgrade_and_finish(url, facts):
         second = access.authenticate(bench.engine, facts["token"])
         assert bench.run(ids["mid-quorum"]).pending_gate.eligible == ["second"]
         assert bench.run(ids["edit-held"]).pending_gate.prompt == "Pay 60?"
+        found = run_queries.runs(bench.engine, bench.admin, wanted=Filter("pay 60 50")).items
+        assert ids["edit-held"] in [run.id for run in found] and ids["mid-quorum"] not in [run.id for run in found]
 
         runs.resume(bench.engine, bench.admin, ids["rejected"])
         for name in ("rejected", "mid-join"):

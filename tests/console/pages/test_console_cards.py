@@ -4,7 +4,7 @@ import pytest
 
 from orchestrator.engine.identity import delegations
 from orchestrator.engine.queries import approvals, filters, inbox
-from orchestrator.store import reviews as stored_reviews
+from orchestrator.store import listings
 from support import flows
 
 AMOUNT = {"properties": {"amount": {"type": "number"}, "account": {"type": "string"}}}
@@ -63,7 +63,7 @@ def test_a_forms_refusal_names_fields_by_their_labels(admin, bench):
 
 @pytest.mark.parametrize("lookahead", [3, 2000])
 def test_somebody_who_sees_only_what_asked_them_pages_through_exactly_that(bench, monkeypatch, lookahead):
-    monkeypatch.setattr(stored_reviews, "_LOOKAHEAD", lookahead)
+    monkeypatch.setattr(listings, "_LOOKAHEAD", lookahead)
     bob = bench.user("bob", "finance")
     for n in range(12):
         gate = flows.gate(approvers=flows.roles("finance" if n % 3 else "hr"), deadline_seconds=1000 - n % 5)
