@@ -138,3 +138,14 @@ def test_a_database_that_was_never_migrated_is_refused(tmp_path, monkeypatch):
     monkeypatch.setenv("ORCHESTRATOR_BROKER_URL", "memory://")
     with pytest.raises(errors.SetupError, match="db upgrade"):
         Direct("a-key")
+
+
+def test_a_request_is_made_once_and_answered(acting_as):
+    ann, fields = acting_as("ann"), {"values": {"amount": 5}, "editable": ["amount"], "approvers": ["user:bob"]}
+    run_id = ann.request_approval("Pay?", idempotency_key="a", **fields)
+    assert ann.request_approval("Pay?", idempotency_key="a", **fields) == run_id
+    assert ann.answer(run_id).outcome is None
+    acting_as("bob").approve(run_id, {"amount": 4})
+    assert (ann.answer(run_id).values, ann.answer(run_id).decided_by) == ({"amount": 4}, ["bob"])
+    with pytest.raises(errors.InvalidRequest, match=r"approvers\[0\]: 'bob' does not say"):
+        ann.request_approval("Pay?", approvers=["bob"])
