@@ -4,12 +4,18 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from orchestrator.api.errors import refusal
-from orchestrator_client import limits
+from orchestrator_client import files, limits
 from orchestrator_client.errors import TooLarge
 
 
 def too_large(what: str) -> TooLarge:
     return TooLarge(f"{what} is larger than the limit of {limits.BODY_BYTES >> 20} MiB; pass large values by reference")
+
+
+def _limit(path: str, headers: Headers) -> tuple[int, TooLarge]:
+    if path == "/api/files":
+        return limits.FILE_BYTES, files.too_large()
+    return limits.BODY_BYTES, too_large("The request's body")
 
 
 class BodyLimit:
@@ -19,17 +25,21 @@ class BodyLimit:
         self.app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        received = 0
+        if scope["type"] != "http":
+            await self.app(scope, receive, send)
+            return
+        headers, received = Headers(scope=scope), 0
+        most, error = _limit(scope["path"], headers)
 
         async def counted() -> Message:
             nonlocal received
             message = await receive()
             received += len(message.get("body", b""))
-            if received > limits.BODY_BYTES:
-                raise too_large("The request's body")
+            if received > most:
+                raise error
             return message
 
-        if scope["type"] == "http" and int(Headers(scope=scope).get("content-length", 0)) > limits.BODY_BYTES:
-            await refusal(too_large("The request's body"))(scope, receive, send)
+        if int(headers.get("content-length", 0)) > most:
+            await refusal(error)(scope, receive, send)
         else:
             await self.app(scope, counted, send)

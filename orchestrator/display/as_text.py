@@ -3,8 +3,10 @@
 import json
 import re
 
+from orchestrator.display import files
 from orchestrator.display.facts import Fact, words
 from orchestrator_client import values
+from orchestrator_client.files import is_file
 from orchestrator_client.values import Json, JsonObject
 
 # Anything longer is cut anyway, so it stays JSON.
@@ -35,12 +37,16 @@ def of(fact: Fact) -> str:
 
 def plain(value: Json) -> str:
     """Objects and lists without JSON's braces and quotes."""
+    if is_file(value):
+        return files.named(value)
     text = values.as_text(value)
     return _spelt_out(value) if value and isinstance(value, dict | list) and len(text) <= _LONGEST_SPELT_OUT else text
 
 
 def _spelt_out(value: JsonObject | list[Json]) -> str:
     def part(each: Json) -> str:
+        if is_file(each):
+            return files.named(each | {"name": part(each["name"])})
         if each and isinstance(each, dict | list):
             return f"({_spelt_out(each)})"
         # Text keeps its quotes where it could be mistaken for another key or item.

@@ -12,6 +12,7 @@ from orchestrator.display import diffs, money
 from orchestrator.display.money import Money
 from orchestrator_client import values
 from orchestrator_client.errors import EvaluationError
+from orchestrator_client.files import is_file
 from orchestrator_client.language import templates
 from orchestrator_client.values import Json, JsonObject
 
@@ -39,6 +40,8 @@ class Fact:
     def kind(self) -> Kind | None:
         """None for a value that is shown plainly."""
         kind, value = self.entry.kind or "table", self.value
+        if is_file(value):
+            return None
         if kind in LARGEST_BYTES and values.size([value, self.before]) > LARGEST_BYTES[kind]:
             return "code" if kind == "diff" else None
         match kind:
@@ -114,6 +117,6 @@ def _currency(entry: Shown, known: JsonObject) -> Json:
 
 
 def _keys_of_rows(value: Json) -> list[str]:
-    if not (isinstance(value, list) and all(isinstance(row, dict) for row in value)):
+    if not (isinstance(value, list) and all(isinstance(row, dict) and not is_file(row) for row in value)):
         return []
     return list(dict.fromkeys(key for row in value for key in row))

@@ -1,4 +1,4 @@
-"""jsonschema's validator, changed so that no schema or value can hold a process for long."""
+"""jsonschema's validator, changed so that no schema or value holds a process for long, and to know files."""
 
 import re
 import sys
@@ -15,6 +15,7 @@ import re2  # type: ignore[import-untyped]
 from jsonschema import Draft202012Validator, FormatChecker, ValidationError, validators
 from referencing import Registry
 
+from orchestrator_client.files import is_file
 from orchestrator_client.values import Json, JsonObject
 
 Errors = Iterator[ValidationError]
@@ -132,6 +133,22 @@ _REPLACED: dict[str, Callable[..., Errors]] = {
 }
 
 
+def _with_files(keywords: dict[str, Callable[..., Errors]]) -> dict[str, Callable[..., Errors]]:
+    """`format: file` asks for a file's object. OpenAPI puts `type: string` beside it, and then both will do."""
+
+    def check_type(validator: Any, types: Json, value: Json, schema: JsonObject) -> Errors:
+        if not (schema.get("format") == "file" and is_file(value)):
+            yield from keywords["type"](validator, types, value, schema)
+
+    def check_format(validator: Any, name: str, value: Json, schema: JsonObject) -> Errors:
+        if name != "file":
+            yield from keywords["format"](validator, name, value, schema)
+        elif not is_file(value) and (isinstance(value, dict) or "type" not in schema):
+            yield ValidationError("must be a file that has been uploaded")
+
+    return keywords | {"type": check_type, "format": check_format}
+
+
 def _metered(name: str, keyword: Callable[..., Errors]) -> Callable[..., Errors]:
     def check(validator: Any, argument: Json, value: Json, schema: JsonObject) -> Errors:
         _meter()
@@ -155,7 +172,8 @@ def _evolve(validator: Any, **changes: Any) -> Any:
 
 @cache
 def _bounded(dialect: Any) -> Any:
-    keywords = {name: _metered(name, _REPLACED.get(name, keyword)) for name, keyword in dialect.VALIDATORS.items()}
+    known = _with_files(dialect.VALIDATORS)
+    keywords = {name: _metered(name, _REPLACED.get(name, keyword)) for name, keyword in known.items()}
     bounded = validators.extend(dialect, keywords)  # type: ignore[no-untyped-call]
     bounded.evolve = _evolve
     return bounded

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from orchestrator.alerts import outgoing_http
 from orchestrator.tools.registry import tool
-from orchestrator.tools.step import Step, StepError
+from orchestrator.tools.step import TRACE_HEADERS, Step, StepError
 from orchestrator_client import limits, values
 from orchestrator_client.errors import PermanentError, after_work
 from orchestrator_client.language import templates
@@ -32,7 +32,7 @@ async def http_request(
     json: Json = None,
 ) -> JsonObject:
     target = _with_query(_fill_url(step.config.template["url"], step.inserts), query or {})
-    sent = httpx2.Headers({"Idempotency-Key": step.request_key})
+    sent = httpx2.Headers({"Idempotency-Key": step.request_key, **step.inserts.get(TRACE_HEADERS, {})})
     sent.update(dict(_header(name, value) for name, value in (headers or {}).items()))
     # Errors quote the template, since the filled URL may hold a secret in a form that we would not recognise.
     request = f"{method.upper()} {step.config.template['url']}"

@@ -2,14 +2,15 @@
 
 import importlib
 import inspect
+import io
 import sys
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar, overload
+from typing import Any, BinaryIO, Protocol, TypeAlias, TypeVar, overload
 
-from orchestrator_client.errors import SetupError
+from orchestrator_client.errors import InvalidRequest, PermanentError, SetupError, TooLarge
 
 Tool: TypeAlias = Callable[..., Any]
 _Tool = TypeVar("_Tool", bound=Tool)
@@ -17,7 +18,16 @@ _Tool = TypeVar("_Tool", bound=Tool)
 # Each is in the module of the same name, imported when first used.
 BUILT_IN = ("http_request", "send_email", "set", "slack_message")
 
+_FILES = "_stored_files"
+
 _tools: dict[str, Tool] = {}
+
+
+class Files(Protocol):
+    """Where a step's files are kept: the database, or a sandbox's memory."""
+
+    def open(self, file: dict[str, Any]) -> BinaryIO | None: ...
+    def save(self, name: str, source: BinaryIO) -> dict[str, Any]: ...
 
 
 @dataclass(frozen=True)
@@ -30,6 +40,43 @@ class Context:
     """From 1, counting every execution."""
     idempotency_key: str
     """The same through retries, recoveries and a resume. It changes only when a loop comes back to the node."""
+
+    def open_file(self, value: dict[str, Any]) -> BinaryIO:
+        """Opens a file that this run holds, for reading bytes. `value` is the file's object."""
+        from orchestrator_client import files
+
+        if not files.is_file(value):
+            raise PermanentError(f"open_file() takes a file's object, with the keys {files.KEY}, name, size and sha256")
+        if (opened := self._files().open(value)) is None:
+            raise PermanentError(f"This run does not hold the file '{value['name'][:80]}'")
+        return opened
+
+    def save_file(self, name: str, data: bytes | str | BinaryIO) -> dict[str, Any]:
+        """Stores bytes, text as UTF-8, or what is left to read of a binary file. Return the object to keep the file."""
+        if isinstance(data, str | bytes | bytearray | memoryview):
+            data = io.BytesIO(data.encode() if isinstance(data, str) else data)
+        if isinstance(data, io.TextIOBase) or not hasattr(data, "read"):
+            raise PermanentError(f"save_file() takes bytes, text or a file opened with 'rb', not {type(data).__name__}")
+        try:
+            return self._files().save(name, data)
+        except (InvalidRequest, TooLarge) as error:
+            raise PermanentError(error.message) from None
+
+    def _files(self) -> Files:
+        if _FILES not in vars(self):
+            raise PermanentError("This Context was made by hand, and has no files. Use orchestrator.testing.Sandbox.")
+        found: Files = vars(self)[_FILES]
+        return found
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy for another process cannot take the database's connections along."""
+        return {name: value for name, value in vars(self).items() if name != _FILES}
+
+
+def with_files(context: Context, files: Files) -> Context:
+    """They are not a field, so that `dataclasses.asdict(context)` stays plain data."""
+    vars(context)[_FILES] = files
+    return context
 
 
 @overload

@@ -7,6 +7,9 @@ from orchestrator.definition.model.nodes import WorkConfig
 from orchestrator.tools.registry import Context
 from orchestrator_client.values import JsonObject
 
+# A key of a step's inserts. It holds the headers that pass the run's trace on, if it is traced.
+TRACE_HEADERS = "$trace_headers"
+
 
 class StepError(Exception):
     """A failed attempt. If it is `permanent`, trying again cannot help.

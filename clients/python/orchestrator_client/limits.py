@@ -4,6 +4,10 @@ MIB = 1024 * 1024
 
 BODY_BYTES = 8 * MIB
 STATE_BYTES = 8 * MIB
+FILE_BYTES = 25 * MIB
+FILE_NAME_CHARACTERS = 255
+# How long a file is kept if no run takes it.
+UNUSED_FILE_SECONDS = 86_400
 # A longer reason is kept whole, and lists and pages give this much of it.
 COMMENT_BYTES = 64 * 1024
 # Of steps' inputs and outputs in one answer, and of the runs or gates in one page.

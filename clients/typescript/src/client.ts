@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { hasCode, Rejected, refuseUnknown } from "./errors.js";
+import { contentOf, type UploadOptions } from "./files.js";
 import {
   type CallOptions,
   type ClientOptions,
@@ -27,6 +28,7 @@ import type {
   RunFilters,
   RunSummary,
   StartFields,
+  StoredFile,
 } from "./types.js";
 
 // Short enough for proxies, which commonly give up on a silent connection after a minute.
@@ -152,6 +154,14 @@ export class Client {
   async decideSeveral(decisions: ListedDecision[], { signal }: CallOptions = {}): Promise<DecisionResult[]> {
     const options = { body: { decisions }, signal };
     return (await this.request<{ results: DecisionResult[] }>("POST", "/api/approvals/decide", options)).results;
+  }
+
+  /** Uploads the file at a path, or bytes with a `name`. A file that no run takes is removed after a day. */
+  async upload(source: string | Blob | Uint8Array, options: UploadOptions = {}): Promise<StoredFile> {
+    const { signal, idempotencyKey = randomUUID(), name: chosen, ...rest } = options;
+    refuseUnknown(rest, "`upload`");
+    const { body, name } = await contentOf(source, chosen);
+    return this.request("POST", "/api/files", { body, query: { name }, signal, idempotencyKey });
   }
 
   /** Calls any route, such as `/api/users`, and returns its JSON. */

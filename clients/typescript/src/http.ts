@@ -38,6 +38,7 @@ export interface WriteOptions extends CallOptions {
 }
 
 export interface RequestOptions extends WriteOptions {
+  /** Sent as JSON, unless it is a `Blob`, whose bytes are sent. */
   body?: unknown;
   /** Those that are null or undefined are left out. */
   query?: Record<string, string | number | boolean | null | undefined>;
@@ -76,8 +77,9 @@ export class Http {
   async request<Result>(method: string, route: string, options: RequestOptions = {}): Promise<Result> {
     const { signal, idempotencyKey } = options;
     const url = this.#address(route, options.query);
-    const body = options.body === undefined ? undefined : stringify(options.body);
+    const body = options.body === undefined || options.body instanceof Blob ? options.body : stringify(options.body);
     const headers = this.#headers(idempotencyKey);
+    if (body instanceof Blob) headers.set("Content-Type", "application/octet-stream");
     const repeatable = method === "GET" || idempotencyKey !== undefined;
     let wasCutOff = false;
     for (let attempt = 0; ; attempt++) {

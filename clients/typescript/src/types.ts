@@ -40,6 +40,9 @@ export interface Approved<Values = Record<string, unknown>> extends Omit<Answer,
   values: Values;
 }
 
+/** Stands for an uploaded file. Put it, unchanged, anywhere in a run's input, a request's values or a vote's input. */
+export type StoredFile = { $file: string; name: string; size: number; sha256: string };
+
 export interface Page<Item> {
   items: Item[];
   next_cursor: string | null;

@@ -50,7 +50,8 @@ class _Route(APIRoute):
             request.state.caller = await run_in_threadpool(callers.identify, request)
             if "cursor" in known:
                 _check_filters(request, known)
-            # `curl -d` calls its body a form. Whatever it is called, it can only be JSON here.
+            # `curl -d` calls its body a form. Whatever it is called, a body that FastAPI reads can only be JSON here.
+            request.state.content_type = request.headers.get("content-type", "")
             headers = [header for header in request.scope["headers"] if header[0] != b"content-type"]
             request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
             return await handle(_JsonRequest(request.scope, request.receive))
