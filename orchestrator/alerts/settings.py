@@ -7,6 +7,7 @@ import re
 from email.utils import parseaddr
 from typing import Annotated, Self
 from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import AfterValidator, Field, SecretStr, model_validator
 
@@ -93,6 +94,13 @@ def _one_address(text: str) -> str:
     return first
 
 
+def _time_zone(text: str) -> str:
+    try:
+        return ZoneInfo(text.strip()).key
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError("must be a time zone such as Europe/Berlin") from None
+
+
 _Key = Annotated[SecretStr, AfterValidator(_api_key)]
 _HttpUrl = Annotated[SecretStr, _url("https", "http")]
 
@@ -110,6 +118,8 @@ class AlertSettings(Environment):
     smtp_url: Annotated[SecretStr, _url("smtp", "smtps"), AfterValidator(_smtp_options)] | None = None
     email_link_seconds: PositiveSeconds = 7 * 86_400
     require_sign_in: bool = False
+    # For the times in an alert to a shared channel, or to a user whose browser has not told us their zone.
+    time_zone: Annotated[str, AfterValidator(_time_zone)] = "UTC"
     webhook_url: _HttpUrl | None = None
     webhook_secret: Annotated[SecretStr, AfterValidator(_webhook_secret)] | None = None
 

@@ -1,8 +1,10 @@
 """What alerts say. All of it is plain text, which each channel lays out and escapes in its own way."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from orchestrator.core.gates.records import DecisionRecord
 from orchestrator.core.run import Run
@@ -21,6 +23,8 @@ MOST_VALUES = 50
 SHORTENED = "This is shortened. Open the run to see all of it."
 
 _CUT_MARK = "[…]"
+# Only our own lines, and never a time that somebody wrote in a comment.
+_OUR_TIME = re.compile(r"^(Deadline: |Reminder: this has been waiting since )(\d{4}-\d\d-\d\d \d\d:\d\d) UTC")
 _AT_DEADLINE = {"auto_approve": "is approved", "auto_reject": "is rejected", "escalate": "escalates"}
 
 
@@ -155,6 +159,21 @@ def comment(graph: Graph, run: Run, gate: models.Gate, event: JsonObject) -> Ale
         *_headline(graph, run, "has a new comment at a gate", gate.prompt),
         news=(f"Comment by {_line(event['actor'])}: {_line(event['data']['text'])}",),
     )
+
+
+def in_zone(alert: Alert, zone: str) -> Alert:
+    """An alert is worded once, in UTC, and each recipient then gets its times in their own zone."""
+
+    place = zone.rpartition("/")[2].replace("_", " ")
+
+    def local(found: re.Match[str]) -> str:
+        moment = datetime.fromisoformat(found[2]).replace(tzinfo=UTC).astimezone(ZoneInfo(zone))
+        return f"{found[1]}{moment:%a} {moment.day} {moment:%b %Y, %H:%M} ({place} time)"
+
+    if zone == "UTC":
+        return alert
+    news, terms = (tuple(_OUR_TIME.sub(local, line) for line in lines) for lines in (alert.news, alert.terms))
+    return replace(alert, news=news, terms=terms)
 
 
 def _title(what: str, graph: Graph, run: Run) -> str:

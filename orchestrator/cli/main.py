@@ -62,7 +62,7 @@ trail.command("verify")(proof.verify_trail)
 _add(trail, proof.checkpoint, proof.export)
 trail.command("keys")(proof.public_keys)
 app.add_typer(trail, name="audit", rich_help_panel="Operations")
-_add(app, audit.decisions, operations.doctor, panel="Operations")
+_add(app, audit.decisions, audit.insights, operations.doctor, panel="Operations")
 _add(db, operations.upgrade)
 app.add_typer(db, name="db", rich_help_panel="Operations")
 

@@ -13,6 +13,8 @@ from orchestrator.console.pages import (
     delegations,
     email_decision,
     inbox,
+    insights,
+    run_list,
     runs,
     schedules,
     users,
@@ -21,7 +23,10 @@ from orchestrator.console.pages import (
 from orchestrator.console.slack import slack_routes
 from orchestrator_client.errors import NotFound
 
-_ROUTERS = [each.router for each in (sign_in, inbox, batch, runs, workflows, schedules, delegations, users, admin)]
+_ROUTERS = [
+    each.router
+    for each in (sign_in, inbox, batch, run_list, runs, workflows, schedules, insights, delegations, users, admin)
+]
 _elsewhere = routing.router(public=True)
 
 

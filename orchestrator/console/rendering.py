@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import secrets
 from pathlib import Path
 from typing import Any
 
@@ -51,12 +52,14 @@ _templates.globals["static_version"] = hashlib.sha256(
 
 
 def render(request: Request, template: str, status: int = 200, /, **context: Any) -> Response:
-    """A template also gets `request`, `csrf`, `notice` and, behind sign-in, `caller`."""
+    """A template also gets `request`, `csrf`, `once`, `notice` and, behind sign-in, `caller`."""
     notice = None if REFRESH_HEADER in request.headers else _NOTICE.read(request)
     shared: dict[str, Any] = {
         "request": request,
         "csrf": sessions.current(request).csrf,
         "notice": notice,
+        # For `parts.once`.
+        "once": secrets.token_hex(16),
         "caller": getattr(request.state, "caller", None),
         "cast": getattr(request.state, "cast", None),
         "error": None,

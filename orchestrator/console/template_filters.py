@@ -12,6 +12,7 @@ from urllib.parse import quote, urlencode
 from fastapi import Request
 from markupsafe import Markup
 
+from orchestrator.console import states
 from orchestrator.console.forms import refusals
 from orchestrator.definition.explain.gate_wording import listed
 from orchestrator.display import hidden_characters, markdown, money
@@ -20,6 +21,10 @@ from orchestrator_client import durations, limits, models, values
 from orchestrator_client.values import Json, JsonObject
 
 _MOST_COLUMNS = 6
+_TYPED_IN_OUR_FORMS = (
+    *("reason", "comment", "why", "heir", "state", "output", "input", "requested_by"),
+    *("name", "roles", "email", "aliases", "delegate", "starts_at", "ends_at"),
+)
 _UTC_TIME = re.compile(r"(\d{4}-\d\d-\d\d \d\d:\d\d UTC)", re.ASCII)
 
 # The browser's Accept-Language, while a page is rendered. Imported macros cannot see the request.
@@ -91,7 +96,12 @@ def gist(value: Json, most: int = 140) -> str:
 
 def span(start: datetime, end: datetime) -> str:
     seconds = (end - start).total_seconds()
-    return f"{seconds * 1000:.0f} ms" if seconds < 1 else " ".join(durations.in_words(round(seconds)).split()[:2])
+    return f"{seconds * 1000:.0f} ms" if seconds < 1 else durations.roughly(seconds)
+
+
+def moment(stored: str | float) -> datetime:
+    """A time as the audit trail stores it."""
+    return datetime.fromisoformat(stored) if isinstance(stored, str) else datetime.fromtimestamp(stored, UTC)
 
 
 def with_query(request: Request, **changes: str | int | None) -> str:
@@ -100,13 +110,17 @@ def with_query(request: Request, **changes: str | int | None) -> str:
 
 
 def unsent(typed: Mapping[str, str]) -> list[str]:
-    """What a person wrote in a card, as opposed to what it was filled with."""
+    """What somebody wrote in a form, as opposed to what it was filled with."""
     changed = [name for name in typed if typed.get(f"{name}-was") not in (None, values.digest(typed[name]))]
-    return [typed[name] for name in ["reason", "comment", "why", *changed] if typed.get(name, "").strip()]
+    own = [name for name in _TYPED_IN_OUR_FORMS if f"{name}-was" not in typed]
+    return [typed[name] for name in [*own, *changed] if typed.get(name, "").strip()]
 
 
 FILTERS: dict[str, Callable[..., Any]] = {
     "words": words,
+    "run_state": states.of_run,
+    "state_name": states.name,
+    "moment": moment,
     "sentence": sentence,
     "pretty": pretty,
     "plain": plain,
@@ -114,6 +128,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "commas": commas,
     "gist": gist,
     "span": span,
+    "roughly": durations.roughly,
     "with_query": with_query,
     "unsent": unsent,
     "listed": listed,

@@ -213,6 +213,20 @@ def gates_asking(
     return listed_gates(islice(distinct, limit))
 
 
+def gates_by_key(connection: Connection, keys: Sequence[tuple[str, int]]) -> list[ListedGate]:
+    """By run and number, most urgent first."""
+    place, exact = gates.c["urgency", "run_id", "number"], set(keys)
+    wanted = select(*place, inline_gate(connection)).where(gates.c.run_id.in_({run_id for run_id, _ in keys}))
+    wanted = wanted.where(gates.c.number.in_({number for _, number in keys})).order_by(*place)
+    return [each for each in listed_gates(connection.execute(wanted)) if each.place[1:] in exact]
+
+
+def gates_of_runs_asking(connection: Connection, tags: Collection[str], limit: int) -> list[tuple[str, int]]:
+    """The open human gates of the runs that have one of these tags in their audience, newest first."""
+    wanted = select(gates.c.run_id, gates.c.number).where(~gates.c.external, _asks(gates.c.run_id, tags))
+    return [(row.run_id, row.number) for row in connection.execute(wanted.order_by(gates.c.run_id.desc()).limit(limit))]
+
+
 def gates_awaiting_report(connection: Connection, gate_id: str, subject: JsonObject) -> list[tuple[str, int]]:
     wanted = select(gates.c.run_id, gates.c.number).where(gates.c.report_key == rows.report_key(gate_id, subject))
     return [(row.run_id, row.number) for row in connection.execute(wanted.order_by(gates.c.run_id, gates.c.number))]

@@ -13,7 +13,7 @@ from orchestrator.core.gates.records import Gate
 from orchestrator.core.run import Run, Work
 from orchestrator.core.tracked import Key, Tracked, Value
 from orchestrator.core.turn import Records, Turn
-from orchestrator.store import driver_sql, large_rows, rows, run_commands, search_words, tables
+from orchestrator.store import driver_sql, insight_rows, large_rows, rows, run_commands, search_words, tables
 from orchestrator.store.batch import Batch
 from orchestrator_client import values
 from orchestrator_client.values import JsonObject
@@ -145,6 +145,8 @@ class StoredRun:
         self._stored_gates |= {row["number"]: row["body"] for row in written}
         batch.add("put", tables.gates, written)
         batch.add("remove", tables.gates, closed)
+        batch.add("append", tables.gate_times, insight_rows.of_closed_gates(turn))
+        batch.add("append", tables.vote_times, insight_rows.of_votes(self.connection, turn, before))
 
         # A vote within a stage changes nothing about whom the gate asks, who may be thousands.
         same = {number for number, gate in gates.items() if _only_gained_votes(before.get(number), gate)}

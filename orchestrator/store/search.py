@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Double, Text, and_, any_, cast, func, literal, or_, select
+from sqlalchemy import ColumnElement, Connection, Double, Text, and_, any_, case, cast, func, literal, or_, select
 from sqlalchemy.dialects.postgresql import ARRAY, JSON
 
 from orchestrator.store import driver_sql
@@ -30,6 +30,8 @@ class Search:
     since: float | None = None
     until: float | None = None
     decided_by: str | None = None
+    outcome: str | None = None
+    roots_only: bool = False
 
     def of_runs(self) -> list[ColumnElement[bool]]:
         conditions = self._shared(runs.c.id, runs.c.workflow_id)
@@ -41,6 +43,10 @@ class Search:
         if self.decided_by is not None:
             decided = select(decision_log.c.run_id).where(decision_log.c.person == self.decided_by)
             conditions.append(runs.c.id.in_(decided))
+        if self.outcome is not None:
+            conditions.append(_has_outcome(self.outcome, sqlite=self.sqlite))
+        if self.roots_only:
+            conditions.append(runs.c.parent_id.is_(None))
         return conditions
 
     def of_gates(self, *, already_matched: bool = False) -> list[ColumnElement[bool]]:
@@ -100,6 +106,19 @@ def _ask_postgres(connection: Connection, groups: list[list[str]]) -> list[str] 
 
 def _id_at(moment: float) -> str:
     return f"{min(max(0, int(moment * 1e6)), 16**14 - 1):014x}"
+
+
+def _has_outcome(outcome: str, *, sqlite: bool) -> ColumnElement[bool]:
+    """A run that ended before outcomes were stored goes by its error code, or else its status."""
+    stored, code = (
+        func.json_extract(runs.c.body, f"$.{name}") if sqlite else cast(runs.c.body, JSON)[name].astext
+        for name in ("outcome", "error_code")
+    )
+    statuses = [outcome] if outcome in ("success", "cancelled") else ["success", "failed"]
+    found = func.coalesce(stored, case((code.in_(["rejected", "timed_out"]), code), else_=runs.c.status))
+    # Looking for the word first is far cheaper than parsing every run.
+    mentioned = runs.c.body.contains(f'"{outcome}"', autoescape=True)
+    return and_(runs.c.status.in_(statuses), case((mentioned, found)) == outcome)
 
 
 def _created_at(*, sqlite: bool) -> ColumnElement[Any]:

@@ -32,6 +32,11 @@ def in_words(seconds: float) -> str:
     return " ".join(parts) or "0s"
 
 
+def roughly(seconds: float) -> str:
+    """In its two largest units."""
+    return " ".join(in_words(round(seconds)).split()[:2])
+
+
 def _plain(seconds: float) -> int | float:
     return int(seconds) if seconds == int(seconds) else seconds
 

@@ -13,7 +13,7 @@ from orchestrator.display import facts
 from orchestrator.engine import views
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import email_links
-from orchestrator.store import gate_endings, rows
+from orchestrator.store import gate_endings, rows, user_zones
 from orchestrator.store.outbox import Entry
 from orchestrator.store.users import StoredDirectory
 from orchestrator_client import values
@@ -24,7 +24,12 @@ ALERT = rows.Body(Alert)
 _LINK_RENEWAL = 0.01
 
 
-def alert(engine: Engine, connection: Connection, entry: Entry, target: Target) -> Alert:
+def alert(engine: Engine, connection: Connection, settings: AlertSettings, entry: Entry, target: Target) -> Alert:
+    own_zone = user_zones.of(connection, target.user.name) if target.user else None
+    return wording.in_zone(_as_it_is_now(engine, connection, entry, target), own_zone or settings.time_zone)
+
+
+def _as_it_is_now(engine: Engine, connection: Connection, entry: Entry, target: Target) -> Alert:
     queued = ALERT.load(values.dumps(entry.payload["alert"]))
     if target.too_late:
         return replace(queued, news=(*queued.news, f"{target.too_late[0].upper()}{target.too_late[1:]}."))

@@ -56,7 +56,7 @@ def send(engine: Engine, settings: AlertSettings, entry: Entry) -> bool:
         except relevance.NotNeeded:
             return False
         if "alert" in payload:
-            alert = composing.alert(engine, connection, entry, target)
+            alert = composing.alert(engine, connection, settings, entry, target)
             links = composing.links(engine, connection, settings, entry, target)
     if "news" in payload:
         return slack_messages.post(engine, settings, entry, target.addresses[0])

@@ -79,6 +79,38 @@ def decisions(
             output.say(f"These are the first {_ROWS_IN_A_TABLE:,}. Use --since, or --csv or --json for all.", err=True)
 
 
+def insights(
+    workflow: Annotated[str | None, typer.Option(help="Only this workflow's.")] = None,
+    since: Since = None,
+    until: Until = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show where requests wait: how many each gate and each user has open, and how long they take."""
+    from orchestrator_client.durations import roughly
+
+    start, end = options.past(since, "--since"), options.past(until, "--until")
+    found = output.client().insights(workflow_id=workflow, since=start, until=end)
+    if as_json:
+        output.print_json(found)
+        return
+
+    def took(*times: float | None) -> list[str]:
+        return ["-" if seconds is None else roughly(seconds) for seconds in times]
+
+    counts = ["open", "opened", "approved", "rejected", "timed_out"]
+    gates = (
+        [each.workflow_id, each.node_id, *map(dict(each).get, counts), *took(each.median_seconds, each.p90_seconds)]
+        for each in found.gates
+    )
+    output.table(["workflow", "gate", *counts, "median", "p90"], gates, empty="No gate opened in that time.")
+    if found.people:
+        output.say()
+        people = ([each.name, each.waiting, each.decided, *took(each.median_seconds)] for each in found.people)
+        output.table(["user", "waiting", "decided", "median"], people)
+    if found.truncated:
+        output.say("Some are left out. Use --workflow or --since to bring them in.", err=True)
+
+
 def _print_csv(wanted: "DecisionFilter") -> None:
     with output.client().stream("/api/decisions", {**wanted, "format": "csv"}) as response:
         if sys.stdout.isatty():

@@ -19,3 +19,8 @@ def read(text: str, zone: str, *, days_later: int = 0) -> float | None:
         return moment.replace(tzinfo=moment.tzinfo or place).timestamp()
     except (ValueError, OverflowError):
         raise InvalidRequest(f"'{text[:80]}' is not a date such as 2030-01-31, or 2030-01-31T17:00") from None
+
+
+def days(first: str, last: str, zone: str) -> tuple[float | None, float | None]:
+    """From the start of one day to the end of another."""
+    return read(first, zone), read(last, zone, days_later=1)

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Mapping
 
+from orchestrator_client import durations
 from orchestrator_client.errors import InvalidRequest, OrchestratorError
 
 _SCHEMA_REFUSAL = re.compile(r"The input does not fit [^:]*: (.*)", re.DOTALL)
+_TIMEOUT = re.compile(r"(?<=imed out after )(\d{3,10}(?:\.\d+)?) seconds")
 FORMATS = {
     "date": "a date such as 2030-01-31",
     "date-time": "a time with its zone, such as 2030-01-31T17:00:00+01:00",
@@ -45,6 +47,14 @@ _REWORDED = [
     (r"Activation '[^']*' (was closed by .*?) \(\w+\); look .*", r"This request \1"),
     (r"(Activation '[^']*' is no longer|The run has no activation) .*", "This request is no longer open"),
     (r"Refused at gate '[^']*': (.*?)(?: \(it asks: .*\))?\.", r"You cannot decide this: \1"),
+    (r"(There is no user '.*')\. `orchestrator .*", r"\1. Check how the name is spelt"),
+    (r"There is no key with that id\. .*", "That key has been revoked already"),
+    (r"There is no such delegation, or it is over\. .*", "That delegation is over already"),
+    (r"There is no failed alert .*", "That alert is no longer failing. It may be on its way again already"),
+    (r"(.* already stands in for .* then); end dlg_\w+ first", r"\1; end that delegation first"),
+    (r"The run has already ended \((\w+)\), so .*", "The run has already ended, so there is nothing to cancel"),
+    (r"Only a failed run can be resumed, .*", "This run is not failed now, so there is nothing to resume or repair"),
+    (r"That cursor is not from this list.*", "That address is not a page of this list. Start from its first page"),
     (r"A decision about a subject needs a reason", "This decision needs a reason"),
 ]
 
@@ -54,7 +64,8 @@ def for_people(message: str) -> str:
     for pattern, wording in _REWORDED:
         if found := re.fullmatch(pattern, message, re.DOTALL):
             return found.expand(wording)
-    return message
+    message = re.sub(r"\bits ancestor [0-9a-f]{24}\b", "a run above it", message)
+    return _TIMEOUT.sub(lambda found: durations.roughly(float(found[1])), message)
 
 
 def by_label(error: OrchestratorError, labels: Mapping[str, str]) -> OrchestratorError:

@@ -1,4 +1,6 @@
-"""Admin pages for the audit trail, and for what needs an operator: dead letters, failed alerts and queues."""
+"""Admin pages for the audit trail, and for what needs an operator: stalled gates, dead letters, alerts and queues."""
+
+from typing import Any
 
 from fastapi import Response
 from fastapi.responses import StreamingResponse
@@ -6,12 +8,22 @@ from pydantic import HttpUrl
 
 from orchestrator.alerts.delivery import failed_alerts
 from orchestrator.console import rendering, routing
-from orchestrator.console.forms import local_times
+from orchestrator.console.forms import local_times, once
+from orchestrator.console.forms.once import Done
 from orchestrator.console.routing import Visit
-from orchestrator.engine.commands import dead_letters
-from orchestrator.engine.queries import admin_queries, decision_records, run_queries, sealed_trail
+from orchestrator.engine.commands import dead_letters, workflows
+from orchestrator.engine.queries import (
+    admin_queries,
+    decision_records,
+    run_queries,
+    sealed_trail,
+    stranded,
+    suggestions,
+)
 from orchestrator.settings import Environment
-from orchestrator_client.errors import Conflict, InvalidRequest
+from orchestrator_client import limits
+from orchestrator_client.errors import Conflict, InvalidRequest, NotFound
+from orchestrator_client.models import Page
 
 router = routing.router("/admin")
 
@@ -27,23 +39,59 @@ def admin(visit: Visit) -> Response:
 
 @router.get("/audit")
 def audit(
-    visit: Visit, since: str = "", until: str = "", zone: str = "", steps: bool = False, cursor: str | None = None
+    visit: Visit,
+    actor: str = "",
+    workflow_id: str = "",
+    since: str = "",
+    until: str = "",
+    zone: str = "",
+    steps: bool = False,
+    cursor: str | None = None,
 ) -> Response:
-    start, end = _days(since, until, zone)
-    page = run_queries.audit(
-        visit.engine, visit.caller, since=start, until=end, cursor=cursor, newest_first=True, steps=steps
+    """With a user or a workflow, it lists the decisions that the download would have."""
+    engine, caller, of_decisions = visit.engine, visit.caller, bool(actor.strip() or workflow_id)
+    caller.require("audit")
+    page, error = Page[Any](items=[], next_cursor=None), None
+    try:
+        start, end = local_times.days(since, until, zone)
+        if of_decisions:
+            wanted = decision_records.Filter(workflow_id or None, actor.strip() or None, start, end)
+            page = decision_records.decisions(engine, caller, wanted, cursor=cursor)
+        else:
+            page = run_queries.audit(
+                engine, caller, since=start, until=end, cursor=cursor, newest_first=True, steps=steps
+            )
+    except InvalidRequest as refusal:
+        error = refusal
+    saved = workflows.listed(engine, caller, limits.PAGE_SIZE).items if caller.has("view") else []
+    return visit.render(
+        "audit.html",
+        error,
+        page=page,
+        of_decisions=of_decisions,
+        sealed=sealed_trail.status(engine, caller),
+        workflows=({workflow_id: workflow_id} if workflow_id else {}) | {each.id: each.name for each in saved},
+        user_names=suggestions.user_names(engine, caller),
+        actor=actor,
+        workflow_id=workflow_id,
+        since=since,
+        until=until,
+        steps=steps,
     )
-    sealed = sealed_trail.status(visit.engine, visit.caller)
-    return visit.render("audit.html", page=page, sealed=sealed, since=since, until=until, steps=steps)
 
 
 @router.get("/decisions.csv")
 def download_decisions(
-    visit: Visit, since: str = "", until: str = "", zone: str = "", workflow_id: str = ""
+    visit: Visit, actor: str = "", workflow_id: str = "", since: str = "", until: str = "", zone: str = ""
 ) -> Response:
-    wanted = decision_records.Filter(workflow_id or None, None, *_days(since, until, zone))
+    wanted = decision_records.Filter(workflow_id or None, actor.strip() or None, *local_times.days(since, until, zone))
     lines = decision_records.decisions_csv(visit.engine, visit.caller, wanted)
     return StreamingResponse(lines, headers=rendering.download("decisions.csv"), media_type="text/csv")
+
+
+@router.get("/stalled")
+def stalled_requests(visit: Visit, cursor: str | None = None) -> Response:
+    return visit.render("stalled.html", page=stranded.stalled(visit.engine, visit.caller, cursor))
 
 
 @router.get("/dead-letters")
@@ -55,8 +103,12 @@ def dead_letter_list(visit: Visit, cursor: str | None = None) -> Response:
 def remove_dead_letters(visit: Visit) -> Response:
     if (until := local_times.read(visit.text("until"), "UTC")) is None:
         raise InvalidRequest("The form did not say up to when")
-    dead_letters.remove(visit.engine, visit.caller, until)
-    return visit.redirect(f"{rendering.ROOT}/admin/dead-letters", "The dead letters are removed.")
+
+    def remove() -> Done:
+        dead_letters.remove(visit.engine, visit.caller, until)
+        return Done(f"{rendering.ROOT}/admin/dead-letters", "The dead letters are removed.")
+
+    return once.redirect(visit, remove)
 
 
 @router.get("/alerts")
@@ -66,18 +118,16 @@ def failed_alert_list(visit: Visit, cursor: str | None = None) -> Response:
 
 @router.post("/alerts")
 def retry_alert(visit: Visit) -> Response:
-    try:
+    def retry() -> Done:
         failed_alerts.retry_alert(visit.engine, visit.caller, visit.text("alert_id"))
-    except Conflict as error:
+        return Done(f"{rendering.ROOT}/admin/alerts", "The alert is on its way again.")
+
+    try:
+        return once.redirect(visit, retry)
+    except (Conflict, NotFound) as error:
         return visit.render("alerts.html", error, page=failed_alerts.failed_alerts(visit.engine, visit.caller))
-    return visit.redirect(f"{rendering.ROOT}/admin/alerts", "The alert is on its way again.")
 
 
 @router.get("/queues")
 def queues(visit: Visit) -> Response:
     return visit.render("queues.html", backlogs=admin_queries.backlogs(visit.engine, visit.caller))
-
-
-def _days(first: str, last: str, zone: str) -> tuple[float | None, float | None]:
-    """From the start of one day to the end of another."""
-    return local_times.read(first, zone), local_times.read(last, zone, days_later=1)

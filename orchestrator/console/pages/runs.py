@@ -1,50 +1,26 @@
-"""The list of runs, a run's page, and the commands on a whole run."""
+"""A run's page, and the commands on a whole run."""
 
 from collections import Counter
-from typing import Annotated, get_args
+from typing import Annotated
 
 from fastapi import Query, Response
 
-from orchestrator.console import graph_layout, rendering, routing, template_filters
-from orchestrator.console.forms import fields
+from orchestrator.console import graph_layout, rendering, routing, states, template_filters
+from orchestrator.console.forms import once, repairs
 from orchestrator.console.forms.cards import Card
+from orchestrator.console.forms.once import Done
 from orchestrator.console.routing import Visit
-from orchestrator.core.lifecycle import Repair
-from orchestrator.core.run import RunStatus
 from orchestrator.definition.model.graph import Graph
-from orchestrator.engine.commands import runs, workflows
+from orchestrator.engine.commands import runs
+from orchestrator.engine.identity import access
 from orchestrator.engine.queries import decision_records, overdue_tasks, page_details, reviews, run_queries
-from orchestrator.engine.queries.filters import Filter
 from orchestrator_client import limits, models
 from orchestrator_client.errors import InvalidRequest, OrchestratorError
 
 router = routing.router("/runs")
 
-_RUNS_PER_PAGE = 30
 _STEPS_PER_PAGE = 30
 _MOST_INDENTED = limits.MIB
-
-
-@router.get("")
-def run_list(visit: Visit, status: str = "", workflow_id: str = "", q: str = "", cursor: str | None = None) -> Response:
-    engine, caller = visit.engine, visit.caller
-    page = run_queries.runs(
-        engine,
-        caller,
-        status=status or None,
-        wanted=Filter(q, workflow_id or None),
-        limit=_RUNS_PER_PAGE,
-        cursor=cursor,
-    )
-    # Somebody who sees only the runs that asked them can choose among the workflows of those.
-    names = {run.workflow_id: run.workflow_name for run in page.items}
-    if caller.has("view"):
-        names = {each.id: each.name for each in workflows.listed(engine, caller, limits.PAGE_SIZE).items}
-    if workflow_id:
-        names.setdefault(workflow_id, workflow_id)
-    return visit.render(
-        "runs.html", page=page, statuses=get_args(RunStatus), names=names, status=status, workflow_id=workflow_id, q=q
-    )
 
 
 @router.api_route("/{run_id}", methods=["GET", "HEAD"])
@@ -89,33 +65,43 @@ def _download(answer: models.Answer, file_name: str) -> Response:
 
 @router.post("/{run_id}")
 def command(visit: Visit, run_id: str) -> Response:
-    engine, caller, reason = visit.engine, visit.caller, visit.text("reason")
-    here = f"{rendering.ROOT}/runs/{run_id}"
     try:
-        match visit.text("command"):
-            case "cancel":
-                runs.cancel(engine, caller, run_id, reason or None)
-                return visit.redirect(here, "You cancelled the run.")
-            case "resume":
-                runs.resume(engine, caller, run_id)
-                return visit.redirect(here, "You resumed the run.")
-            case "repair":
-                runs.repair(engine, caller, run_id, _repair(visit))
-                return visit.redirect(here, "You repaired the run, and it has resumed.")
-            case "erase":
-                decision_records.erase(engine, caller, run_id, reason or None)
-                return visit.redirect(f"{rendering.ROOT}/runs", f"Run {run_id} is erased.")
-        raise InvalidRequest("The form did not say what to do; press one of its buttons")
+        return once.redirect(visit, lambda: _carry_out(visit, run_id))
     except OrchestratorError as error:
         return _page(visit, run_id, error)
 
 
-def _repair(visit: Visit) -> Repair:
-    node_id, output = visit.text("done"), visit.text("output")
-    if output and not node_id:
-        raise InvalidRequest("Choose the step that this output belongs to, or empty the output")
-    state = fields.parse_object("The corrected state", visit.text("state"))
-    return Repair(visit.text("reason"), state, node_id or None, fields.parse_json("The output", output or "null"))
+def _carry_out(visit: Visit, run_id: str) -> Done:
+    engine, caller, reason = visit.engine, visit.caller, visit.text("reason")
+    here = f"{rendering.ROOT}/runs/{run_id}"
+    match visit.text("command"):
+        case "cancel":
+            runs.cancel(engine, caller, run_id, reason or None)
+            return Done(here, "You cancelled the run.")
+        case "resume":
+            runs.resume(engine, caller, run_id)
+            return Done(here, _resumed(visit, run_id, "You resumed the run"))
+        case "repair":
+            access.require_on_run(engine, caller, run_id, "manage")
+            offered = repairs.state_fields(page_details.of_run(engine, caller, run_id)) if caller.has("view") else []
+            runs.repair(engine, caller, run_id, repairs.read(offered, visit.form))
+            return Done(here, _resumed(visit, run_id, "You repaired and resumed the run"))
+        case "erase":
+            decision_records.erase(engine, caller, run_id, reason or None)
+            return Done(f"{rendering.ROOT}/runs", f"Run {run_id} is erased.")
+    raise InvalidRequest("The form did not say what to do; press one of its buttons")
+
+
+def _resumed(visit: Visit, run_id: str, done: str) -> str:
+    """Resuming does not always leave a run going."""
+    run = run_queries.header_after_command(visit.engine, run_id)
+    if run.replaced_by and run.status == "cancelled":
+        return "A newer run replaces this one, so it was cancelled instead of being resumed."
+    if run.status == "failed":
+        return f"{done}, but it has failed again."
+    if run.replaced_by and not run.ended:
+        return f"{done}. A newer run replaces it, so it will be cancelled if it reaches a gate."
+    return f"{done}."
 
 
 def _page(
@@ -131,7 +117,9 @@ def _page(
     portrait = page_details.of_run(visit.engine, visit.caller, run_id, first_gate=node, before_event=before)
     run, graph = portrait.run, portrait.graph
     chosen, overdue = _find(graph, node), overdue_tasks.oldest(visit.engine, run_id)
-    steps = [step for step in run.steps if (not node or step.node_id in chosen) and status in ("", step.status)]
+    state = {step.id: states.of_step(graph, step, portrait.timed_out) for step in run.steps}
+    steps = [step for step in run.steps if (not node or step.node_id in chosen) and status in ("", state[step.id])]
+    repairing = visit.caller.has("manage") and (run.status == "failed" or visit.text("command") == "repair")
     return visit.render(
         "run.html",
         error,
@@ -141,8 +129,10 @@ def _page(
         run=run,
         cards=[Card(review) for review in portrait.reviews],
         drawing=graph_layout.of(graph),
-        statuses={step.node_id: step.status for step in run.steps},
-        tally=Counter(step.status for step in run.steps),
+        state=state,
+        state_fields=repairs.state_fields(portrait) if repairing else [],
+        statuses={step.node_id: state[step.id] for step in run.steps},
+        tally=Counter(state.values()),
         chosen=chosen or {step.node_id for step in steps if status},
         node=node,
         status=status,

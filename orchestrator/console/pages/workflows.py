@@ -1,6 +1,4 @@
-"""The list of workflows, a workflow's page, and starting a run from it."""
-
-import secrets
+"""The list of workflows, a workflow's page, comparing its versions, and starting a run."""
 
 from fastapi import Response
 
@@ -8,8 +6,9 @@ from orchestrator.console import graph_layout, rendering, routing
 from orchestrator.console.forms import fields
 from orchestrator.console.routing import Visit
 from orchestrator.definition.explain.gate_wording import describe_gate
+from orchestrator.display import versions
 from orchestrator.engine.commands import runs, workflows
-from orchestrator.engine.queries import page_details
+from orchestrator.engine.queries import page_details, suggestions
 from orchestrator.engine.queries.page_details import WorkflowPortrait
 from orchestrator_client import values
 from orchestrator_client.errors import Conflict, InvalidRequest, OrchestratorError
@@ -25,6 +24,21 @@ def workflow_list(visit: Visit, cursor: str | None = None) -> Response:
 @router.get("/{workflow_id}")
 def workflow_page(visit: Visit, workflow_id: str, version: int | None = None) -> Response:
     return _page(visit, page_details.of_workflow(visit.engine, visit.caller, workflow_id, version))
+
+
+@router.get("/{workflow_id}/compare")
+def compare_versions(visit: Visit, workflow_id: str, version: int | None = None, base: int | None = None) -> Response:
+    """By default the newest version, with the one before it."""
+    new = page_details.of_workflow(visit.engine, visit.caller, workflow_id, version)
+    base = max(1, new.workflow.version - 1) if base is None else base
+    old = page_details.of_workflow(visit.engine, visit.caller, workflow_id, base)
+    return visit.render(
+        "compare.html",
+        old=old,
+        new=new,
+        policies=versions.of_policies(old.graph, new.graph),
+        document=versions.of_documents(old.workflow.definition, new.workflow.definition),
+    )
 
 
 @router.post("/{workflow_id}")
@@ -46,7 +60,10 @@ def start_run(visit: Visit, workflow_id: str) -> Response:
         )
     except OrchestratorError as error:
         return _page(visit, portrait, fields.by_label(error, _fields(portrait)))
-    return visit.redirect(f"{rendering.ROOT}/runs/{started.run_id}")
+    return visit.redirect(
+        f"{rendering.ROOT}/runs/{started.run_id}",
+        None if started.created else "That was done already. This is the run that it started.",
+    )
 
 
 def _fields(portrait: WorkflowPortrait) -> list[fields.Field]:
@@ -64,5 +81,5 @@ def _page(visit: Visit, portrait: WorkflowPortrait, error: OrchestratorError | N
         drawing=graph_layout.of(graph),
         policies={node_id: describe_gate(policy) for node_id, policy in graph.policies.items()},
         fields=_fields(portrait),
-        once=secrets.token_hex(16),
+        user_names=suggestions.user_names(visit.engine, visit.caller) if visit.caller.has("run") else [],
     )

@@ -47,6 +47,16 @@ document.addEventListener("refreshed", localise);
 for (const input of document.querySelectorAll("input[name=zone]")) input.value = zone;
 for (const label of document.querySelectorAll("[data-zone]")) label.textContent = zone.replaceAll("_", " ");
 
+// The server notes it, for the times in this user's emails.
+document.cookie = `orchestrator_zone=${encodeURIComponent(zone)}; path=/dashboard; max-age=31536000; samesite=lax`;
+
+// In a field of several names, the suggestions complete the last one.
+document.addEventListener("input", ({ target }) => {
+  if (!target.list?.matches("[data-several]")) return;
+  const before = target.value.match(/^.*,\s*/)?.[0] ?? "";
+  for (const option of target.list.options) option.value = before + (option.dataset.name ??= option.value);
+});
+
 document.querySelector("[role=alert][tabindex]")?.focus();
 
 const menu = document.querySelector(".menu");

@@ -6,3 +6,4 @@ import "./card_forms.js";
 import "./inbox.js";
 import "./comforts.js";
 import "./graph.js";
+import "./unsent_forms.js";

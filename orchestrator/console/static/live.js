@@ -164,16 +164,30 @@ function address() {
   return url;
 }
 
+// The row of a run that was erased keeps its place, and nothing else.
+function blankRuns(ids) {
+  for (const row of all(main, "[data-run]").filter((each) => ids.includes(each.dataset.item))) {
+    row.style.height = `${row.getBoundingClientRect().height}px`;
+    row.replaceChildren(make("td", { colSpan: row.cells.length, className: "muted", textContent: "This run was erased, or you may no longer see it." }));
+    delete row.dataset.run;
+  }
+}
+
 // Returns the page as it is now, unless that is unknown or unchanged.
 export async function refresh() {
   const before = actions;
-  const response = await fetch(address(), { headers: { "X-Refresh": main.dataset.revision || "any" } });
+  const shownRuns = all(main, "[data-run]").map((row) => row.dataset.item).join(" ");
+  const response = await fetch(address(), { headers: { "X-Refresh": main.dataset.revision || "any", "X-Shown-Runs": shownRuns } });
   if (response.status === 204) return warn("");
   const page = await parse(response);
   if (before !== actions) return;
   if (response.status >= 500) throw new Error(response.statusText);
   if (!adoptSession(page)) return warn("You are signed out. Sign in again in another tab: what you typed stays here.");
-  if (response.status === 404) return main.replaceChildren(...page.querySelector("main").children);
+  if (response.status === 404) {
+    document.title = page.title;
+    return main.replaceChildren(...page.querySelector("main").children);
+  }
+  blankRuns(response.headers.get("X-Gone-Runs")?.split(" ") ?? []);
   if (!response.ok) return warn("This page can no longer be updated. Reload it to see why.");
   warn("");
   await closeMissing(page);

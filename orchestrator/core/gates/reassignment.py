@@ -8,6 +8,7 @@ from orchestrator.core.gates.records import Gate, Handover
 from orchestrator.core.run import Actor
 from orchestrator.core.turn import Turn
 from orchestrator.core.users import User, find
+from orchestrator.definition.model.policy import Policy
 from orchestrator_client.errors import Conflict, InvalidRequest, NotEligible
 
 _MOST_COMMENT_KEYS = 10
@@ -34,10 +35,10 @@ def reassign(turn: Turn, gate: Gate, leaver_name: str, heir_name: str, reason: s
         raise NotEligible("You cannot hand a place to yourself; ask another admin to")
     if why := eligibility.bar(gate, policy, heir):
         raise NotEligible(f"The place cannot go to '{heir.name}': {why}")
-    places = [seat for seat in _seats(gate, leaver) if _stages_left(turn, gate, seat)]
+    places = [seat for seat in _seats(gate, leaver) if _stages_left(gate, policy, seat)]
     if not places:
         raise Conflict(f"'{leaver.name}' has no place left on gate '{gate.node_id}'")
-    handed = {stage for seat in places for stage in _stages_left(turn, gate, seat)}
+    handed = {stage for seat in places for stage in _stages_left(gate, policy, seat)}
     own = {stage for seat in _seats(gate, heir) for stage in gate.stages if _asks(gate, stage, seat)}
     spent = heir.name in eligibility.spent_names(gate, policy)
     if handed & own or (spent and (gate.stage in handed or policy.config.distinct_approvers)):
@@ -46,10 +47,15 @@ def reassign(turn: Turn, gate: Gate, leaver_name: str, heir_name: str, reason: s
         if seat.name == heir.name:
             del gate.handovers[seat.name]
         else:
-            gate.handovers[seat.name] = Handover(seat, heir.name)
+            gate.handovers[seat.name] = Handover(seat, heir.name, turn.now)
     live_steps.keep_gate(turn, gate)
     turn.announce("gate_reassigned", gate, by, reason=reason, **{"from": leaver.name, "to": heir.name})
     transitions.handle_shortage(turn, gate)
+
+
+def stages_with_a_seat(gate: Gate, policy: Policy, user: User) -> list[int]:
+    """Those at which this user has a seat that could be handed on."""
+    return sorted({stage for seat in _seats(gate, user) for stage in _stages_left(gate, policy, seat)})
 
 
 def _user(turn: Turn, identity: str) -> User:
@@ -68,8 +74,7 @@ def _asks(gate: Gate, stage: int, seat: User) -> bool:
     return not seat.tags.isdisjoint(gate.panels[stage].approvers)
 
 
-def _stages_left(turn: Turn, gate: Gate, seat: User) -> list[int]:
-    policy = turn.graph.policies[gate.node_id]
+def _stages_left(gate: Gate, policy: Policy, seat: User) -> list[int]:
     spent = seat.name in eligibility.spent_names(gate, policy)
     if eligibility.bar(gate, policy, seat) or (spent and policy.config.distinct_approvers):
         return []

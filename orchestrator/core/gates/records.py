@@ -51,6 +51,7 @@ class Handover:
 
     seat: User
     to: str
+    at: float = 0
 
 
 @dataclass
@@ -72,6 +73,9 @@ class Gate(Activation):
     stages: list[int] = field(default_factory=list)
     stage: int = 0
     escalated: bool = False
+    # When the current stage began, and when it first escalated.
+    stage_began_at: float | None = None
+    escalated_at: float | None = None
     # Too few users can sign the current stage, even with its fallbacks.
     stalled: bool = False
     barred: set[str] = field(default_factory=set)

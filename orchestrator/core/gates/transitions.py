@@ -84,7 +84,7 @@ def _begin_stage(turn: Turn, gate: Gate, index: int) -> None:
     count_stage(gate, policy, turn.people, index)
     gate.rungs = [rung for rung in gate.rungs if rung.stage is None]
     _add_rungs(turn, gate, policy.stages[index].reminders, policy.stages[index].deadline_seconds, index)
-    gate.stalled = False
+    gate.stalled, gate.stage_began_at, gate.escalated_at = False, turn.now, None
     handle_shortage(turn, gate)
     live_steps.keep_gate(turn, gate)
 
@@ -134,7 +134,8 @@ def next_stage(turn: Turn, gate: Gate) -> bool:
 
 
 def escalate(turn: Turn, gate: Gate, by: Actor) -> None:
-    gate.escalated = True
+    if not gate.escalated:
+        gate.escalated, gate.escalated_at = True, turn.now
     turn.announce("gate_escalated", gate, by, stage=gate.stage)
 
 

@@ -23,6 +23,9 @@ class Filter:
     until: float | None = None
     # For runs only.
     decided_by: str | None = None
+    outcome: str | None = None
+    # Leaves out child runs.
+    roots_only: bool = False
 
     def prepare(self, connection: Connection, directory: Directory) -> Search:
         """Needs a snapshot."""
@@ -39,6 +42,8 @@ class Filter:
             since=self.since,
             until=self.until,
             decided_by=signer.name if signer else self.decided_by,
+            outcome=self.outcome,
+            roots_only=self.roots_only,
         )
 
 

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Literal
 
 from orchestrator.core.gates.records import Gate
+from orchestrator.core.users import user_tag
 from orchestrator.definition.explain.gate_wording import listed, stage_name
 from orchestrator.definition.model.policy import Policy
 from orchestrator.engine import views
@@ -39,7 +40,7 @@ def stages(policy: Policy, gate: Gate, shown: models.Gate, reader: str) -> list[
 
 def outlook(policy: Policy, gate: Gate, shown: models.Gate) -> list[tuple[datetime, str]]:
     """What happens, and when, if nobody answers: as far as the next deadline."""
-    fallbacks = "" if gate.escalated else _tagged(gate.panel.fallbacks, "or")
+    fallbacks = "" if gate.escalated else _tagged(_after_handovers(gate, gate.panel.fallbacks), "or")
     escalation = f"Escalates: {fallbacks} may sign too" if fallbacks else "Escalates and goes on waiting"
     found: list[tuple[datetime, str]] = []
     for rung in gate.rungs:
@@ -70,10 +71,16 @@ def _awaited_now(shown: models.Gate, reader: str) -> str:
 
 
 def _awaited_later(policy: Policy, gate: Gate, index: int) -> str:
-    stage, tags = policy.stages[index], gate.panels[index].approvers
+    stage, tags = policy.stages[index], _after_handovers(gate, gate.panels[index].approvers)
     count = stage.min_approvals and int(gate.setting(stage.min_approvals))
     share = count or {"any": 1, "all": "all", "majority": "more than half"}[stage.mode]
     return _tagged(tags, "or") if share == 1 else f"{share} of {_tagged(tags, 'and')}"
+
+
+def _after_handovers(gate: Gate, tags: list[str]) -> list[str]:
+    """Whoever was handed a named user's seat stands in that user's place."""
+    heirs = {user_tag(name): f"user:{each.to}" for each in gate.handovers.values() for name in each.seat.identities}
+    return list(dict.fromkeys(heirs.get(tag, tag) for tag in tags))
 
 
 def _tagged(tags: list[str], last: str) -> str:

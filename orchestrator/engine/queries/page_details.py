@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
 
-from orchestrator.core.run import Run
+from orchestrator.core.families.records import Parent
+from orchestrator.core.run import activation_id
 from orchestrator.definition.checks import risks
 from orchestrator.definition.checks.faults import MOST_WARNINGS
 from orchestrator.definition.model.graph import Graph
@@ -14,7 +15,7 @@ from orchestrator.engine.commands import workflows
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
-from orchestrator.engine.queries import reviews, run_queries
+from orchestrator.engine.queries import reviews, run_family, run_queries, run_standing
 from orchestrator.store import audit_trail, large_runs
 from orchestrator.store import workflows as stored_workflows
 from orchestrator.store.users import StoredDirectory
@@ -35,9 +36,17 @@ class RunPortrait:
     reviews: list[reviews.Review]
     # Its last events, oldest first.
     events: list[models.Event]
+    failed_nodes: set[str]
     failed_work: list[str]
-    # The vote that failed the run, if one did.
-    rejection: models.Event | None
+    # The vote or deadline that ended the run or sent it back, if one did.
+    refusal: models.Event | None
+    # The activations of the gates that a deadline closed.
+    timed_out: set[str]
+    hold: run_standing.Hold | None
+    # Whether its clean-up keeps it from being resumed.
+    cleaned_up: bool
+    link: Parent | None
+    family: run_family.Family
 
 
 @dataclass(frozen=True)
@@ -65,24 +74,31 @@ def of_run(
         last = run.last_event if before_event is None else max(0, min(before_event - 1, run.last_event))
         latest, _ = audit_trail.events_of(read.connection, run_id, last + 1, _MOST_EVENTS, newest_first=True)
         events = [views.event(run_id, each) for each in reversed(latest)]
+        shown, workflow, family = read.view(), graph.workflow, run_family.Family(None, [])
+        if run.family:
+            family = run_family.of(engine, read.connection, access.scope(read.connection, now, caller), graph, run)
+        refused = any(step.status == "failed" and step.node_id in graph.policies for step in shown.steps)
+        decisions = audit_trail.bare_decisions_of(read.connection, run_id) if refused else []
         return RunPortrait(
-            run=read.view(),
+            run=shown,
             revision=run.revision,
             graph=graph,
             taken={(node_id, outcome) for node_id, exit in contents.exits.items() for outcome in exit.took or ()},
             reviews=reviews.of_gates(read.connection, now, caller, [(graph, run, gate) for gate in gates]),
             events=events,
             failed_work=sorted(each for each in run.failed_nodes if isinstance(graph.nodes[each].config, WorkConfig)),
-            rejection=_rejection(run, events) if last == run.last_event else None,
+            failed_nodes=run.failed_nodes,
+            refusal=run_standing.refusal(read.connection, run, shown.outcome),
+            timed_out={
+                activation_id(run_id, d.number) for d in decisions if d.closed_gate and d.operation == "timeout"
+            },
+            hold=run_standing.hold(run),
+            cleaned_up=bool(
+                run.family and not run.family.refused and workflow.finally_ and not workflow.resume_after_finally
+            ),
+            link=run.family.parent if run.family else None,
+            family=family,
         )
-
-
-def _rejection(run: Run, events: list[models.Event]) -> models.Event | None:
-    if run.status != "failed" or run.error_code != "rejected":
-        return None
-    # An earlier round's vote is not why the run failed.
-    latest = next((e for e in reversed(events) if e.node_id in run.failed_nodes and e.kind != "gate_resolved"), None)
-    return latest if latest and latest.kind == "gate_voted" else None
 
 
 def of_workflow(engine: Engine, caller: Caller, workflow_id: str, version: int | None = None) -> WorkflowPortrait:

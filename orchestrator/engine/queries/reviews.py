@@ -7,10 +7,10 @@ from sqlalchemy import Connection
 
 from orchestrator.alerts import wording
 from orchestrator.core import visibility
-from orchestrator.core.gates import eligibility, material_keys
+from orchestrator.core.gates import eligibility, material_keys, reassignment
 from orchestrator.core.gates.records import Gate
 from orchestrator.core.run import Event, Run, split_activation_id
-from orchestrator.core.users import Directory, User
+from orchestrator.core.users import Directory, User, user_tag
 from orchestrator.definition.model.graph import Graph, record_key
 from orchestrator.definition.model.policy import Policy
 from orchestrator.display import facts
@@ -28,6 +28,7 @@ from orchestrator_client.values import JsonObject
 
 # One more than a card shows, so that it can tell whether there are earlier ones.
 _MOST_REMARKS = 11
+_MOST_SEAT_HOLDERS = 50
 _LARGEST_UNSHOWN_BYTES = 200_000
 
 
@@ -43,6 +44,8 @@ class Powers:
     comment: bool
     cancel: bool
     reassign: bool
+    # Those whose seats could be handed on, the disabled first.
+    seat_holders: list[User]
 
 
 @dataclass(frozen=True)
@@ -211,7 +214,16 @@ def _powers(caller: Caller, run: Run, policy: Policy, gate: Gate, directory: Dir
         comment=visibility.may_comment(user, run, granted, caller.key_allows),
         cancel=caller.has("run"),
         reassign=policy.names_approvers and caller.has("manage"),
+        seat_holders=_seat_holders(policy, gate, directory) if policy.names_approvers and caller.has("manage") else [],
     )
+
+
+def _seat_holders(policy: Policy, gate: Gate, directory: Directory) -> list[User]:
+    tags = [tag for stage in gate.stages if stage > gate.stage for tag in gate.panels[stage].approvers]
+    tags += [*eligibility.signing_tags(gate), *(user_tag(each.to) for each in gate.handovers.values())]
+    asked = directory.some_members(tags, _MOST_SEAT_HOLDERS)
+    holders = (user for user in asked if reassignment.stages_with_a_seat(gate, policy, user))
+    return sorted(holders, key=lambda user: (not user.disabled, user.name))[:_MOST_SEAT_HOLDERS]
 
 
 def _why_not(user: User, policy: Policy, gate: Gate) -> str:

@@ -53,6 +53,23 @@ def run(engine: Engine, caller: Caller, run_id: str) -> models.Run:
     return run_after_command(engine, run_id)
 
 
+def header_after_command(engine: Engine, run_id: str) -> Run:
+    """The run without its state, steps or gates. Checks nobody's access."""
+    with engine.database.connect() as connection:
+        found = listings.runs_by_id(connection, [run_id]).get(run_id)
+    if found is None:
+        raise no_such_run(run_id)
+    return found
+
+
+def heading(engine: Engine, caller: Caller, run_id: str) -> str:
+    """Its title, or else its workflow's name."""
+    access.require_on_run(engine, caller, run_id, "view")
+    found = header_after_command(engine, run_id)
+    with engine.database.connect() as connection:
+        return found.title or engine.graph(connection, found.workflow_id, found.version).workflow.name
+
+
 def run_after_command(engine: Engine, run_id: str) -> models.Run:
     """For the answer to a command, which has checked the caller already."""
     with reading(engine, run_id) as read:

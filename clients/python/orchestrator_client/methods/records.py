@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import TypedDict, Unpack
 
 from orchestrator_client import models
-from orchestrator_client.blocking import iterator
+from orchestrator_client.blocking import call, iterator
 from orchestrator_client.transport import Transport
 
 
@@ -33,3 +33,11 @@ class RecordMethods(Transport):
     def decisions_csv(self, **wanted: Unpack[DecisionFilter]) -> AsyncIterator[bytes]:
         """The file, a piece at a time."""
         return self._download("/api/decisions", {**wanted, "format": "csv"})
+
+    @call
+    async def insights(
+        self, *, workflow_id: str | None = None, since: datetime | None = None, until: datetime | None = None
+    ) -> models.Insights:
+        """Where requests wait, by gate and by user."""
+        wanted = {"workflow_id": workflow_id, "since": since, "until": until}
+        return models.Insights.model_validate(await self.request("GET", "/api/insights", params=wanted))
