@@ -1,6 +1,10 @@
 """`workflow` nodes, on the real engine and store."""
 
+import re
+from functools import partial
+
 import pytest
+from sqlalchemy import event
 
 from orchestrator.core.lifecycle import Repair
 from orchestrator.engine.commands import runs, steps
@@ -317,3 +321,21 @@ class TestSignedValues:
         run = bench.start(sequence(gate(), call(shared, input={"boss": "{manager}"})), {"manager": "ann"})
         with pytest.raises(InvalidRequest, match="says who decides in the child runs"):
             bench.decide(run, input={"manager": "admin"})
+
+
+def test_a_workflow_that_uses_no_other_run_asks_nothing_about_families(bench):
+    if not bench.engine.database.is_sqlite:
+        pytest.skip("Only SQLite can list its statements")
+    statements = []
+    event.listen(pool := bench.engine.database.pool, "checkout", trace := partial(_trace, statements.append))
+    try:
+        bench.decide(bench.start(sequence(put("a"), gate(), put("b"))))
+    finally:
+        event.remove(pool, "checkout", trace)
+        bench.engine.database.close()
+    assert any("queue" in each for each in statements)
+    assert not [each for each in statements if re.search(r"(FROM|INTO) (commands|calls|children|tickets|late_)", each)]
+
+
+def _trace(note, connection, *_):
+    connection.set_trace_callback(note)
