@@ -23,7 +23,7 @@ def _gate(node_id="review"):
 
 # In every shape, `pay` lies behind its own run's `review`, and `after` behind a child's.
 _TIDY = cleaned_by(inline(_work("revoke")), resume_after_finally=True)
-_ASK_AND_PAY = inline(_work("grant"), _gate(), _work("pay"))
+_ASK_AND_PAY = inline(_work("check"), _work("grant"), _gate(), _work("pay"))
 SHAPES = {
     "list": sequence(each(_ASK_AND_PAY, max_parallel=2, tolerate=["cancelled"]), _work("sum")),
     "nested": flow([call(inline(call(_ASK_AND_PAY), _work("after"), **_TIDY)), _gate("veto")], **_TIDY),
