@@ -10,6 +10,7 @@ from celery import Celery, beat
 
 from orchestrator.broker.celery_broker import CeleryBroker
 from orchestrator.broker.interface import BEAT_QUEUE
+from orchestrator.engine.commands import approved_changes
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.liveness import Progress
 from orchestrator_client.errors import Unavailable
@@ -37,6 +38,7 @@ DUTIES = [
     Duty("run_commands", run_commands.sweep),
     Duty("schedules", due_schedules.start_runs),
     Duty("signals", expired_signals.erase),
+    Duty("changes", approved_changes.settle_all),
     Duty("alerts", alerts.deliver, slots=4),
     Duty("audit", audit.list_new_entries),
     Duty("seals", seals.sign_and_seal),

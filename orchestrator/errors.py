@@ -2,6 +2,7 @@
 
 from orchestrator_client.errors import (
     AmbiguousGate,
+    AwaitsApproval,
     Conflict,
     EvaluationError,
     Forbidden,
@@ -25,6 +26,7 @@ from orchestrator_client.errors import (
 
 __all__ = [
     "AmbiguousGate",
+    "AwaitsApproval",
     "Conflict",
     "EvaluationError",
     "Forbidden",

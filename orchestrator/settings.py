@@ -65,6 +65,18 @@ def _public_keys(value: object) -> object:
     return kids
 
 
+def _approvers(value: object) -> object:
+    """A setting that cannot be read stops the process, since it must not turn the rule off."""
+    if not isinstance(value, str):
+        return value
+    named = [[part.strip() for part in each.partition(":")] for each in value.split(",") if each.strip()]
+    if not named or any(
+        kind not in ("role", "user") or not name or re.search(r"[{};]|\b(role|user):", name) for kind, _, name in named
+    ):
+        raise ValueError("It must list approvers, separated by commas, such as role:security,user:ann")
+    return ["".join(each) for each in named]
+
+
 class Settings(Environment):
     database_url: SecretStr | None = None
     database_timeout_seconds: PositiveSeconds = 10
@@ -78,6 +90,7 @@ class Settings(Environment):
     lease_seconds: PositiveSeconds = 30
     tick_seconds: PositiveSeconds = 1
     public_url: str = DEV_URL
+    change_approvers: Annotated[list[str], NoDecode, BeforeValidator(_approvers)] = []
 
     @property
     def modules(self) -> list[str]:

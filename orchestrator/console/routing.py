@@ -18,7 +18,7 @@ from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import users
 from orchestrator.engine.identity.access import Caller
 from orchestrator_client import limits
-from orchestrator_client.errors import Forbidden, InvalidRequest, OrchestratorError, Unauthenticated
+from orchestrator_client.errors import AwaitsApproval, Forbidden, InvalidRequest, OrchestratorError, Unauthenticated
 
 Form = dict[str, str]
 
@@ -44,6 +44,8 @@ class _Visit:
 
     def render(self, template: str, error: OrchestratorError | None = None, /, **context: Any) -> Response:
         """With an error, the page says why, and its forms keep what was typed."""
+        if isinstance(error, AwaitsApproval):
+            return self.redirect(f"{rendering.ROOT}/changes/{error.run_id}")
         typed = self.form if error else {}
         return rendering.render(
             self.request, template, error.status if error else 200, error=error, typed=typed, **context

@@ -9,7 +9,7 @@ from orchestrator.core.gates import edits
 from orchestrator.core.graph import edges, work
 from orchestrator.core.run import Actor, Join, Step
 from orchestrator.core.turn import Turn
-from orchestrator.definition import inputs
+from orchestrator.definition import change_requests, inputs
 from orchestrator.definition.model.graph import Graph
 from orchestrator.definition.model.nodes import WorkConfig
 from orchestrator_client import values
@@ -162,6 +162,10 @@ def _check_decides_nothing(turn: Turn, updates: JsonObject) -> None:
 def _check_failed(turn: Turn) -> None:
     if turn.run.status != "failed":
         raise Conflict(f"Only a failed run can be resumed, and this one is {turn.run.status}")
+    if change_requests.is_change(turn.run.workflow_id):
+        raise Conflict(
+            "The request for an administrative change cannot be resumed or repaired; ask for the change again"
+        )
     if turn.run.family:
         resuming.check(turn)
 

@@ -1,7 +1,7 @@
 """Users as the rules see them, and what their roles let them do."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, Protocol
 
 from orchestrator.definition.model import names
@@ -45,6 +45,8 @@ class User:
     disabled: bool = False
     # False for a name that a bridge relayed and that is no user's.
     known: bool = True
+    # Disabled by one admin alone. Until a second person confirms that, gates count the user as if they could sign.
+    still_counted: bool = False
 
     @property
     def identities(self) -> list[str]:
@@ -62,6 +64,11 @@ class User:
     def decides(self) -> bool:
         """Whether a gate can ask and count this person at all."""
         return not self.disabled and set(self.roles) != {"viewer"}
+
+    @property
+    def as_counted(self) -> "User":
+        """The user as they count towards the approvals that a stage needs, and towards whether it has enough."""
+        return replace(self, disabled=False) if self.still_counted else self
 
 
 class Directory(Protocol):

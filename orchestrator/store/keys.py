@@ -53,6 +53,12 @@ def mark_used(connection: Connection, key_id: str, now: float, *, if_before: flo
     connection.execute(update(keys).where(keys.c.id == key_id, stale).values(last_used_at=now))
 
 
+def replace_token(connection: Connection, key_id: str, token_hash: str) -> Key | None:
+    changed = update(keys).where(keys.c.id == key_id).values(token_hash=token_hash)
+    row = connection.execute(changed.returning(*_COLUMNS)).first()
+    return _key(*row) if row else None
+
+
 def remove(connection: Connection, key_id: str) -> Key | None:
     row = connection.execute(delete(keys).where(keys.c.id == key_id).returning(*_COLUMNS)).first()
     return _key(*row) if row else None

@@ -10,6 +10,7 @@ import httpx2
 from orchestrator_client.answers import Answer, Answers
 from orchestrator_client.blocking import Blocking, finish
 from orchestrator_client.connections import BlockingConnection, http_options
+from orchestrator_client.methods.changes import ChangeMethods
 from orchestrator_client.methods.files import FileMethods
 from orchestrator_client.methods.gates import GateMethods
 from orchestrator_client.methods.operations import OperationMethods
@@ -34,6 +35,7 @@ class Methods(
     RecordMethods,
     UserMethods,
     OperationMethods,
+    ChangeMethods,
 ):
     """Every method of the clients."""
 

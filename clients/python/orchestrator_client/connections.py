@@ -71,7 +71,7 @@ def http_options(url: str | None, api_key: str | None, timeout: float) -> dict[s
         raise SetupError("The API key has characters that no key has. Check ORCHESTRATOR_API_KEY.")
     return {
         "base_url": base,
-        "headers": {"Authorization": f"Bearer {token}"} if token else {},
+        "headers": {"User-Agent": "orchestrator-client"} | ({"Authorization": f"Bearer {token}"} if token else {}),
         "timeout": httpx2.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS)),
         "limits": _LIMITS,
         "trust_env": base.host not in LOOPBACK,  # A proxy cannot reach this machine's loopback address.

@@ -59,6 +59,22 @@ class Conflict(OrchestratorError):
     code, status = "conflict", 409
 
 
+class AwaitsApproval(OrchestratorError):
+    """The change has not been made. A request asks a second person for it, and it is made if they approve."""
+
+    code, status = "awaits_approval", 409
+
+    @classmethod
+    def of(cls, run_id: str) -> "AwaitsApproval":
+        message = f"Not done yet: a second person must approve this change. It is made when they approve run {run_id}"
+        return cls(message, {"run_id": run_id})
+
+    @property
+    def run_id(self) -> str:
+        """The request's."""
+        return str(self.details["run_id"])
+
+
 class TooLarge(OrchestratorError):
     code, status = "too_large", 413
 

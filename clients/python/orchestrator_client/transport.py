@@ -11,8 +11,16 @@ from pydantic import BaseModel
 
 from orchestrator_client import values
 from orchestrator_client.blocking import call, iterator
+from orchestrator_client.changes import CHANGE_HEADER
 from orchestrator_client.connections import Connection
-from orchestrator_client.errors import InvalidRequest, NotFound, OrchestratorError, SetupError, Unavailable
+from orchestrator_client.errors import (
+    AwaitsApproval,
+    InvalidRequest,
+    NotFound,
+    OrchestratorError,
+    SetupError,
+    Unavailable,
+)
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -120,6 +128,8 @@ class Transport:
         while True:
             try:
                 response = await self._connection.send(request, stream=stream)
+                if CHANGE_HEADER in response.headers:
+                    raise AwaitsApproval.of(response.headers[CHANGE_HEADER])
                 if response.is_success:
                     return response
                 failure = self._refusal(response)

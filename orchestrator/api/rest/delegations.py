@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from orchestrator.api.rest import routing
+from orchestrator.api.rest.changes import HELD
 from orchestrator.api.rest.routing import PAGE, Body, Limit, Moment, TheCaller, TheEngine
 from orchestrator.engine.identity import delegations
 from orchestrator_client.models import Delegation, Page
@@ -33,7 +34,7 @@ def list_delegations(
     return delegations.listed(engine, caller, user=user, limit=limit, cursor=cursor)
 
 
-@router.post("/delegations", status_code=201)
+@router.post("/delegations", status_code=201, responses=HELD)
 def add_delegation(engine: TheEngine, caller: TheCaller, body: DelegationRequest) -> Delegation:
     """Names somebody to sign in a user's place for a span of time."""
     starts_at = body.starts_at.timestamp() if body.starts_at else None

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from orchestrator.api.rest import routing
+from orchestrator.api.rest.changes import HELD
 from orchestrator.api.rest.list_filters import TheFilter
 from orchestrator.api.rest.routing import PAGE, Body, IdempotencyKey, Items, Limit, TheCaller, TheEngine
 from orchestrator.core.gates.records import Decision
@@ -103,7 +104,7 @@ def comment(engine: TheEngine, caller: TheCaller, run_id: str, body: CommentRequ
     return run_queries.run_after_command(engine, run_id)
 
 
-@router.post("/runs/{run_id}/reassign")
+@router.post("/runs/{run_id}/reassign", responses=HELD)
 def reassign(engine: TheEngine, caller: TheCaller, run_id: str, body: ReassignRequest) -> Run:
     """Hands one person's place on an open gate to another."""
     directory = {"leaver": body.leaver, "heir": body.heir, "reason": body.reason}

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from fastapi import Query, Response
 
 from orchestrator.api.rest import routing
+from orchestrator.api.rest.changes import HELD
 from orchestrator.api.rest.list_filters import TheFilter
 from orchestrator.api.rest.routing import PAGE, Body, IdempotencyKey, Limit, TheCaller, TheEngine
 from orchestrator.core.lifecycle import Repair
@@ -100,7 +101,7 @@ def resume_run(engine: TheEngine, caller: TheCaller, run_id: str) -> Run:
     return run_queries.run_after_command(engine, run_id)
 
 
-@router.post("/runs/{run_id}/repair")
+@router.post("/runs/{run_id}/repair", responses=HELD)
 def repair_run(engine: TheEngine, caller: TheCaller, run_id: str, body: RepairRequest) -> Run:
     """Resumes a failed run with corrected state, or with its failed work step marked as done."""
     runs.repair(engine, caller, run_id, Repair(body.reason, body.state, body.node_id, body.output))

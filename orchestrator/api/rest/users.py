@@ -5,6 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from orchestrator.api.rest import routing
+from orchestrator.api.rest.changes import HELD
 from orchestrator.api.rest.routing import PAGE, Body, Items, Limit, Moment, TheCaller, TheEngine
 from orchestrator.core.users import Capability, Kind, User
 from orchestrator.engine.identity import users
@@ -42,13 +43,13 @@ def list_users(
     return users.listed(engine, caller, limit, cursor)
 
 
-@router.post("/users", status_code=201)
+@router.post("/users", status_code=201, responses=HELD)
 def add_user(engine: TheEngine, caller: TheCaller, body: NewUser) -> models.User:
     user = User(body.name, tuple(body.roles), body.kind, body.email, tuple(body.aliases), body.disabled)
     return users.add(engine, caller, user)
 
 
-@router.patch("/users/{name}")
+@router.patch("/users/{name}", responses=HELD)
 def change_user(engine: TheEngine, caller: TheCaller, name: str, body: UserChanges) -> models.User:
     return users.change(engine, caller, name, body.model_dump(exclude_unset=True))
 
@@ -60,7 +61,7 @@ def list_keys(
     return users.keys(engine, caller, name, limit, cursor)
 
 
-@router.post("/users/{name}/keys", status_code=201)
+@router.post("/users/{name}/keys", status_code=201, responses=HELD)
 def create_key(engine: TheEngine, caller: TheCaller, name: str, body: KeyRequest | None = None) -> models.NewKey:
     """No key can create one that is wider, or lasts longer, than itself."""
     body = body or KeyRequest()

@@ -11,7 +11,7 @@ from orchestrator.cli.options import (
     Files,
     WorkflowId,
 )
-from orchestrator_client.errors import InvalidWorkflow
+from orchestrator_client.errors import AwaitsApproval, InvalidWorkflow
 
 if TYPE_CHECKING:
     from orchestrator_client.models import SavedWorkflow
@@ -30,12 +30,19 @@ def apply(files: Files, as_json: AsJson = False) -> None:
     if refusals:
         raise InvalidWorkflow("\n".join(refusals))
     client = output.client()
+    held = []
     for file, each in zip(files, checked, strict=True):
-        saved = client.save_workflow(load(file))
+        try:
+            saved = client.save_workflow(load(file))
+        except AwaitsApproval as error:
+            held.append(f"{file}: {error.message}")
+            continue
         if as_json:
             output.print_json(saved)
         else:
             report_saved(file, saved, each.warnings)
+    if held:
+        raise AwaitsApproval("\n".join(held))
 
 
 def list_workflows(as_json: AsJson = False) -> None:

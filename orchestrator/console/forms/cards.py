@@ -16,7 +16,7 @@ from orchestrator.engine.queries import edit_preview, reviews
 from orchestrator.engine.queries.edit_preview import Edit
 from orchestrator.engine.queries.reviews import Review
 from orchestrator_client import values
-from orchestrator_client.errors import GateClosed, InvalidRequest, OrchestratorError
+from orchestrator_client.errors import AwaitsApproval, GateClosed, InvalidRequest, OrchestratorError
 from orchestrator_client.values import JsonObject
 
 _OPERATIONS: dict[str, Operation] = {"approve": "approve", "reject": "reject", "waive": "waive"}
@@ -73,6 +73,8 @@ def send(engine: Engine, caller: Caller, run_id: str, form: Mapping[str, str], *
         if review is None:
             raise GateClosed("This request is no longer open.")
         return _act(engine, caller, Card(review, form), in_bulk=in_bulk)
+    except AwaitsApproval as held:
+        return Sent(f"{held.message}.")
     except OrchestratorError as error:
         # Read again: the refusal may be about something that has only just happened.
         review = reviews.at_node(engine, caller, run_id, node_id)

@@ -95,19 +95,18 @@ def refusal(gate: Gate, policy: Policy, directory: Directory, why: str) -> NotEl
 
 
 def free_seats(gate: Gate, policy: Policy, directory: Directory) -> list[User]:
-    """The places at the current stage that can still be filled."""
+    """The seats at the current stage that have yet to be filled. That of a `still_counted` user is among them."""
     # The stage asks each of its members, so of `objection` only the rest is checked, once for what may be thousands.
     taken = spent_names(gate, policy).union(gate.handovers)
-    own = [
-        user for user in directory.members(signing_tags(gate)) if not (user.name in taken or bar(gate, policy, user))
-    ]
+    members = directory.members(signing_tags(gate))
+    own = [user for user in members if not (user.name in taken or bar(gate, policy, user.as_counted))]
     return own + [each.seat for each in gate.handovers.values() if not objection(gate, policy, each.seat)]
 
 
 def eligible(gate: Gate, policy: Policy, directory: Directory) -> list[User]:
     """Everybody who can still sign the current stage, by name."""
     seats = free_seats(gate, policy, directory)
-    own = [seat for seat in seats if seat.name not in gate.handovers]
+    own = [seat for seat in seats if seat.name not in gate.handovers and not seat.disabled]
     others = directory.members([user_tag(each.to) for each in gate.handovers.values()])
     if delegable(policy):
         others = others + directory.delegates(own)

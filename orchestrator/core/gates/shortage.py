@@ -42,8 +42,8 @@ def _signers(graph: Graph, gate: Gate, directory: Directory, members: list[User]
     own = {
         user.name
         for user in members
-        if not (user.name in gate.handovers or user.name in spent or eligibility.bar(gate, policy, user))
+        if not (user.name in gate.handovers or user.name in spent or eligibility.bar(gate, policy, user.as_counted))
         and (policy.names_approvers or visibility.admitted(user, graph.workflow.visible_to))
     }
     heirs = directory.members([user_tag(each.to) for each in gate.handovers.values()])
-    return len(own | {heir.name for heir in heirs if eligibility.find_seat(gate, policy, directory, heir)})
+    return len(own | {heir.name for heir in heirs if eligibility.find_seat(gate, policy, directory, heir.as_counted)})

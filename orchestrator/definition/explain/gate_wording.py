@@ -16,7 +16,7 @@ def describe_gate(policy: Policy) -> list[str]:
     elif config.stages:
         sentences = [*_stages(policy), *_bars(policy), *_outcomes(policy)]
     else:
-        sentences = [f"It needs {_signers(policy.stages[0])}.", *_bars(policy), *_outcomes(policy)]
+        sentences = [f"It needs {signers(policy.stages[0])}.", *_bars(policy), *_outcomes(policy)]
     if subject := config.subject_kind:
         source = "pinned when the gate opens" if config.subject_binding else "named by whoever decides"
         sentences.append(f"The decision is about one exact {subject}, {source}.")
@@ -41,7 +41,7 @@ def _people(approvers: list[Approver], last: str) -> str:
     return listed([each.value if each.type == "user" else f"the role {each.value}" for each in approvers], last)
 
 
-def _signers(stage: Stage) -> str:
+def signers(stage: Stage) -> str:
     among = _people(stage.approvers, "and") or "those who may approve gates"
     if stage.min_approvals is None and stage.mode != "any":
         return f"the approval of {'everyone' if stage.mode == 'all' else 'more than half'} among {among}"
@@ -54,7 +54,7 @@ def _stages(policy: Policy) -> Iterator[str]:
     for place, stage in enumerate(policy.stages):
         order = "" if len(policy.stages) == 1 else "Then " if place else "First, "
         condition = f", but only if `{excerpt(stage.when)}`" if stage.when else ""
-        yield f"{order}'{stage_name(stage, place)}' needs {_signers(stage)}{condition}."
+        yield f"{order}'{stage_name(stage, place)}' needs {signers(stage)}{condition}."
         yield from _ladder(stage, policy.config)
     if all(stage.when for stage in policy.stages):
         yield "If no stage applies, the gate approves itself."

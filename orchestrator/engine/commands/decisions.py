@@ -10,10 +10,11 @@ from orchestrator.core.gates.records import Decision
 from orchestrator.core.run import Actor, Run, activation_id
 from orchestrator.core.turn import Turn
 from orchestrator.core.users import User, find, user_tag
-from orchestrator.engine.commands import signals
+from orchestrator.definition import change_requests
+from orchestrator.engine.commands import gate_changes, signals
 from orchestrator.engine.commands.runs import named_actor
 from orchestrator.engine.engine import Command, Engine
-from orchestrator.engine.identity import access
+from orchestrator.engine.identity import access, two_people
 from orchestrator.engine.identity.access import Caller
 from orchestrator.store import listings
 from orchestrator.store import signals as stored_signals
@@ -33,9 +34,19 @@ def decide(
     seen: list[int] = []
 
     def command(turn: Turn) -> Decided:
+        if change_requests.is_change(turn.run.workflow_id) and voter.person is not caller.person:
+            raise NotEligible("An administrative change cannot be decided in somebody else's name; use your own key")
         return decisions.decide(turn, voter, decision, seen[0])
 
-    return _after_timers(engine, run_id, command, seen)
+    if decision.operation == "waive" and two_people.applies(engine, caller):
+        _after_timers(engine, run_id, lambda turn: None, seen)
+        return gate_changes.waive(engine, caller, run_id, decision, actor, command)
+    decided, run = _after_timers(engine, run_id, command, seen)
+    if run.ended and change_requests.is_change(run.workflow_id):
+        from orchestrator.engine.commands import approved_changes  # It imports this module, to waive and reassign.
+
+        approved_changes.settle(engine, run)
+    return decided, run
 
 
 def report(engine: Engine, caller: Caller, decision: Decision, keep_seconds: float | None = None) -> list[str]:
@@ -117,7 +128,12 @@ def reassign(
             turn, idempotency.open_gate(turn, activation, node_id), leaver, heir, reason, caller.actor
         )
 
-    _after_timers(engine, run_id, command, [])
+    if two_people.applies(engine, caller):
+        _after_timers(engine, run_id, lambda turn: None, [])
+        asked = {"leaver": leaver, "heir": heir, "reason": reason, "activation": activation, "node_id": node_id}
+        gate_changes.reassign(engine, caller, run_id, asked, command)
+    else:
+        _after_timers(engine, run_id, command, [])
 
 
 def _after_timers(engine: Engine, run_id: str, command: Command[Result], seen: list[int]) -> tuple[Result, Run]:

@@ -9,16 +9,17 @@ from sqlalchemy.exc import IntegrityError
 from orchestrator.core import lifecycle
 from orchestrator.core.lifecycle import Repair
 from orchestrator.core.run import Actor, Run
+from orchestrator.core.turn import Turn
 from orchestrator.engine.commands import workflows
 from orchestrator.engine.engine import Engine
-from orchestrator.engine.identity import access
+from orchestrator.engine.identity import access, two_people
 from orchestrator.engine.identity.access import Caller
 from orchestrator.store import listings, starts
 from orchestrator.store.runs import StoredRun
 from orchestrator.store.workflows import REQUEST_PREFIX
 from orchestrator_client import limits, values
 from orchestrator_client.errors import Conflict, InvalidRequest, NotFound
-from orchestrator_client.values import JsonObject
+from orchestrator_client.values import Json, JsonObject
 
 # An email address is at most this long.
 _LONGEST_REQUESTER = 254
@@ -107,7 +108,22 @@ def repair(engine: Engine, caller: Caller, run_id: str, fix: Repair) -> None:
     access.require_on_run(engine, caller, run_id, "manage")
     if not fix.reason.strip():
         raise InvalidRequest("A repair needs a reason")
-    engine.change(run_id, lambda turn: lifecycle.repair(turn, fix, caller.actor))
+    if not two_people.applies(engine, caller):
+        engine.change(run_id, lambda turn: lifecycle.repair(turn, fix, caller.actor))
+        return
+    with two_people.reviewed(engine, caller, "repair", {"run_id": run_id, "fix": vars(fix)}) as review:
+
+        def command(turn: Turn) -> None:
+            shown = {"run_id": run_id, "workflow": turn.run.workflow_id, "error": turn.run.error, "reason": fix.reason}
+            shown |= {} if fix.node_id is None else {"step_marked_done": fix.node_id, "its_output": fix.output}
+            if fix.state:
+                before: Json = {key: turn.state[key] for key in fix.state if key in turn.state}
+                shown |= {"before": before, "after": fix.state}
+            prompt = f"{caller.person.name} asks to repair and resume a failed run of {turn.graph.workflow.name}."
+            review.describe(prompt, lambda: shown, basis=turn.run.last_event)
+            lifecycle.repair(turn, fix, caller.actor)
+
+        review.unit.apply(review.unit.load(run_id), command)
 
 
 def is_own_request(caller: Caller, run: Run) -> bool:

@@ -13,17 +13,18 @@ from orchestrator.definition.checks import call_faults
 from orchestrator.definition.checks.faults import Fault, quoted
 from orchestrator.definition.model.graph import Graph
 from orchestrator.definition.model.workflow import FINALLY
+from orchestrator.definition.reading.files import to_yaml
 from orchestrator.engine.engine import Engine
-from orchestrator.engine.identity import access
+from orchestrator.engine.identity import access, two_people
 from orchestrator.engine.identity.access import Caller
-from orchestrator.engine.queries import paging
+from orchestrator.engine.queries import paging, plans
 from orchestrator.store import schedules, workflows
 from orchestrator.store.schedules import StoredSchedule
 from orchestrator.store.users import StoredDirectory
-from orchestrator_client import limits, models
+from orchestrator_client import limits, models, values
 from orchestrator_client.errors import NotFound
 from orchestrator_client.language import templates
-from orchestrator_client.values import Json
+from orchestrator_client.values import Json, JsonObject
 
 _MOST_WARNINGS_OF_A_KIND = 20
 
@@ -33,9 +34,12 @@ def save(engine: Engine, caller: Caller, document: Json) -> models.SavedWorkflow
     checked = documents.check(document)
     workflow, now = checked.workflow, engine.now()
     assert workflow.id is not None
-    with engine.database.transaction() as connection:
+    with two_people.reviewed(engine, caller, "save_workflow", {"document": document}) as review:
+        connection = review.unit.connection
         version, created = workflows.save(connection, workflow, document, caller.person.name, now)
         if created:
+            prompt = f"{caller.person.name} asks to save version {version} of the workflow '{workflow.id}'."
+            review.describe(prompt, partial(_for_review, engine, checked.graph, document, version), basis=version)
             _follow_schedules(connection, checked.graph, now)
             engine.audit(connection, now, "workflow_saved", caller.actor, workflow_id=workflow.id, version=version)
     with engine.database.connect() as connection:
@@ -43,6 +47,16 @@ def save(engine: Engine, caller: Caller, document: Json) -> models.SavedWorkflow
         warnings += map(str, islice(_unsaved(connection, checked.graph), _MOST_WARNINGS_OF_A_KIND))
     named = {"name": workflow.name, "description": workflow.description}
     return models.SavedWorkflow(id=workflow.id, version=version, warnings=warnings, created=created, **named)
+
+
+def _for_review(engine: Engine, graph: Graph, document: Json, version: int) -> JsonObject:
+    workflow_id = graph.workflow.id or ""
+    plan = plans.of_graph(engine, graph, version=version - 1)
+    with engine.database.connect() as connection:
+        earlier = workflows.document(connection, workflow_id, version - 1)
+    shown = {"workflow": workflow_id, "plan": plans.for_review(plan), "after": to_yaml(document)}
+    with_earlier = shown | {"before": to_yaml(earlier)} if earlier else shown
+    return with_earlier if values.size(with_earlier) < limits.STATE_BYTES // 2 else shown
 
 
 def get(engine: Engine, caller: Caller, workflow_id: str, version: int | None = None) -> models.Workflow:

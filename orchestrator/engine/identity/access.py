@@ -34,6 +34,8 @@ class Caller:
     trusted: bool = False
     # When the key expires.
     expires_at: float | None = None
+    # The id of the request that has approved this one command. Only `approved_changes` sets it.
+    approved_change: str | None = None
 
     @classmethod
     def system(cls, surface: str) -> "Caller":

@@ -5,7 +5,7 @@ from typing import Any
 from orchestrator.core.users import User, user_tag
 from orchestrator.engine import views
 from orchestrator.engine.engine import Engine
-from orchestrator.engine.identity import access, users
+from orchestrator.engine.identity import access, two_people, users
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import paging
 from orchestrator.store import delegations
@@ -31,11 +31,13 @@ def add(
         _require_own_affairs(caller)
     else:
         caller.require("manage")
+    arguments = {"delegate": delegate, "ends_at": ends_at, "starts_at": starts_at, "user": user}
     now = engine.now()
     starts_at = max(now, starts_at or now)
     if not starts_at < ends_at <= now + limits.DURATION_SECONDS:
         raise InvalidRequest("A delegation must end in the future, after it starts, and within 100 years")
-    with engine.database.transaction() as connection:
+    with two_people.reviewed(engine, caller, "add_delegation", arguments) as review:
+        connection = review.unit.connection
         absent = users.require_user(connection, caller.person.name if user is None else user)
         stand_in = users.require_user(connection, delegate)
         check_pair(absent, stand_in)
@@ -45,6 +47,10 @@ def add(
         delegations.remove_expired(connection, absent.name, now)
         new = Delegation(f"dlg_{engine.new_id(now)}", absent.name, stand_in.name, starts_at, ends_at)
         _check_room(new, delegations.given_by(connection, absent.name))
+        if absent.name != caller.person.name:
+            prompt = f"{caller.person.name} asks that {stand_in.name} may sign for {absent.name}."
+            shown = _show(new).model_dump(mode="json", exclude={"id"}) | {"roles_lent": list(absent.roles)}
+            review.describe(prompt, lambda: shown, basis=[sorted(absent.tags), stand_in.name])
         delegations.add(connection, new)
         engine.audit(connection, now, "delegation_added", caller.actor, **_described(new))
     return _show(new)

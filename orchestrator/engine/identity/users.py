@@ -1,7 +1,9 @@
 """Users and their keys."""
 
+import math
 import re
 import secrets
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -9,15 +11,15 @@ from sqlalchemy import Connection
 
 from orchestrator.core.users import ASKED, Capability, User, find, user_tag
 from orchestrator.engine import views
-from orchestrator.engine.engine import Engine
-from orchestrator.engine.identity import access
+from orchestrator.engine.engine import Engine, Unit
+from orchestrator.engine.identity import access, two_people
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import paging
 from orchestrator.store import keys as stored_keys
 from orchestrator.store import users
 from orchestrator.store.users import StoredDirectory
 from orchestrator_client import limits, models, values
-from orchestrator_client.errors import Conflict, Forbidden, InvalidRequest, NotFound
+from orchestrator_client.errors import AwaitsApproval, Conflict, Forbidden, InvalidRequest, NotFound
 
 _MOST_ROLES_OR_ALIASES = 200
 _EMAIL = re.compile(r"[^@\s<>,;\"]+@[^@\s<>,;\"]+")
@@ -26,10 +28,12 @@ _EMAIL = re.compile(r"[^@\s<>,;\"]+@[^@\s<>,;\"]+")
 def add(engine: Engine, caller: Caller, user: User) -> models.User:
     caller.require("manage")
     _check(user)
-    now = engine.now()
-    with engine.database.transaction() as connection:
+    with two_people.reviewed(engine, caller, "add_user", {"name": user.name, **_fields(user)}) as review:
+        connection, now = review.unit.connection, review.unit.now
         if not users.add_user(connection, user):
             raise Conflict(f"There is already a user '{user.name}'")
+        prompt = f"{caller.person.name} asks to add the user {user.name}."
+        review.describe(prompt, lambda: {"user": user.name, **_fields(user)}, basis=None)
         _put(connection, user)
         engine.audit(connection, now, "user_added", caller.actor, user=user.name, **_described(user))
     return views.user(user)
@@ -44,27 +48,72 @@ def change(
     """
     caller.require("manage")
     access.check_storable(identity)
-    now = engine.now()
-    with engine.database.transaction() as connection:
-        before = users.lock_user(connection, identity)
-        if before is None:
-            raise _no_such_user(identity)
-        if seen not in (None, fingerprint(views.user(before))):
-            raise Conflict(
-                f"Somebody has changed '{before.name}' since you opened this page, so nothing was saved. "
-                "Check their present details, and make your change again"
-            )
-        if user_tag(changes.get("name", before.name)) != user_tag(before.name):
-            raise InvalidRequest("A user's name cannot change; give them an alias, or add a new user")
-        fields: dict[str, Any] = {name: tuple(new) if isinstance(new, list) else new for name, new in changes.items()}
-        user = replace(replace(before, **fields), name=before.name)
-        _check(user)
-        if _is_admin(before) and not _is_admin(user) and not users.has_other_admin(connection, user.name):
-            raise Conflict(f"'{user.name}' is the only enabled admin; give another user the role admin first")
+    may_be_at_once = changes.get("disabled") and two_people.applies(engine, caller) and not caller.approved_change
+    if may_be_at_once and (disabled := _disable_at_once(engine, caller, identity, changes, seen)):
+        return views.user(disabled)
+    return views.user(_change(engine, caller, identity, changes, seen))
+
+
+def _change(engine: Engine, caller: Caller, identity: str, changes: dict[str, Any], seen: str | None) -> User:
+    changes = {name: list(new) if isinstance(new, tuple) else new for name, new in changes.items()}
+    with two_people.reviewed(engine, caller, "change_user", {"identity": identity, "changes": changes}) as review:
+        before, user = _changed(review.unit.connection, identity, changes, seen)
+        if "disabled" in changes:
+            user = replace(user, still_counted=False)
         if user != before:
-            _put(connection, user)
-            engine.audit(connection, now, "user_changed", caller.actor, user=user.name, **_described(user))
-    return views.user(user)
+            shown = {"user": user.name, "before": _standing(before), "after": _standing(user)}
+            review.describe(_prompt(caller, before, user), lambda: shown, basis=shown)
+            _store(review.unit, caller, before, user)
+    return user
+
+
+def _disable_at_once(
+    engine: Engine, caller: Caller, identity: str, changes: dict[str, Any], seen: str | None
+) -> User | None:
+    """Needs nobody, but the user is `still_counted` until a request confirms it. None if more than that changes."""
+    with engine.unit(engine.now(), locked=True) as unit:
+        before, user = _changed(unit.connection, identity, changes, seen)
+        if user != replace(before, disabled=True):
+            return None
+        if user != before:
+            user = replace(user, still_counted=True)
+            _store(unit, caller, before, user)
+    if user.still_counted:
+        with suppress(AwaitsApproval):
+            _change(engine, caller, user.name, {"disabled": True}, None)
+    return user
+
+
+def _store(unit: Unit, caller: Caller, before: User, user: User) -> None:
+    if _is_admin(before) and not _is_admin(user) and not users.has_other_admin(unit.connection, user.name):
+        raise Conflict(f"'{user.name}' is the only enabled admin; give another user the role admin first")
+    _put(unit.connection, user)
+    unit.engine.audit(unit.connection, unit.now, "user_changed", caller.actor, user=user.name, **_described(user))
+
+
+def _prompt(caller: Caller, before: User, user: User) -> str:
+    if user == replace(before, still_counted=False):
+        return f"{user.name} is disabled. {caller.person.name} asks that gates stop counting them."
+    verb = "enable" if before.disabled and not user.disabled else "change"
+    return f"{caller.person.name} asks to {verb} the user {user.name}."
+
+
+def _changed(connection: Connection, identity: str, changes: dict[str, Any], seen: str | None) -> tuple[User, User]:
+    """The user as they are, locked, and as they would be."""
+    before = users.lock_user(connection, identity)
+    if before is None:
+        raise _no_such_user(identity)
+    if seen not in (None, fingerprint(views.user(before))):
+        raise Conflict(
+            f"Somebody has changed '{before.name}' since you opened this page, so nothing was saved. "
+            "Check their present details, and make your change again"
+        )
+    if user_tag(changes.get("name", before.name)) != user_tag(before.name):
+        raise InvalidRequest("A user's name cannot change; give them an alias, or add a new user")
+    fields: dict[str, Any] = {name: tuple(new) if isinstance(new, list) else new for name, new in changes.items()}
+    user = replace(replace(before, **fields), name=before.name)
+    _check(user)
+    return before, user
 
 
 def fingerprint(user: models.User) -> str:
@@ -95,18 +144,29 @@ def create_key(
     """With no `expires_at`, the key expires when the caller's own does."""
     caller.require("manage")
     _check_not_stronger(caller, capabilities, expires_at)
-    token, now = f"orc_{secrets.token_urlsafe(32)}", engine.now()
+    token, now = _new_token(), engine.now()
     if expires_at is None:
         expires_at = caller.expires_at
     elif not now < expires_at <= now + limits.DURATION_SECONDS:
         raise InvalidRequest("A key must expire in the future, and within 100 years")
-    with engine.database.transaction() as connection:
+    arguments = {"identity": identity, "capabilities": capabilities, "expires_at": expires_at}
+    with two_people.reviewed(engine, caller, "create_key", arguments) as review:
+        connection = review.unit.connection
         user = require_user(connection, identity)
         held = user.capabilities | (ASKED if user.decides else frozenset())
         if wider := set(capabilities or ()) - held:
             raise InvalidRequest(f"A key cannot be wider than its user, and '{user.name}' lacks '{min(wider)}'")
         key = stored_keys.Key(f"key_{engine.new_id(now)}", user.name, capabilities, now, expires_at)
         expiry = {} if expires_at is None else {"expires_at": views.moment(expires_at).isoformat()}
+        if user.name != caller.person.name:
+            prompt = f"{caller.person.name} asks for a key of {user.name}. Whoever holds it can act as {user.name}."
+            shown = {
+                "user": user.name,
+                **_fields(user),
+                "capabilities": "all" if capabilities is None else capabilities,
+            }
+            review.describe(prompt, lambda: shown | {"expires_at": "never", **expiry}, basis=shown)
+            review.key_id = key.id
         stored_keys.add(connection, key, access.token_hash(token))
         engine.audit(
             connection,
@@ -119,6 +179,20 @@ def create_key(
             **expiry,
         )
     return models.NewKey(**dict(_key(key)), token=token)
+
+
+def renew_token(connection: Connection, caller: Caller, key_id: str) -> models.NewKey:
+    """Needs a transaction, which must fail if this does."""
+    token = _new_token()
+    key = stored_keys.replace_token(connection, key_id, access.token_hash(token))
+    if key is None:
+        raise Conflict("The key has been revoked")
+    _check_not_stronger(caller, key.capabilities, key.expires_at or math.inf)
+    return models.NewKey(**dict(_key(key)), token=token)
+
+
+def _new_token() -> str:
+    return f"orc_{secrets.token_urlsafe(32)}"
 
 
 def _check_not_stronger(caller: Caller, capabilities: list[Capability] | None, expires_at: float | None) -> None:
@@ -190,7 +264,16 @@ def _put(connection: Connection, user: User) -> None:
 
 
 def _described(user: User) -> dict[str, Any]:
-    return views.user(user).model_dump(exclude={"name"})
+    return views.user(user).model_dump(exclude={"name"}) | ({"still_counted": True} if user.still_counted else {})
+
+
+def _fields(user: User) -> dict[str, Any]:
+    lists = {"roles": list(user.roles), "aliases": list(user.aliases)}
+    return {"kind": user.kind, "email": user.email, **lists, "disabled": user.disabled}
+
+
+def _standing(user: User) -> dict[str, Any]:
+    return _fields(user) | {"counted_by_gates": not user.as_counted.disabled}
 
 
 def _key(key: stored_keys.Key) -> models.Key:

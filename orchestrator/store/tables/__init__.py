@@ -10,6 +10,7 @@ from orchestrator.store.tables.columns import metadata
 from orchestrator.store.tables.console import sent_forms, user_zones
 from orchestrator.store.tables.definitions import workflow_versions, workflows
 from orchestrator.store.tables.families import calls, children, commands, late_outputs, lineage, tickets
+from orchestrator.store.tables.held_changes import held_changes
 from orchestrator.store.tables.history import changes, decision_log, events, steps
 from orchestrator.store.tables.insights import gate_times, vote_times
 from orchestrator.store.tables.open_gates import asked, gates, inbox, recounts
@@ -36,6 +37,7 @@ __all__ = [
     "gate_times",
     "gates",
     "gauges",
+    "held_changes",
     "identities",
     "inbox",
     "joins",

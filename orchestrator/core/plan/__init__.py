@@ -1,0 +1,1 @@
+"""What a change to a workflow does to who must sign."""
