@@ -42,6 +42,7 @@ workflow.command("list")(workflows.list_workflows)
 app.add_typer(workflow, name="workflow")
 
 _add(run, runs.start, runs.show, runs.steps, runs.watch, runs.cancel, runs.resume, runs.repair, runs.erase)
+_add(run, proof.receipts)
 run.command("list")(runs.list_runs)
 app.add_typer(run, name="run")
 app.add_typer(signals.signal, name="signal")

@@ -1,7 +1,5 @@
 """The receipts of decided gates."""
 
-from collections.abc import Sequence
-
 from sqlalchemy import Connection, func, select, text, update
 
 from orchestrator.core.gates.records import Receipt
@@ -28,10 +26,11 @@ def last(connection: Connection, run_id: str) -> Receipt | None:
     return rows.RECEIPT.load(body) if body else None
 
 
-def unsigned(connection: Connection, run_id: str | None, limit: int) -> Sequence[tuple[str, int, str]]:
+def unsigned(connection: Connection, run_id: str | None, limit: int) -> list[tuple[str, int, str]]:
     """The run's id, the `seq` and the body of each: of one run, or of all."""
     wanted = select(*gate_receipts.primary_key, gate_receipts.c.body).where(_IS_UNSIGNED).limit(limit)
-    return connection.execute(wanted.where(gate_receipts.c.run_id == run_id) if run_id else wanted).all()
+    found = connection.execute(wanted.where(gate_receipts.c.run_id == run_id) if run_id else wanted)
+    return [(row.run_id, row.seq, row.body) for row in found]
 
 
 def count_unsigned(connection: Connection) -> int:

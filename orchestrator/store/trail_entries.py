@@ -1,7 +1,7 @@
 """Reads the rows that seals cover, from all of their tables, in the order in which they are sealed."""
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 
@@ -94,7 +94,7 @@ def _of_kind(connection: Connection, kind: Kind, past: Place, listed_until: floa
     table = _TABLES[kind]
     while True:
         wanted = _page(kind, kind > past[3], connection.dialect.name == "sqlite")
-        found = connection.execute(wanted, _bound(past) | {"listed_until": listed_until}).all()
+        found: Sequence[Any] = connection.execute(wanted, _bound(past) | {"listed_until": listed_until}).all()
         for listed_at, owner, number, salt, is_large, *columns in found:
             past = (listed_at, owner, number, kind)
             if is_large:
@@ -112,7 +112,7 @@ def _page(kind: Kind, or_equal: bool, on_sqlite: bool) -> Select[Any]:
     is_large = func.coalesce(or_(*(size > _INLINE_BYTES for size in sizes)), False)
     columns = [case((~is_large, table.c[name])) if name in _LONG_TEXTS else table.c[name] for name in COLUMNS[kind]]
     place = [table.c.listed_at, *table.primary_key]
-    number = [literal_column("0")] if kind == "change" else []
+    number: list[ColumnElement[int]] = [literal_column("0")] if kind == "change" else []
     wanted = select(*place, *number, table.c.get("salt", null()), is_large, *columns)
     wanted = wanted.where(_is_beyond(kind, or_equal), table.c.listed_at <= bindparam("listed_until"))
     return wanted.where(*([~_OF_A_REQUEST] if kind == "version" else [])).order_by(*place).limit(_ROWS_PER_QUERY)

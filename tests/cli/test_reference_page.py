@@ -32,7 +32,7 @@ def commands(group, prefix=""):
     for name, command in group.commands.items():
         if hasattr(command, "commands"):
             yield from commands(command, f"{prefix}{name} ")
-        else:
+        if getattr(command, "invoke_without_command", True):
             yield prefix + name, command
 
 
@@ -54,7 +54,7 @@ def settings(kind=Environment):
 
 def test_every_command_with_its_flags_and_their_defaults():
     listed = {
-        re.sub(r" [A-Z].*", "", usage): set(re.findall(r"\**`[^`]+`\**", cell))
+        re.sub(r" \[?[A-Z].*", "", usage): set(re.findall(r"\**`[^`]+`\**", cell))
         for usages, cell, _ in rows("Commands")
         for usage in quoted(usages)
     }

@@ -53,6 +53,7 @@ TABLE = """
                                                   nob out ask vie app ope aud bri ada adm k:v k:r
 GET /                                             yes yes yes yes yes yes yes yes yes yes yes yes
 GET /healthz                                      yes yes yes yes yes yes yes yes yes yes yes yes
+GET /.well-known/jwks.json                        yes yes yes yes yes yes yes yes yes yes yes yes
 GET /readyz                                       yes yes yes yes yes yes yes yes yes yes yes yes
 GET /openapi.json                                 yes yes yes yes yes yes yes yes yes yes yes yes
 GET /metrics                                      401 403 403 yes yes yes yes yes yes yes yes 403
@@ -65,6 +66,7 @@ GET /api/runs                                     401 yes yes yes yes yes yes ye
 GET /api/runs/{run_id}                            401 404 yes yes yes yes yes yes yes yes yes 403
 GET /api/runs/{run_id}/events                     401 404 yes yes yes yes yes yes yes yes yes 403
 GET /api/runs/{run_id}/events/{seq}               401 404 yes yes yes yes yes yes yes yes yes 403
+GET /api/runs/{run_id}/receipts                   401 404 yes yes yes yes yes yes yes yes yes 403
 GET /api/runs/{run_id}/steps                      401 404 yes yes yes yes yes yes yes yes yes 403
 GET /api/runs/{run_id}/events/stream              401 404 yes yes yes yes yes yes yes yes yes 403
 POST /api/runs/{run_id}/cancel                    401 404 403 403 403 yes 403 403 403 yes 403 yes
@@ -211,6 +213,7 @@ COMMANDS = {
     "run list": ["GET /api/runs"],
     "run show {run_id}": ["GET /api/runs/{run_id}", "GET /api/runs/{run_id}/events"],
     "run steps {run_id}": ["GET /api/runs/{run_id}/steps"],
+    "run receipts {run_id}": ["GET /api/runs/{run_id}/receipts"],
     "run watch {failed}": [f"GET /api/runs/{{run_id}}{part}" for part in ("", "/events", "/events/stream")],
     "run cancel {run_id}": ["POST /api/runs/{run_id}/cancel"],
     "run resume {failed}": ["POST /api/runs/{run_id}/resume"],
@@ -249,6 +252,7 @@ COMMANDS = {
 # These call no server: they read files, or are for whoever has the database and the broker.
 LOCAL_COMMANDS = [
     *("workflow check", "workflow explain", "workflow graph", "workflow times", "workflow schema"),
+    *("verify", "audit verify", "audit checkpoint", "audit export", "audit keys"),
     *("dev", "serve", "worker", "beat", "triggers", "flower", "doctor", "db upgrade"),
 ]
 

@@ -1,5 +1,6 @@
 """Commands that check a receipt, and the sealed audit trail."""
 
+import os
 import sys
 import time
 from collections.abc import Callable, Iterable
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from orchestrator.cli import options, output
-from orchestrator.cli.options import AsJson
+from orchestrator.cli.options import AsJson, RunId
 from orchestrator_client.errors import InvalidRequest, SetupError
 
 if TYPE_CHECKING:
@@ -21,6 +22,17 @@ if TYPE_CHECKING:
 _KEYS_HELP = "The server's /.well-known/jwks.json: a copy, or its address."
 DataDir = Annotated[Path | None, typer.Option(help="The data directory of `dev`, in place of a fleet's database.")]
 _PROGRESS_EVERY_SECONDS = 2
+
+
+def receipts(run_id: RunId, as_json: AsJson = False) -> None:
+    """Print a run's receipts, one a line, in the order in which its gates were decided."""
+    found = list(output.client().receipts(run_id))
+    if as_json:
+        output.print_json(found)
+    elif found:
+        output.say("\n".join(each.token for each in found))
+    else:
+        output.say("The run has no receipt.", err=True)
 
 
 def verify(
@@ -95,8 +107,6 @@ def export(
     file: Annotated[Path, typer.Argument(help="Where to write it.", show_default=False)], data_dir: DataDir = None
 ) -> None:
     """Write the sealed trail to a file, which `audit verify FILE --keys KEYS` checks with no server."""
-    import os
-
     from orchestrator.cli import stored_trail
     from orchestrator.proof import export_file
     from orchestrator.proof.verification import Tampered
