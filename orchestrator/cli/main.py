@@ -11,6 +11,7 @@ from orchestrator.cli.commands import (
     asking,
     audit,
     authoring,
+    changes,
     control,
     delegations,
     gates,
@@ -38,6 +39,7 @@ def _add(group: typer.Typer, *commands: Callable[..., None], panel: str | None =
 
 _add(workflow, authoring.check, authoring.explain, authoring.graph, authoring.schema, workflows.apply, workflows.export)
 _add(workflow, authoring.times)
+_add(workflow, changes.plan)
 workflow.command("list")(workflows.list_workflows)
 app.add_typer(workflow, name="workflow")
 
@@ -69,6 +71,7 @@ app.add_typer(db, name="db", rich_help_panel="Operations")
 
 app.add_typer(users.user, name="user", rich_help_panel="People")
 app.add_typer(users.key, name="key", rich_help_panel="People")
+app.add_typer(changes.change, name="change", rich_help_panel="People")
 app.add_typer(delegations.delegation, name="delegation", rich_help_panel="People")
 
 

@@ -10,6 +10,7 @@ from orchestrator.console.auth import oidc, sign_in
 from orchestrator.console.pages import (
     admin,
     batch,
+    changes,
     delegations,
     email_decision,
     inbox,
@@ -23,10 +24,8 @@ from orchestrator.console.pages import (
 from orchestrator.console.slack import slack_routes
 from orchestrator_client.errors import NotFound
 
-_ROUTERS = [
-    each.router
-    for each in (sign_in, inbox, batch, run_list, runs, workflows, schedules, insights, delegations, users, admin)
-]
+_PAGES = (sign_in, inbox, batch, run_list, runs, workflows, schedules, insights, delegations, changes, users, admin)
+_ROUTERS = [each.router for each in _PAGES]
 _elsewhere = routing.router(public=True)
 
 

@@ -13,6 +13,7 @@ export type ErrorCode =
   | "subject_unresolved"
   | "wrong_gate_type"
   | "conflict"
+  | "awaits_approval"
   | "too_large"
   | "invalid_workflow"
   | "invalid_request"

@@ -154,6 +154,11 @@ export class Http {
   async #read<Result>(response: Response): Promise<Result> {
     if (response.status === 204) return null as Result;
     const answer = jsonOrUndefined(await response.text());
+    const held = response.headers.get("Orchestrator-Change");
+    if (held) {
+      const message = `Not done yet: a second person must approve this change. It is made when they approve run ${held}`;
+      throw new OrchestratorError("awaits_approval", message, { run_id: held });
+    }
     if (response.ok && answer !== undefined) return answer as Result;
     const error = isObject(answer) && answer.error;
     if (isObject(error) && typeof error.code === "string" && typeof error.message === "string") {

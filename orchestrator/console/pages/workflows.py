@@ -8,7 +8,7 @@ from orchestrator.console.routing import Visit
 from orchestrator.definition.explain.gate_wording import describe_gate
 from orchestrator.display import versions
 from orchestrator.engine.commands import runs, workflows
-from orchestrator.engine.queries import page_details, suggestions
+from orchestrator.engine.queries import page_details, plans, suggestions
 from orchestrator.engine.queries.page_details import WorkflowPortrait
 from orchestrator_client import values
 from orchestrator_client.errors import Conflict, InvalidRequest, OrchestratorError
@@ -32,8 +32,13 @@ def compare_versions(visit: Visit, workflow_id: str, version: int | None = None,
     new = page_details.of_workflow(visit.engine, visit.caller, workflow_id, version)
     base = max(1, new.workflow.version - 1) if base is None else base
     old = page_details.of_workflow(visit.engine, visit.caller, workflow_id, base)
+    # A plan reads runs and child workflows that may be hidden from others.
+    may_plan = visit.caller.has("manage") and base != new.workflow.version
     return visit.render(
         "compare.html",
+        plan=plans.between_versions(visit.engine, visit.caller, workflow_id, base, new.workflow.version)
+        if may_plan
+        else None,
         old=old,
         new=new,
         policies=versions.of_policies(old.graph, new.graph),
