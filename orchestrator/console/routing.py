@@ -12,7 +12,7 @@ from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 
 from orchestrator.api.errors import invalid
-from orchestrator.console import rendering
+from orchestrator.console import reader_zone, rendering
 from orchestrator.console.auth import sessions
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import users
@@ -94,8 +94,10 @@ def _admit(request: Request) -> Response | None:
         request.state.caller = sessions.identify(request)
     except (Unauthenticated, Forbidden) as error:
         if request.method == "POST" or isinstance(error, Forbidden):
+            # After signing in they return to the form, which the script fills again.
+            back = rendering.safe_next("/" + request.headers.get("referer", "").split("/", 3)[-1])
             return rendering.render(
-                request, "sign_in.html", error.status, error=error, next=rendering.ROOT, typed=rendering.unsent(request)
+                request, "sign_in.html", error.status, error=error, next=back, typed=rendering.unsent(request)
             )
         here = request.url.path + (f"?{request.url.query}" if request.url.query else "")
         response = rendering.redirect(
@@ -104,6 +106,8 @@ def _admit(request: Request) -> Response | None:
         if session.user:
             sessions.end(request, response)
         return response
+    if request.method == "GET" and rendering.REFRESH_HEADER not in request.headers:
+        reader_zone.remember(request, request.state.caller.person.name)
     if session.proof == "dev":
         everybody = users.listed(request.app.state.engine, Caller.system("dev"), _MOST_TO_ACT_AS).items
         request.state.cast = [user for user in everybody if not user.disabled]

@@ -117,8 +117,3 @@ def shared_identities(connection: Connection) -> dict[str, list[str]]:
     for tag, name in connection.execute(holders.order_by(*user_tags.primary_key)):
         found.setdefault(tag.removeprefix("user:"), []).append(name)
     return {identity: names for identity, names in found.items() if len(names) > 1}
-
-
-def page_of_users(connection: Connection, after: str, limit: int) -> list[User]:
-    wanted = select(users.c.body).where(users.c.name > after).order_by(users.c.name).limit(limit)
-    return [USER.load(body) for body in connection.scalars(wanted)]

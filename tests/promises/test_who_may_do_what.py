@@ -93,6 +93,7 @@ GET /api/schedules                                401 403 403 yes yes yes yes ye
 POST /api/workflows/{workflow_id}/schedules/{name}/pause 401 403 403 403 403 403 403 403 403 yes 403 403
 POST /api/workflows/{workflow_id}/schedules/{name}/unpause 401 403 403 403 403 403 403 403 403 yes 403 403
 GET /api/audit                                    401 403 403 403 403 403 yes 403 403 yes 403 403
+GET /api/insights                                 401 403 403 403 403 403 yes 403 403 yes 403 403
 GET /api/decisions                                401 403 403 403 403 403 yes 403 403 yes 403 403
 GET /api/decisions as_csv                         401 403 403 403 403 403 yes 403 403 yes 403 403
 GET /api/users                                    401 403 403 403 403 403 403 403 403 yes 403 403
@@ -158,6 +159,7 @@ POST /dashboard/runs/{run_id}/gate waive          401 404 403 403 403 403 403 40
 POST /dashboard/runs/{run_id}/gate reassign       401 404 403 403 403 403 403 403 403 yes 403 403
 GET /dashboard/workflows                          401 403 403 yes yes yes yes yes yes yes yes 403
 GET /dashboard/workflows/{workflow_id}            401 403 403 yes yes yes yes yes yes yes yes 403
+GET /dashboard/workflows/{workflow_id}/compare    401 403 403 yes yes yes yes yes yes yes yes 403
 POST /dashboard/workflows/{workflow_id}           401 403 403 403 403 yes 403 403 403 yes 403 403
 GET /dashboard/schedules                          401 403 403 yes yes yes yes yes yes yes yes 403
 POST /dashboard/schedules                         401 403 403 403 403 403 403 403 403 yes 403 403
@@ -175,6 +177,9 @@ POST /dashboard/admin/users/{name} disable        401 403 403 403 403 403 403 40
 POST /dashboard/admin/users/{name} enable         401 403 403 403 403 403 403 403 403 yes 403 403
 POST /dashboard/admin/users/{name} create_key     401 403 403 403 403 403 403 403 403 yes 403 403
 POST /dashboard/admin/users/{name} revoke_key     401 403 403 403 403 403 403 403 403 yes 403 403
+POST /dashboard/admin/users/{name} reassign       401 403 403 403 403 403 403 403 403 yes 403 403
+GET /dashboard/admin/stalled                      401 403 403 403 403 403 403 403 403 yes 403 403
+GET /dashboard/insights                           401 403 403 403 403 403 yes 403 403 yes 403 403
 GET /dashboard/admin/dead-letters                 401 403 403 403 403 403 403 403 403 yes 403 403
 POST /dashboard/admin/dead-letters                401 403 403 403 403 403 403 403 403 yes 403 403
 GET /dashboard/admin/alerts                       401 403 403 403 403 403 403 403 403 yes 403 403
@@ -231,6 +236,7 @@ COMMANDS = {
         "POST /api/rpc workflow.command satisfy",
     ],
     "audit": ["GET /api/audit"],
+    "insights": ["GET /api/insights"],
     "decisions": ["GET /api/decisions"],
     "delegation add cy --until=9000d": ["POST /api/delegations"],
     "delegation list": ["GET /api/delegations"],
@@ -313,6 +319,7 @@ SENT = {
     "POST /dashboard/delegations end": {"end": "{delegation_id}"},
     "POST /dashboard/admin/users": {"name": "dee", "kind": "human"},
     "POST /dashboard/admin/users/{name} save": {"kind": "agent", "seen": "{seen}"},
+    "POST /dashboard/admin/users/{name} reassign": {"heir": "cy", "why": "Left"},
     "POST /dashboard/admin/users/{name} revoke_key": {"key_id": "{key_id}"},
     "POST /dashboard/admin/dead-letters": {"until": LATER},
     "POST /dashboard/admin/alerts": {"alert_id": "{alert_id}"},
@@ -399,6 +406,8 @@ class World:
         ids = self.ids | {"caller": visitor.name, "token": visitor.token}
         if row.endswith(("stream", "resume", "repair", "erase")):
             ids["run_id"] = ids["failed"]
+        if row.endswith("{name} reassign"):
+            ids["name"] = "asked"
         sent = {key: each.format(**ids) if isinstance(each, str) else each for key, each in SENT.get(row, {}).items()}
         if method in ("GET", "DELETE"):
             options = {"params": sent}
@@ -423,6 +432,7 @@ class World:
 
     def _form(self, visitor, button=""):
         gate = {"node_id": "review", "activation_id": self.gates["review"], "stage": "0", "shown": self.shown}
+        gate[f"hand-{self.gates['review']}"] = "true"
         return {"csrf": visitor.csrf, "command": button, "verdict": button, **gate, **REASON}
 
     def _gate_command(self, visitor, operation, relayed=None):

@@ -1,6 +1,9 @@
-"""Admin pages for users and their keys."""
+"""Admin pages for users, their keys, and the requests that depend on them."""
 
+import base64
 import csv
+import hmac
+import secrets
 from datetime import UTC, datetime
 from typing import Any, get_args
 from urllib.parse import quote
@@ -8,36 +11,41 @@ from urllib.parse import quote
 from fastapi import Response
 
 from orchestrator.console import rendering, routing
-from orchestrator.console.forms import local_times
+from orchestrator.console.forms import local_times, once, roles
+from orchestrator.console.forms.once import Done
+from orchestrator.console.forms.refusals import for_people
 from orchestrator.console.routing import Visit
+from orchestrator.core.run import split_activation_id
 from orchestrator.core.users import ROLES, Capability, Kind, User
+from orchestrator.engine.commands import decisions
 from orchestrator.engine.identity import users
-from orchestrator.engine.queries import admin_queries
-from orchestrator_client import limits, models
-from orchestrator_client.errors import InvalidRequest, NotFound, OrchestratorError
+from orchestrator.engine.queries import admin_queries, stranded, suggestions
+from orchestrator_client import limits
+from orchestrator_client.errors import InvalidRequest, OrchestratorError
 
 router = routing.router("/admin/users")
-
-_CHOICES = {"kinds": get_args(Kind), "roles": list(ROLES), "capabilities": get_args(Capability)}
 
 
 @router.get("")
 def user_list(visit: Visit, cursor: str | None = None, find: str = "") -> Response:
-    if not find.strip():
-        return _list(visit, cursor=cursor)
-    try:
-        return visit.redirect(_address(admin_queries.user(visit.engine, visit.caller, find.strip()).name))
-    except NotFound:
-        return _list(visit, NotFound(f"No user has the name, email or alias '{find[:80]}'"))
+    page = users.listed(visit.engine, visit.caller, cursor=cursor, find=find)
+    if find.strip() and not cursor and len(page.items) == 1:
+        return visit.redirect(_address(page.items[0].name))
+    return visit.render("users.html", page=page, **_choices(visit))
 
 
 @router.post("")
 def add_user(visit: Visit) -> Response:
-    try:
+    def add() -> Done:
         user = users.add(visit.engine, visit.caller, User(visit.text("name"), **_described(visit)))
+        return Done(_address(user.name), f"{user.name} is added.")
+
+    try:
+        return once.redirect(visit, add)
     except OrchestratorError as error:
-        return _list(visit, error)
-    return visit.redirect(_address(user.name), f"{user.name} is added.")
+        return visit.render(
+            "users.html", error, page=users.listed(visit.engine, visit.caller), **_choices(visit, error)
+        )
 
 
 @router.get("/{name}")
@@ -47,32 +55,83 @@ def user_page(visit: Visit, name: str) -> Response:
 
 @router.post("/{name}")
 def command(visit: Visit, name: str) -> Response:
-    engine, caller = visit.engine, visit.caller
     try:
-        match visit.text("command"):
-            case "save":
-                users.change(engine, caller, name, _described(visit), seen=visit.text("seen"))
-                return visit.redirect(_address(name), "Your changes are saved.")
-            case "disable" | "enable" as switch:
-                users.change(engine, caller, name, {"disabled": switch == "disable"})
-                return visit.redirect(_address(name), f"{name} is {switch}d.")
-            case "create_key":
-                narrowed = [each for each in get_args(Capability) if visit.text(f"can-{each}")]
-                expires_at = local_times.read(visit.text("expires_at"), visit.text("zone"))
-                # Not a redirect: the token goes in this one answer, and in no address or cookie.
-                return _page(visit, name, new_key=users.create_key(engine, caller, name, narrowed or None, expires_at))
-            case "revoke_key":
-                users.revoke_key(engine, caller, visit.text("key_id"))
-                return visit.redirect(_address(name), "The key is revoked.")
-        raise InvalidRequest("The form did not say what to do; press one of its buttons")
+        if visit.text("command") == "create_key":
+            return _create_key(visit, name)
+        return once.redirect(visit, lambda: Done(_address(name), _carry_out(visit, name)))
     except OrchestratorError as error:
         return _page(visit, name, error)
 
 
+def _carry_out(visit: Visit, name: str) -> str:
+    engine, caller = visit.engine, visit.caller
+    match visit.text("command"):
+        case "save":
+            users.change(engine, caller, name, _described(visit), seen=visit.text("seen"))
+            return "Your changes are saved."
+        case "disable" | "enable" as switch:
+            users.change(engine, caller, name, {"disabled": switch == "disable"})
+            return f"{name} is {switch}d."
+        case "revoke_key":
+            users.revoke_key(engine, caller, visit.text("key_id"))
+            return "The key is revoked."
+        case "reassign":
+            return _reassign(visit, name)
+    raise InvalidRequest("The form did not say what to do; press one of its buttons")
+
+
+def _create_key(visit: Visit, name: str) -> Response:
+    """Not a redirect: the token goes in this answer, and in no address or cookie.
+
+    It is derived from the form and the signing key, so that a double click can show it without its being stored.
+    """
+    engine, caller = visit.engine, visit.caller
+    caller.require("manage")
+    seed = once.digest(visit) if visit.text("once") else secrets.token_hex(32)
+    signed = hmac.digest(engine.settings.required("signing_key").encode(), f"api key:{seed}".encode(), "sha256")
+    secret = base64.urlsafe_b64encode(signed).decode().rstrip("=")
+
+    def create() -> Done:
+        narrowed = [each for each in get_args(Capability) if visit.text(f"can-{each}")]
+        expires_at = local_times.read(visit.text("expires_at"), visit.text("zone"))
+        users.create_key(engine, caller, name, narrowed or None, expires_at, secret)
+        return Done(_address(name), "The key was created, and cannot be shown again.")
+
+    repeated, token = once.act(visit, create)[1], users.token_of(secret)
+    if repeated and not admin_queries.is_new_key(engine, caller, token):
+        return once.redirect(visit, create)
+    return _page(visit, name, new_token=token, repeated=repeated)
+
+
+def _reassign(visit: Visit, name: str) -> str:
+    """Each request is handed on by itself, so one that is refused holds up no other."""
+    visit.caller.require("manage")
+    ticked = [field.removeprefix("hand-") for field in visit.form if field.startswith("hand-")]
+    if not 0 < len(ticked) <= limits.BULK_DECISIONS:
+        raise InvalidRequest(f"Tick the requests to reassign, at most {limits.BULK_DECISIONS}")
+    heir, why, refusals = visit.text("heir"), visit.text("why"), []
+    for activation in ticked:
+        try:
+            run_id = split_activation_id(activation)[0]
+            decisions.reassign(
+                visit.engine, visit.caller, run_id, leaver=name, heir=heir, reason=why, activation=activation
+            )
+        except OrchestratorError as error:
+            refusals.append(error)
+    handed = len(ticked) - len(refusals)
+    if not handed:
+        raise refusals[0]
+    said = f"The place of {name} on {handed} request{'s' if handed > 1 else ''} went to {heir}."
+    return f"{said} {len(refusals)} could not be reassigned. {for_people(refusals[0].message)}" if refusals else said
+
+
 def _described(visit: Visit) -> dict[str, Any]:
+    known_roles = suggestions.roles(visit.engine, visit.caller)
     if (kind := visit.text("kind")) not in get_args(Kind):
         raise InvalidRequest(f"A user's kind is one of: {', '.join(get_args(Kind))}")
     lists = {name: _names(visit.form.get(name, "")) for name in ("roles", "aliases")}
+    if visit.text("roles_as_typed") != visit.text("roles"):
+        roles.check(lists["roles"], known_roles)
     return {"kind": kind, "email": visit.text("email") or None, **lists}
 
 
@@ -89,15 +148,28 @@ def _address(name: str) -> str:
     return f"{rendering.ROOT}/admin/users/{quote(name, safe='')}"
 
 
-def _list(visit: Visit, error: OrchestratorError | None = None, cursor: str | None = None) -> Response:
-    return visit.render("users.html", error, page=users.listed(visit.engine, visit.caller, cursor=cursor), **_CHOICES)
+def _choices(visit: Visit, error: OrchestratorError | None = None) -> dict[str, Any]:
+    """What `user_fields.html` needs."""
+    known_roles, doubted = suggestions.roles(visit.engine, visit.caller), isinstance(error, roles.DoubtfulRoles)
+    return {"kinds": get_args(Kind), "built_in_roles": list(ROLES), "roles": known_roles, "roles_doubted": doubted}
 
 
 def _page(
-    visit: Visit, name: str, error: OrchestratorError | None = None, new_key: models.NewKey | None = None
+    visit: Visit, name: str, error: OrchestratorError | None = None, new_token: str = "", *, repeated: bool = False
 ) -> Response:
-    user = admin_queries.user(visit.engine, visit.caller, name)
-    keys = users.keys(visit.engine, visit.caller, name, limits.PAGE_SIZE).items
-    now = datetime.fromtimestamp(visit.engine.now(), UTC)
-    seen = users.fingerprint(user)
-    return visit.render("user.html", error, user=user, seen=seen, keys=keys, new_key=new_key, today=now, **_CHOICES)
+    engine, caller = visit.engine, visit.caller
+    user = admin_queries.user(engine, caller, name)
+    return visit.render(
+        "user.html",
+        error,
+        user=user,
+        seen=users.fingerprint(user),
+        keys=users.keys(engine, caller, name, limits.PAGE_SIZE).items,
+        new_token=new_token,
+        repeated=repeated,
+        today=datetime.fromtimestamp(engine.now(), UTC),
+        dependents=stranded.depending_on(engine, caller, name),
+        user_names=suggestions.user_names(engine, caller),
+        capabilities=get_args(Capability),
+        **_choices(visit, error),
+    )

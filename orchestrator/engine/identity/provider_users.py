@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from sqlalchemy import Connection
 
 from orchestrator.core.users import User, find
-from orchestrator.engine import views
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import access, users
 from orchestrator.engine.identity.access import Caller
@@ -68,7 +67,7 @@ def admit(engine: Engine, account: Account) -> Caller:
             engine.audit(connection, now, "identity_linked", system.actor, user=user.name, **linked)
         if user != before:
             stored_users.put_user(connection, user)
-            described = views.user(user).model_dump(exclude={"name"})
+            described = users.described_change(before, user)
             engine.audit(connection, now, "user_changed", system.actor, user=user.name, **described)
     return Caller(user, account.credential)
 

@@ -16,7 +16,7 @@ from orchestrator.engine.identity import access, two_people
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import paging
 from orchestrator.store import keys as stored_keys
-from orchestrator.store import users
+from orchestrator.store import user_search, users
 from orchestrator.store.users import StoredDirectory
 from orchestrator_client import limits, models, values
 from orchestrator_client.errors import AwaitsApproval, Conflict, Forbidden, InvalidRequest, NotFound
@@ -88,7 +88,9 @@ def _store(unit: Unit, caller: Caller, before: User, user: User) -> None:
     if _is_admin(before) and not _is_admin(user) and not users.has_other_admin(unit.connection, user.name):
         raise Conflict(f"'{user.name}' is the only enabled admin; give another user the role admin first")
     _put(unit.connection, user)
-    unit.engine.audit(unit.connection, unit.now, "user_changed", caller.actor, user=user.name, **_described(user))
+    unit.engine.audit(
+        unit.connection, unit.now, "user_changed", caller.actor, user=user.name, **described_change(before, user)
+    )
 
 
 def _prompt(caller: Caller, before: User, user: User) -> str:
@@ -125,12 +127,14 @@ def _is_admin(user: User) -> bool:
 
 
 def listed(
-    engine: Engine, caller: Caller, limit: int = limits.DEFAULT_PAGE_SIZE, cursor: str | None = None
+    engine: Engine, caller: Caller, limit: int = limits.DEFAULT_PAGE_SIZE, cursor: str | None = None, *, find: str = ""
 ) -> models.Page[models.User]:
+    """`find` keeps those who have each of its words within a name, email, alias or role."""
     caller.require("manage")
+    access.check_storable(find)
     after = paging.start(limit, cursor, str)
     with engine.database.connect() as connection:
-        found = users.page_of_users(connection, after or "", limit + 1)
+        found = user_search.matching(connection, find[: limits.QUERY_CHARACTERS], after or "", limit + 1)
     return paging.page(found, limit, lambda user: user.name, views.user)
 
 
@@ -140,11 +144,12 @@ def create_key(
     identity: str,
     capabilities: list[Capability] | None = None,
     expires_at: float | None = None,
+    secret: str | None = None,
 ) -> models.NewKey:
-    """With no `expires_at`, the key expires when the caller's own does."""
+    """With no `expires_at`, the key expires when the caller's own does. `secret` must be as good as a random one."""
     caller.require("manage")
     _check_not_stronger(caller, capabilities, expires_at)
-    token, now = _new_token(), engine.now()
+    token, now = token_of(secret) if secret else _new_token(), engine.now()
     if expires_at is None:
         expires_at = caller.expires_at
     elif not now < expires_at <= now + limits.DURATION_SECONDS:
@@ -192,7 +197,11 @@ def renew_token(connection: Connection, caller: Caller, key_id: str) -> models.N
 
 
 def _new_token() -> str:
-    return f"orc_{secrets.token_urlsafe(32)}"
+    return token_of(secrets.token_urlsafe(32))
+
+
+def token_of(secret: str) -> str:
+    return f"orc_{secret}"
 
 
 def _check_not_stronger(caller: Caller, capabilities: list[Capability] | None, expires_at: float | None) -> None:
@@ -274,6 +283,12 @@ def _fields(user: User) -> dict[str, Any]:
 
 def _standing(user: User) -> dict[str, Any]:
     return _fields(user) | {"counted_by_gates": not user.as_counted.disabled}
+
+
+def described_change(before: User, user: User) -> dict[str, Any]:
+    """For the audit trail: the user as they are now, and under `before` the old value of each field that changed."""
+    now = _described(user)
+    return now | {"before": {name: old for name, old in _described(before).items() if old != now[name]}}
 
 
 def _key(key: stored_keys.Key) -> models.Key:

@@ -183,7 +183,8 @@ def test_a_card_can_comment_reassign_and_cancel(admin, bench, ann, bob):
     assert admin.open(f"/dashboard/runs/{run}").text.count("Which invoice?") == 2, "On the card and in the timeline"
 
     bench.user("cyd")
-    refused = admin.press(admin.open(ALL), "Hand over the place", {"Goes to": "nobody", "Why": "Ann is ill"})
+    typed = {"Whose place": "ann", "Goes to": "nobody", "Why": "Ann is ill"}
+    refused = admin.press(admin.open(ALL), "Hand over the place", typed)
     assert refused.code == "invalid_request"
     page = admin.press(refused, "Hand over the place", {"Goes to": "cyd"})
     assert "Next: cyd" in page.text

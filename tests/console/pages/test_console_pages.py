@@ -59,7 +59,7 @@ def test_a_rejected_run_says_who_and_why_until_it_is_asked_again(admin, bench):
     assert "Approve" in admin.press(page, "Resume, and ask again").buttons
     bench.advance(60)
     top = admin.open(f"/dashboard/runs/{run}").text.partition("Graph")[0]
-    assert "Failed" in top and "Paid already" not in top
+    assert "Timed out" in top and "Paid already" not in top
 
 
 def test_a_run_that_has_not_moved_is_not_drawn_again(admin, bench):
@@ -132,7 +132,7 @@ def test_an_admin_adds_a_user_gives_them_a_key_and_takes_both_away(site, admin, 
 def test_an_admin_finds_a_user_by_any_of_their_names(admin, bench):
     bench.user("ann", email="ann@example.com")
     assert admin.open("/dashboard/admin/users?find=ANN@example.com+").response.url.path == "/dashboard/admin/users/ann"
-    assert "No user has the name, email or alias 'bob'" in admin.open("/dashboard/admin/users?find=bob").text
+    assert "No user matches" in admin.open("/dashboard/admin/users?find=bob").text
 
 
 def test_an_admin_names_a_delegate_for_somebody_who_is_away(site, admin, bench):
