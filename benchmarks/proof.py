@@ -1,7 +1,7 @@
 """What receipts and seals cost. Prints a Markdown table.
 
-It calls the engine in this process, on PostgreSQL (PEERS_POSTGRES_URL), and needs no broker. Times are this process's
-processor time. A fleet's run also pays for Celery and the broker, so the share there is smaller.
+It calls the engine in this process, and then runs a fleet to compare with. It needs PostgreSQL and Redis
+(PEERS_POSTGRES_URL and PEERS_REDIS_URL). Times are processor time, without theirs.
 """
 
 import argparse
@@ -77,9 +77,19 @@ def overhead(engine: Engine, rounds: int) -> Iterator[tuple[str, str]]:
             sealing.seal_all(engine)
             sealed.append(time.process_time() - began)
     run, receipt, seal = (each * 1000 / RUNS_PER_ROUND for each in (min(bare), min(signed) - min(bare), min(sealed)))
-    yield "A `gate` run, with neither", f"{run:.2f} ms"
-    yield "Its receipt", f"{receipt:.2f} ms ({receipt / run:.1%})"
-    yield "Sealing it", f"{seal:.2f} ms ({seal / run:.1%})"
+    in_a_fleet = (fleet_seconds(6 * RUNS_PER_ROUND) - fleet_seconds(RUNS_PER_ROUND)) * 1000 / (5 * RUNS_PER_ROUND)
+    yield "A run's receipt", f"{receipt:.2f} ms"
+    yield "Sealing its entries", f"{seal:.2f} ms"
+    for where, whole in [("in the engine alone", run), ("in a fleet", in_a_fleet - receipt - seal)]:
+        yield f"The rest of the run, {where}", f"{whole:.1f} ms, to which they add {(receipt + seal) / whole:.1%}"
+
+
+def fleet_seconds(count: int) -> float:
+    """Of all the processes of the `gate` workload."""
+    command = [sys.executable, Path(__file__).with_name("orchestrator_fleet.py"), "gate", str(count)]
+    before = sum(os.times()[2:4])
+    subprocess.run(command, check=True, stdout=sys.stderr)
+    return sum(os.times()[2:4]) - before
 
 
 def no_receipt(*_: object, **__: object) -> None:

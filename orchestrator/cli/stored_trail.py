@@ -12,11 +12,14 @@ from orchestrator.cli.processes import data_directory
 from orchestrator.engine.commands import sealing
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.queries import sealed_trail
+from orchestrator.proof.keyring import read_token
+from orchestrator.proof.seals import SEAL
 from orchestrator.proof.verification import Item
 from orchestrator.settings import Settings
 from orchestrator.store import schema, seals, trail_entries
 from orchestrator.store.database import Database
 from orchestrator_client.errors import SetupError
+from orchestrator_client.receipts.tokens import BadToken
 
 
 def open_engine(data_dir: Path | None) -> Engine:
@@ -63,6 +66,12 @@ def bring_up_to_date(engine: Engine) -> int:
 
 
 def last_seal(engine: Engine) -> str | None:
+    """Checked, if this process trusts any key."""
     with engine.database.connect() as connection:
         last = seals.last(connection)
+    if last and engine.keyring.trusted:
+        try:
+            read_token(last.token, engine.keyring.trusted, SEAL)
+        except BadToken as fault:
+            raise SetupError(f"The last seal is refused: {fault}. Run `orchestrator audit verify`.") from None
     return last.token if last else None

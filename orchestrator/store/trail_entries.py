@@ -48,11 +48,7 @@ def after(connection: Connection, past: Place, listed_until: float) -> Iterator[
 
 def oldest_after(connection: Connection, past: Place) -> float | None:
     """When the entry that has waited longest for a seal was listed, or happened if it is not yet listed."""
-    firsts = []
-    for table in (changes, decision_log, events):
-        firsts.append(select(func.min(table.c.listed_at)).where(table.c.listed_at > past[0]))
-        firsts.append(select(func.min(table.c.at)).where(table.c.listed_at.is_(None)))
-    times = connection.execute(select(*(first.scalar_subquery() for first in firsts))).one()
+    times = connection.execute(_first_times(past[3]), _bound(past)).one()
     return min((at for at in times if at is not None), default=None)
 
 
@@ -100,9 +96,22 @@ def _of_kind(connection: Connection, kind: Kind, past: Place, listed_until: floa
             if is_large:
                 this = (column == value for column, value in zip(table.primary_key, (owner, number), strict=False))
                 columns = list(connection.execute(select(*table.c[COLUMNS[kind]]).where(*this)).one())
-            yield Entry(past, salt, tuple(columns))
+            # SQLite lets an intruder store any type in any column, and places must still compare.
+            yield Entry((listed_at, str(owner), number if isinstance(number, int) else -1, kind), salt, tuple(columns))
         if len(found) < _ROWS_PER_QUERY:
             return
+
+
+@cache
+def _first_times(past_kind: str) -> Select[Any]:
+    """A workflow version is left out, since the change that saved it is listed with it."""
+    firsts = []
+    for kind, table in _TABLES.items():
+        if kind != "version":
+            listed = select(table.c.listed_at).where(_is_beyond(kind, kind > past_kind))
+            firsts.append(listed.order_by(table.c.listed_at, *table.primary_key))
+            firsts.append(select(table.c.at).where(table.c.listed_at.is_(None)).order_by(table.c.at))
+    return select(*(first.limit(1).scalar_subquery() for first in firsts))
 
 
 @cache

@@ -323,6 +323,14 @@ def test_beat_seals_what_has_waited_and_the_metric_and_console_say_when_it_has_n
     assert (waited(), status.overdue_since, status.last_sealed_at.timestamp()) == (0, None, bench.now)
 
 
+def test_beat_goes_on_after_a_seal_that_ended_among_entries_of_one_moment(bench, ann, monkeypatch):
+    monkeypatch.setattr(sealing, "ENTRIES_PER_SEAL", 1)
+    monkeypatch.setattr(duty, "_LONGEST_PASS_SECONDS", 0)
+    assert [duty.sign_and_seal(bench.engine, 0) for _ in range(3)] == [1, 1, 0]
+    bench.now += 100
+    assert sealed_trail.status(bench.engine, bench.admin).overdue_since is None
+
+
 def test_what_the_release_stored_is_sealed_once_and_reported_as_late(database, tmp_path, monkeypatch):
     dump = Path(__file__).parents[1] / "promises/formats/0002.jsonl"
     facts, *rows = map(json.loads, dump.read_text().splitlines())
