@@ -6,7 +6,7 @@ COPY orchestrator orchestrator
 COPY workers workers
 COPY beat beat
 COPY clients/python clients/python
-RUN /opt/orchestrator/bin/pip install --no-cache-dir --constraint requirements.txt ".[agent]"
+RUN /opt/orchestrator/bin/pip install --no-cache-dir --constraint requirements.txt ".[agent,otel]"
 
 FROM python:3.12-slim
 RUN useradd --uid 10001 --create-home --home-dir /app orchestrator

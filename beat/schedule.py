@@ -15,7 +15,19 @@ from orchestrator.engine.engine import Engine
 from orchestrator.engine.liveness import Progress
 from orchestrator_client.errors import Unavailable
 
-from . import alerts, audit, due_schedules, expired_signals, lost_work, recounts, retention, run_commands, seals, timers
+from . import (
+    alerts,
+    audit,
+    due_schedules,
+    expired_signals,
+    lost_work,
+    recounts,
+    retention,
+    run_commands,
+    seals,
+    timers,
+    unused_files,
+)
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +54,7 @@ DUTIES = [
     Duty("alerts", alerts.deliver, slots=4),
     Duty("audit", audit.list_new_entries),
     Duty("seals", seals.sign_and_seal),
+    Duty("unused_files", unused_files.remove),
     Duty("retention", retention.remove_old, is_on=retention.is_on),
 ]
 # One more than the duties can fill, so that a slow one holds up no other's tick.

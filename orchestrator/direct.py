@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from functools import wraps
+from os import PathLike
+from pathlib import Path
 from typing import Any, ParamSpec, Self, TypeVar
 
 from pydantic import ValidationError, validate_call
@@ -12,15 +14,17 @@ from orchestrator.core.run import RunStatus
 from orchestrator.definition.model.request import ApprovalRequest
 from orchestrator.engine import wiring
 from orchestrator.engine.commands import decisions, requests, runs, schedules, signals, workflows
+from orchestrator.engine.files import downloads, uploads
 from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import answers, run_queries
 from orchestrator.engine.queries.filters import Filter
 from orchestrator.settings import Settings
 from orchestrator.store import schema
-from orchestrator_client import limits
+from orchestrator_client import files, limits
 from orchestrator_client.answers import Answer
 from orchestrator_client.errors import InvalidRequest
+from orchestrator_client.methods.files import opened
 from orchestrator_client.models import Run, RunSummary, SavedWorkflow, Schedule, SentSignal, Step
 
 __all__ = ["Direct"]
@@ -223,7 +227,24 @@ class Direct:
     def unpause_schedule(self, workflow_id: str, name: str = "default") -> Schedule:
         return schedules.set_paused(self._engine, self._caller(), workflow_id, name, paused=False)
 
+    @_typed
+    def upload(
+        self, path: str | PathLike[str], *, name: str | None = None, idempotency_key: str | None = None
+    ) -> dict[str, Any]:
+        """Returns the object to put in a run's input, a request's values or a vote's input."""
+        with opened(path) as source:
+            return uploads.begin(self._engine, self._caller(), name or Path(path).name, idempotency_key).read_from(
+                source
+            )
+
+    @_typed
+    def download(self, run_id: str, file: dict[str, Any]) -> Iterator[bytes]:
+        """The bytes of a file that the run holds, a piece at a time."""
+        return downloads.chunks(self._engine, downloads.find(self._engine, self._caller(), run_id, files.id_of(file)))
+
     def close(self) -> None:
+        if self._engine.tracer:
+            self._engine.tracer.flush()
         self._engine.database.close()
         wiring.celery_broker(self._engine).close()
 

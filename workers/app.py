@@ -79,3 +79,10 @@ def _after_fork(**_: object) -> None:
     """A connection that two processes share gives one the other's answers."""
     engine.database.pool.dispose(close=False)
     wiring.celery_broker(engine).forget_connections()
+
+
+@signals.worker_process_shutdown.connect
+def _send_last_spans(**_: object) -> None:
+    """A pool's process leaves without running `atexit`."""
+    if engine.tracer:
+        engine.tracer.flush()

@@ -141,7 +141,7 @@ def _publish(app: Any, producer: Any, claim: Claim, config: CeleryTaskConfig, ta
     producer.publish(
         message.body,
         routing_key=config.queue,
-        headers=message.headers,
+        headers=message.headers | claim.trace_headers,
         serializer="json",
         delivery_mode=2,
         confirm_timeout=_CONFIRM_SECONDS,

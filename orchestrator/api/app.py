@@ -13,6 +13,7 @@ from orchestrator.api.rest import (
     decision_log,
     delegations,
     events,
+    files,
     gated_tasks,
     gates,
     health,
@@ -28,6 +29,7 @@ from orchestrator.api.rest import (
     workflows,
 )
 from orchestrator.api.run_watcher import Watcher
+from orchestrator.api.trace_context import TraceContext
 from orchestrator.engine.engine import Engine
 
 _ROUTERS = [
@@ -35,6 +37,7 @@ _ROUTERS = [
     workflows.router,
     runs.router,
     requests.router,
+    files.router,
     gated_tasks.router,
     gates.router,
     events.router,
@@ -65,6 +68,8 @@ def create_app(engine: Engine, *, dev: bool, control_socket: Path | None = None)
     )
     app.state.engine, app.state.dev, app.state.watcher = engine, dev, Watcher(engine)
     app.add_middleware(BodyLimit)
+    if engine.tracer:
+        app.add_middleware(TraceContext, tracer=engine.tracer)
     errors.install(app)
     for router in _ROUTERS:
         app.include_router(router)

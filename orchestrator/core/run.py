@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from orchestrator.core.families.records import Family
+from orchestrator.core.trace import Trace
 from orchestrator_client.values import Json, JsonObject
 
 RunStatus = Literal["pending", "running", "paused", "success", "failed", "cancelled"]
@@ -61,6 +62,8 @@ class Run:
     # Gates that had opened when the run failed, until it reaches them again.
     interrupted_gates: set[str] = field(default_factory=set)
     family: Family | None = None
+    # Only if traces were on in the process that started it.
+    trace: Trace | None = None
 
     @property
     def ended(self) -> bool:

@@ -5,7 +5,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from sqlalchemy import Connection, Table
 
@@ -19,13 +19,17 @@ from orchestrator.engine.relatives import StoredRelatives
 from orchestrator.proof.keyring import Keyring
 from orchestrator.settings import Settings
 from orchestrator.store import audit_trail, parked_tasks, tables, workflows
-from orchestrator.store.batch import Row
+from orchestrator.store.batch import Batch, Row
 from orchestrator.store.database import Database
+from orchestrator.store.files import holders
 from orchestrator.store.runs import StoredRun
 from orchestrator.store.users import StoredDirectory
 from orchestrator_client.errors import NotFound, Unavailable
 from orchestrator_client.receipts import tokens
 from orchestrator_client.values import Json, JsonObject
+
+if TYPE_CHECKING:
+    from orchestrator.engine.traces.spans import Tracer
 
 Result = TypeVar("Result")
 Command = Callable[[Turn], Result]
@@ -58,6 +62,7 @@ class Engine:
         self._graphs: OrderedDict[tuple[str, int], Graph] = OrderedDict()
         self._lock = threading.Lock()
         self._last_id_time = 0
+        self.tracer: Tracer | None = None
         # Told the id and revision of a run that a command in this process has ended, once that is committed.
         self.on_run_end: list[Callable[[str, int], None]] = []
 
@@ -114,6 +119,9 @@ class Engine:
         with self.database.transaction() if locked else self.database.connect() as connection:
             unit = Unit(self, connection, now, locked)
             yield unit
+        if self.tracer:
+            for turn in unit.traced:
+                self.tracer.report(turn)
         for run in unit.ended:
             for listener in self.on_run_end:
                 listener(run.id, run.revision)
@@ -141,6 +149,7 @@ class Unit:
         self.messages: list[Message] = []
         self.errands: list[delivery.Errand] = []
         self.ended: list[Run] = []
+        self.traced: list[Turn] = []
 
     def load(self, run_id: str, number: int = 0) -> StoredRun:
         lock = self.locked and not self.engine.database.is_sqlite  # SQLite's transaction locks everything.
@@ -171,6 +180,8 @@ class Unit:
         before, had_ended = (run.replaced_by, run.gates_due_at), run.ended
         result = command(turn)
         advance(turn)
+        if engine.tracer:
+            engine.tracer.place(connection, turn, had_ended=had_ended)
         batch, ready = stored.changes(turn, engine.settings.lease_seconds)
         if not batch.writes and before == (run.replaced_by, run.gates_due_at):
             self._confirm(stored)
@@ -183,9 +194,9 @@ class Unit:
             batch.add("put", tables.due_tasks, [parked_tasks.due_row(run, self.now)])
         if turn.is_claim:
             batch.claimed = stored.work_as_read
-        with engine.database.writing(connection) if engine.database.is_sqlite and not self.locked else nullcontext():
-            if not batch.write(connection):
-                raise _Overtaken
+        self._write(batch, run)
+        if run.trace:
+            self.traced.append(turn)
         if run.ended and not had_ended:
             self.ended.append(run)
         if turn.sent:
@@ -194,6 +205,15 @@ class Unit:
             )
         self.messages += [Message.of(graph, run, work) for work in ready]
         return result
+
+    def _write(self, batch: Batch, run: Run) -> None:
+        """On PostgreSQL a batch is one statement, and needs a transaction only if the run takes hold of files."""
+        database, files = self.engine.database, holders.written_by(batch)
+        with database.writing(self.connection) if (database.is_sqlite or files) and not self.locked else nullcontext():
+            if not batch.write(self.connection):
+                raise _Overtaken
+            if files:
+                holders.hold(self.connection, run, files)
 
     def _confirm(self, stored: StoredRun) -> None:
         """A command that writes nothing has no guard to tell it that it read a run on the move."""

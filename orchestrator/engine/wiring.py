@@ -3,6 +3,7 @@
 from orchestrator.alerts.settings import AlertSettings
 from orchestrator.broker.celery_broker import CeleryBroker, create_app
 from orchestrator.engine.engine import Engine
+from orchestrator.engine.traces import switch
 from orchestrator.settings import Settings
 from orchestrator.store.database import Database
 
@@ -15,7 +16,9 @@ def build(settings: Settings) -> Engine:
         prepare=settings.database_prepared_statements,
     )
     broker = CeleryBroker(create_app(settings.required("broker_url"), settings.broker_transport_options))
-    return Engine(database, broker, settings, alerting=AlertSettings.load().any_channel)
+    engine = Engine(database, broker, settings, alerting=AlertSettings.load().any_channel)
+    engine.tracer = switch.tracer()
+    return engine
 
 
 def celery_broker(engine: Engine) -> CeleryBroker:

@@ -12,6 +12,7 @@ from sqlalchemy import ColumnElement, Connection, Select, delete, exists, or_, s
 from orchestrator.core.run import Run
 from orchestrator.store import families, request_definitions, rows, tables
 from orchestrator.store.database import Database
+from orchestrator.store.files import holders
 from orchestrator.store.tables import commands, decision_log, due_tasks, lineage, outbox, queue, replacements, runs
 from orchestrator.store.tables.search import FULL_TEXT
 
@@ -20,7 +21,7 @@ _IDS_AT_ONCE = 1_000
 _OF_A_RUN = [
     table
     for table in tables.metadata.sorted_tables
-    if "run_id" in table.c and table not in (decision_log, lineage, replacements)
+    if "run_id" in table.c and table not in (decision_log, lineage, replacements, tables.run_files)
 ]
 
 
@@ -83,6 +84,7 @@ def _remove(connection: Connection, run_ids: Collection[str]) -> None:
     key = tuple(replacements.primary_key)
     free = select(*key).where(replacements.c.run_id.in_(run_ids)).with_for_update(skip_locked=True)
     connection.execute(delete(replacements).where(tuple_(*key).in_(free)))
+    holders.release(connection, run_ids)
     # The outbox twice: the first may wait for a notice that is becoming messages, which only the second can see.
     for table in [*_OF_A_RUN, outbox]:
         connection.execute(delete(table).where(table.c.run_id.in_(run_ids)))

@@ -19,8 +19,9 @@ from orchestrator.engine import views
 from orchestrator.engine.engine import Command, Result
 from orchestrator.engine.identity import access
 from orchestrator.store.listings import Contents
+from orchestrator.testing.memory_files import MemoryFiles
 from orchestrator.testing.stubs import Stubs
-from orchestrator.tools.registry import Context
+from orchestrator.tools.registry import Context, with_files
 from orchestrator.tools.step import StepError
 from orchestrator_client import models
 from orchestrator_client.errors import Conflict, NotFound
@@ -35,6 +36,7 @@ class World:
     stubs: Stubs
     now: float
     users: dict[str, User] = field(default_factory=dict)
+    files: MemoryFiles = field(default_factory=MemoryFiles)
     # The delegator's name, the delegate's, and when it ends.
     delegations: list[tuple[str, str, float]] = field(default_factory=list)
 
@@ -147,7 +149,8 @@ class MemoryRun:
         self.apply(partial(work.claim, number=step.number, holder="sandbox"))
         context = Context(self.records.run.id, step.node_id, step.attempts, step.inserts[templates.IDEMPOTENCY_KEY])
         try:
-            output = stub.attempt(config, step.inserts, context)
+            output = stub.attempt(config, step.inserts, with_files(context, self.world.files))
+            self.world.files.check_output(output)
         except StepError as error:
             self.apply(partial(work.fail, work=step, error=error.message, permanent=error.permanent))
         else:

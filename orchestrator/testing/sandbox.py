@@ -1,5 +1,6 @@
 """One workflow with users, stubs and a clock that the test moves."""
 
+import io
 from copy import deepcopy
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
@@ -102,13 +103,24 @@ class Sandbox:
         self._world.stubs.add(name, stub)
         return stub.calls
 
+    def upload(self, path: str | PathLike[str], data: bytes | None = None) -> dict[str, Any]:
+        """Returns the object of a file, for an input. With `data`, the path is only the file's name."""
+        with Path(path).open("rb") if data is None else io.BytesIO(data) as source:
+            return self._world.files.save(Path(path).name, source)
+
+    def read_file(self, file: dict[str, Any]) -> bytes:
+        """The bytes of a file that the test uploaded or a tool saved."""
+        if (opened := self._world.files.open(file)) is None:
+            raise ValueError("This is not the object of a file that the sandbox issued")
+        return opened.read()
+
     # Runs
 
     def start(
         self, input: dict[str, Any] | None = None, *, by: str | None = None, requested_by: str | None = None
     ) -> models.Run:
         """The new run becomes the current one."""
-        access.check_storable(input)
+        self._check_given(input)
         starter = self._person(by)
         version = self._runs.newest_version(self._workflow_id) or 1
         graph = self._runs.graph(self._workflow_id, version)
@@ -163,7 +175,7 @@ class Sandbox:
     def repair(
         self, *, state: dict[str, Any] | None = None, node_id: str | None = None, output: Any = None
     ) -> models.Run:
-        access.check_storable(state, output)
+        self._check_given([state, output])
         fix = deepcopy(lifecycle.Repair("A test", state or {}, node_id, output))
         return self._act(partial(lifecycle.repair, fix=fix, by=Actor(_TESTER.name)))
 
@@ -190,6 +202,7 @@ class Sandbox:
         caller = access.Caller(sender, trusted=not sender.known)
         caller.require("report")
         signal = signals.checked("signal", now, caller, name, key, deepcopy(data), self._end_of(ttl) - now)
+        self._world.files.check(data)
         taker = self._runs.signals.send(Offer(signal, sender))
         self._runs.settle(*self._runs.by_id.values())
         return taker.view() if taker else None
@@ -259,6 +272,10 @@ class Sandbox:
             raise ValueError("The sandbox has no run yet; call start() first")
         return self._selected
 
+    def _check_given(self, given: object) -> None:
+        access.check_storable(given)
+        self._world.files.check(given)
+
     def _act(self, command: Command[object]) -> models.Run:
         self._current.change(command)
         self._runs.settle(self._current)
@@ -266,6 +283,7 @@ class Sandbox:
 
     def _decide(self, operation: Operation, user: User, **fields: Any) -> models.Run:
         access.check_storable(fields)
+        self._world.files.check(fields.get("input"))
         decision, gates = Decision(operation, **deepcopy(fields)), self.run.pending_gates
         kinds = {"report": ["external"], "waive": ["external", "human"]}.get(operation, ["human"])
         meant = [gate for gate in gates if gate.type in kinds and decision.node_id in (None, gate.node_id)]

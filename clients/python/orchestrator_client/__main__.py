@@ -15,6 +15,12 @@ def main() -> int:
     ask = commands.add_parser("ask", help=about, description=about, allow_abbrev=False)
     ask.add_argument("prompt", nargs="?", help="What to ask.")
     ask.add_argument("--values", metavar="JSON", help="What is being approved, as an object.")
+    ask.add_argument(
+        "--file",
+        action="append",
+        metavar="NAME=PATH",
+        help="Uploads the file at PATH as the value NAME. May be repeated.",
+    )
     ask.add_argument("--approver", action="append", help="role:NAME or user:NAME. May be repeated.")
     ask.add_argument("--editable", action="append", metavar="KEY", help="A value that the reviewer may change.")
     ask.add_argument("--deadline", help="How long until silence counts as no, such as 2h.")

@@ -8,6 +8,10 @@ import typer
 def ask(
     prompt: Annotated[str | None, typer.Argument(help="What to ask.")] = None,
     values: Annotated[str | None, typer.Option(metavar="JSON", help="What is being approved, as an object.")] = None,
+    file: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=PATH", help="Uploads the file at PATH as the value NAME. May be repeated."),
+    ] = None,
     approver: Annotated[list[str] | None, typer.Option(help="role:NAME or user:NAME. May be repeated.")] = None,
     editable: Annotated[
         list[str] | None, typer.Option(metavar="KEY", help="A value that the reviewer may change.")
@@ -27,5 +31,7 @@ def ask(
     """Ask for approval and wait. Exits with 0 only if it is approved."""
     from orchestrator_client.asking import command
 
-    flags = command.Flags(prompt, values, approver, editable, deadline, workflow, replaces, idempotency_key, as_json)
+    flags = command.Flags(
+        prompt, values, approver, editable, deadline, workflow, replaces, idempotency_key, as_json, file
+    )
     raise typer.Exit(command.run(flags))

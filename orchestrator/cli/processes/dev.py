@@ -57,5 +57,7 @@ def run(port: int, data_dir: Path, control_socket: Path | None, examples: bool, 
         watched.start(engine)
     serving.serve(app, listener)
     embedded.stop_worker(runner)
+    if engine.tracer:
+        engine.tracer.flush()
     sys.stdout.flush()
     os._exit(0)  # Python would wait for every thread, and a tool may never return.

@@ -79,6 +79,8 @@ def beat() -> None:
     threads = embedded.start_beat(engine)
     print("Beat is running", flush=True)
     embedded.exit_when_one_ends(threads, stop)
+    if engine.tracer:
+        engine.tracer.flush()
     os._exit(0)  # Every duty is safe to cut short.
 
 

@@ -11,6 +11,7 @@ from orchestrator.core.turn import Turn
 from orchestrator.definition.model.nodes import CeleryTaskConfig
 from orchestrator_client import values
 from orchestrator_client.errors import EvaluationError, after_work
+from orchestrator_client.files import is_file
 from orchestrator_client.language import templates
 from orchestrator_client.values import Json, JsonObject
 
@@ -166,7 +167,7 @@ def state_updates(turn: Turn, node_id: str, output: Json) -> JsonObject:
     updates: JsonObject
     if key is not None:
         updates = {key: output}
-    elif isinstance(output, dict):
+    elif isinstance(output, dict) and not is_file(output):
         updates = output
     else:
         updates = {} if output is None else {node_id: output}

@@ -14,6 +14,7 @@ from orchestrator.definition import change_requests
 from orchestrator.engine.commands import gate_changes, signals
 from orchestrator.engine.commands.runs import named_actor
 from orchestrator.engine.engine import Command, Engine
+from orchestrator.engine.files import admission
 from orchestrator.engine.identity import access, two_people
 from orchestrator.engine.identity.access import Caller
 from orchestrator.store import listings
@@ -31,6 +32,7 @@ def decide(
     """`actor` is the person in whose name the decision is recorded, if the surface takes one."""
     access.check_storable(actor, *vars(decision).values())
     voter = replace(_voter(engine, caller, run_id, decision, actor), in_bulk=in_bulk)
+    admission.check(engine, caller, decision.input, run_id)
     seen: list[int] = []
 
     def command(turn: Turn) -> Decided:

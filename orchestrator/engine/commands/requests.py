@@ -9,6 +9,7 @@ from orchestrator.definition.model.request import ApprovalRequest
 from orchestrator.engine.commands import runs
 from orchestrator.engine.commands.runs import Prepare, Started
 from orchestrator.engine.engine import Engine
+from orchestrator.engine.files import admission
 from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
 from orchestrator.store import listings, request_definitions, starts, workflows
@@ -44,6 +45,7 @@ def make(
 
     if earlier := _made_before(engine, scope, run, request.values, document):
         return earlier
+    admission.check(engine, caller, [request.values, document])
     replacement_key = values.digest(request.replaces) if request.replaces else None
     try:
         runs.store(engine, run, request.values, caller.actor, replacement_key, scope=scope, prepare=hold_definition)

@@ -12,6 +12,7 @@ from orchestrator.core.run import Actor, Run
 from orchestrator.core.turn import Turn
 from orchestrator.engine.commands import workflows
 from orchestrator.engine.engine import Engine
+from orchestrator.engine.files import admission
 from orchestrator.engine.identity import access, two_people
 from orchestrator.engine.identity.access import Caller
 from orchestrator.store import listings, starts
@@ -55,6 +56,7 @@ def start(
         graph = engine.graph(connection, workflow.id, workflow.version)
     if earlier := _started_before(engine, workflow_id, idempotency_key, input):
         return earlier
+    admission.check(engine, caller, input)
     run = new_run(engine, caller, workflow.id, workflow.version, requested_by, idempotency_key)
     run.reply_to = reply_to
     try:
@@ -108,6 +110,7 @@ def repair(engine: Engine, caller: Caller, run_id: str, fix: Repair) -> None:
     access.require_on_run(engine, caller, run_id, "manage")
     if not fix.reason.strip():
         raise InvalidRequest("A repair needs a reason")
+    admission.check(engine, caller, [fix.state, fix.output], run_id)
     if not two_people.applies(engine, caller):
         engine.change(run_id, lambda turn: lifecycle.repair(turn, fix, caller.actor))
         return

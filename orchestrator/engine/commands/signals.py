@@ -11,10 +11,12 @@ from orchestrator.core.signals import records, waits
 from orchestrator.core.signals.records import Signal
 from orchestrator.engine import signal_addresses, views
 from orchestrator.engine.engine import Engine, Unit
+from orchestrator.engine.files import admission
 from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import paging
 from orchestrator.store import run_commands, signals
+from orchestrator.store.files import contents
 from orchestrator.store.signals import Wait
 from orchestrator_client import limits, models, values
 from orchestrator_client.durations import PositiveSeconds
@@ -38,6 +40,11 @@ def send(
     caller.require("report")
     signal = checked(engine.new_id(now := engine.now()), now, caller, name, key, data, ttl_seconds)
     access.check_storable(idempotency_key)
+    if file_ids := admission.check(engine, caller, data):
+        with engine.database.transaction() as connection:
+            contents.keep_until(
+                connection, file_ids, signal.expires_at
+            )  # The signal may be kept for longer than a day.
     retry_key = values.digest([caller.person.name, idempotency_key]) if idempotency_key else None
     try:
         return _deliver(engine, caller, signal, retry_key)

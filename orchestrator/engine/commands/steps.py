@@ -2,18 +2,21 @@
 
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from orchestrator.core.gates import ladder
 from orchestrator.core.graph import work as rules
 from orchestrator.core.graph.advance import drain
 from orchestrator.core.run import Work, activation_id, split_activation_id
+from orchestrator.core.trace import step_span_id
 from orchestrator.core.turn import Turn
 from orchestrator.definition.model.nodes import CeleryTaskConfig, WorkConfig
 from orchestrator.engine.engine import Engine
+from orchestrator.engine.files import admission
+from orchestrator.engine.files.step_files import StepFiles
 from orchestrator.store import gauges
 from orchestrator.store.runs import StoredRun
-from orchestrator_client.errors import NotFound
+from orchestrator_client.errors import NotFound, after_work
 from orchestrator_client.values import Json, JsonObject
 
 
@@ -38,6 +41,9 @@ class Claim(Attempt):
     node_id: str
     config: WorkConfig
     inserts: JsonObject
+    files: StepFiles
+    # They pass the run's trace on, as from this step's span.
+    trace_headers: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -78,7 +84,7 @@ def claim(engine: Engine, activation: str, holder: str, nonce: str | None = None
 
     def command(turn: Turn) -> Claim | None:
         work = rules.claim(turn, number, holder, nonce)
-        return _claim_of(turn, work) if work else None
+        return _claim_of(engine, turn, work) if work else None
 
     try:
         claimed, stored = engine.change(run_id, command, number=number)
@@ -91,6 +97,8 @@ def claim(engine: Engine, activation: str, holder: str, nonce: str | None = None
 
 def finish(engine: Engine, attempt: Attempt, outcome: Outcome, handoff: Handoff | None = None) -> Finished:
     """Safe to repeat."""
+    if refusal := admission.refusal_of_output(engine, attempt.run_id, attempt.number, outcome.output):
+        outcome = Outcome(error=after_work(refusal), permanent=True)
 
     def command(turn: Turn) -> Finished:
         ladder.fire_due(turn)  # This output may open a gate anew, which must not spare it a deadline that has passed.
@@ -98,14 +106,14 @@ def finish(engine: Engine, attempt: Attempt, outcome: Outcome, handoff: Handoff 
         if work is None:
             # An earlier try may have been stored but not answered, and have claimed a successor.
             successor = rules.claimed_with(turn, handoff.holder, handoff.nonce) if handoff else None
-            return Finished(True, None, _claim_of(turn, successor)) if successor else Finished(recorded=False)
+            return Finished(True, None, _claim_of(engine, turn, successor)) if successor else Finished(recorded=False)
         if outcome.error is not None:
             rules.fail(turn, work, outcome.error, permanent=outcome.permanent, retry_after=outcome.retry_after)
             return Finished(recorded=not work.withdrawn, error=outcome.error)
         error = rules.succeed(turn, work, outcome.output)
         if work.withdrawn:
             return Finished(recorded=False)
-        return Finished(True, error, _claim_successor(turn, handoff) if handoff and not error else None)
+        return Finished(True, error, _claim_successor(engine, turn, handoff) if handoff and not error else None)
 
     known, attempt.known = attempt.known, None  # A try that fails leaves it half changed.
     try:
@@ -135,14 +143,16 @@ def recover(engine: Engine, run_id: str, lost: Work) -> bool:
     return False
 
 
-def _claim_of(turn: Turn, work: Work) -> Claim:
-    config = turn.graph.work_config(work.node_id)
-    return Claim(
-        turn.run.id, work.number, work.attempts, None, turn.run.workflow_id, work.node_id, config, work.inserts
-    )
+def _claim_of(engine: Engine, turn: Turn, work: Work) -> Claim:
+    run, config = turn.run, turn.graph.work_config(work.node_id)
+    files = StepFiles(engine, run.id)
+    claim = Claim(run.id, work.number, work.attempts, None, run.workflow_id, work.node_id, config, work.inserts, files)
+    if run.trace:
+        claim.trace_headers = run.trace.headers(step_span_id(run.id, work.number))
+    return claim
 
 
-def _claim_successor(turn: Turn, handoff: Handoff) -> Claim | None:
+def _claim_successor(engine: Engine, turn: Turn, handoff: Handoff) -> Claim | None:
     drain(turn)
     if turn.run.replaced_by:
         return None  # It may be about to be cancelled.
@@ -151,5 +161,5 @@ def _claim_successor(turn: Turn, handoff: Handoff) -> Claim | None:
         if work and work.phase == "ready" and handoff.suits(turn.graph.nodes[work.node_id].config):
             if turn.is_stopped_from_above():
                 return None
-            return _claim_of(turn, rules.begin_attempt(turn, work, handoff.holder, handoff.nonce))
+            return _claim_of(engine, turn, rules.begin_attempt(turn, work, handoff.holder, handoff.nonce))
     return None

@@ -2,6 +2,7 @@
 
 import logging
 import re
+from contextlib import nullcontext
 from datetime import UTC, datetime
 from typing import TypeVar
 
@@ -74,7 +75,8 @@ class Intake:
                 self._signal(_read(SignalMessage, "signal", fields), key)
             else:
                 trigger = _read(Trigger, "trigger", fields)
-                self._start(trigger, trigger.idempotency_key or key, reply_to)
+                with self.engine.tracer.joined(envelope.headers) if self.engine.tracer else nullcontext():
+                    self._start(trigger, trigger.idempotency_key or key, reply_to)
         except Unavailable:
             raise
         except OrchestratorError as refusal:

@@ -10,6 +10,7 @@ from orchestrator.store.tables.columns import metadata
 from orchestrator.store.tables.console import sent_forms, user_zones
 from orchestrator.store.tables.definitions import workflow_versions, workflows
 from orchestrator.store.tables.families import calls, children, commands, late_outputs, lineage, tickets
+from orchestrator.store.tables.files import file_chunks, files, run_files
 from orchestrator.store.tables.held_changes import held_changes
 from orchestrator.store.tables.history import changes, decision_log, events, steps
 from orchestrator.store.tables.insights import gate_times, vote_times
@@ -33,6 +34,8 @@ __all__ = [
     "ended_sessions",
     "events",
     "exits",
+    "file_chunks",
+    "files",
     "gate_receipts",
     "gate_times",
     "gates",
@@ -51,6 +54,7 @@ __all__ = [
     "recounts",
     "removals",
     "replacements",
+    "run_files",
     "runs",
     "schedules",
     "seals",

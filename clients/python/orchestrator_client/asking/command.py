@@ -1,6 +1,7 @@
 """`orchestrator ask`, which is also `python -m orchestrator_client ask`."""
 
 import json
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -24,6 +25,7 @@ class Flags:
     replaces: str | None
     idempotency_key: str | None
     json: bool
+    file: Sequence[str] | None = None
 
 
 class _Signals:
@@ -79,6 +81,7 @@ def _make_request(client: Client, flags: Flags) -> Answer:
         raise InvalidRequest('--values must be a JSON object, such as {"amount": 50}')
     if not (flags.prompt or flags.workflow):
         raise InvalidRequest("Give a prompt, or name a saved policy with --workflow")
+    given |= _upload_files(client, flags, given)
     named = {
         "approvers": flags.approver or None,
         "editable": flags.editable or None,
@@ -89,6 +92,20 @@ def _make_request(client: Client, flags: Flags) -> Answer:
     }
     fields: values.JsonObject = {name: value for name, value in named.items() if value is not None}
     return client.ask(flags.prompt, values=given, wait=False, **fields)
+
+
+def _upload_files(client: Client, flags: Flags, given: values.JsonObject) -> values.JsonObject:
+    paths: dict[str, str] = {}
+    for pair in flags.file or ():
+        name, _, path = pair.partition("=")
+        if not (name and path):
+            raise InvalidRequest("--file must be NAME=PATH, such as invoice=./invoice.pdf")
+        if name in given or name in paths:
+            raise InvalidRequest(f"--file names the value '{name}', which is given already")
+        paths[name] = os.path.expanduser(path)  # noqa: PTH111  # Not every shell expands a ~ after the =.
+    # Run again with the same key, the command gets the same objects, and so joins the same request.
+    key = flags.idempotency_key
+    return {name: client.upload(path, idempotency_key=key) for name, path in paths.items()}
 
 
 def _withdraw(client: Client, asked: Answer, flags: Flags) -> int:

@@ -1,0 +1,1 @@
+"""OpenTelemetry traces. Only `exporting` and `spans` import the SDK, and only if the settings ask for traces."""
