@@ -9,6 +9,7 @@ from orchestrator.api import errors, protocols
 from orchestrator.api.body_limit import BodyLimit
 from orchestrator.api.rest import (
     alerts,
+    changes,
     dead_letters,
     decision_log,
     delegations,
@@ -48,6 +49,7 @@ _ROUTERS = [
     schedules.router,
     users.router,
     delegations.router,
+    changes.router,
     decision_log.router,
     insights.router,
     alerts.router,
@@ -71,6 +73,7 @@ def create_app(engine: Engine, *, dev: bool, control_socket: Path | None = None)
     if engine.tracer:
         app.add_middleware(TraceContext, tracer=engine.tracer)
     errors.install(app)
+    changes.install(app)
     for router in _ROUTERS:
         app.include_router(router)
     protocols.install(app, control_socket)
