@@ -146,8 +146,8 @@ def _step(step: Step) -> list[Any]:
     about = [
         step.label if step.label != step.node_id else None,
         step.outcome and f"→ {step.outcome}",
-        step.waits_for and f"waits for the signal '{step.waits_for.name}' with the key '{step.waits_for.key}'",
-        step.waits_until and f"until {one_line(step.waits_until)}",
+        f"waits for the signal '{signal.name}' with the key '{signal.key}'" if (signal := step.waits_for) else None,
+        f"until {one_line(step.waits_until)}" if step.waits_until else None,
         f"({step.attempts} attempts)" if step.attempts > 1 else None,
         step.error and f"— {one_line(step.error, _VALUE_CHARACTERS)}",
     ]

@@ -75,8 +75,9 @@ def page(
 
 def counts(connection: Connection, now: float) -> Counts:
     active = ~schedules.c.paused
-    tallies = (func.count().filter(each) for each in (active, ~active, active & schedules.c.error.is_not(None)))
-    running, paused, failing, first = connection.execute(select(*tallies, func.min(schedules.c.due_at))).one()
+    count, fails = func.count(), active & schedules.c.error.is_not(None)
+    wanted = select(count.filter(active), count.filter(~active), count.filter(fails), func.min(schedules.c.due_at))
+    running, paused, failing, first = connection.execute(wanted).one()
     return Counts(running, paused, failing, 0 if first is None else max(0, round(now - first, 3)))
 
 

@@ -27,10 +27,13 @@ SECRET = "erase-me-4711"
 # Add a new table here only if it can hold nothing of a run's. Otherwise give it a `run_id`, and it is removed too.
 NOT_OF_RUNS = {
     *("workflows", "workflow_versions", "changes", "users", "user_tags", "keys", "delegations"),
+    "schedules",
     *("identities", "dead_letters", "gauges", "ended_sessions", "recounts", "seals", "removals"),
 }
 # `tests/engine/families` fills and erases these.
 OF_GATED_TASKS = {"due_tasks", "parked_tasks"}
+# `tests/engine/signals` fills and erases these.
+OF_SIGNALS = {"signals", "signal_waits"}
 OF_FAMILIES = {"calls", "children", "commands", "late_outputs", "lineage", "tickets"}
 RICH = flow(
     [
@@ -110,9 +113,9 @@ def test_erasing_leaves_only_who_decided_which_way_and_when(database):
     (run, executing), (other, _) = rich_run(bench), rich_run(bench, "another")
     with database.transaction() as connection:
         connection.execute(tables.slack_messages.insert().values(run_id=run, id="m", number=0, body=SECRET))
-    assert holding(bench, run) == tables.metadata.tables.keys() - NOT_OF_RUNS - OF_FAMILIES - OF_GATED_TASKS, (
-        "The run should fill every table"
-    )
+    assert (
+        holding(bench, run) == tables.metadata.tables.keys() - NOT_OF_RUNS - OF_SIGNALS - OF_FAMILIES - OF_GATED_TASKS
+    ), "The run should fill every table"
     with pytest.raises(Conflict, match="cancel it first"):
         decision_records.erase(bench.engine, bench.admin, run)
     bench.decide(run, "reject", node_id="second", reason=SECRET)

@@ -68,6 +68,7 @@ def test_each_tool_says_what_it_does_and_whether_it_changes_things(dev):
     assert {tool.name for tool in tools} == changing | {
         "list_pending_approvals",
         "list_workflows",
+        "list_schedules",
         "get_run",
         "get_answer",
     }
