@@ -8,7 +8,14 @@ from typing import NamedTuple
 from orchestrator.definition import inputs
 from orchestrator.definition.model.graph import Graph, record_key
 from orchestrator.definition.model.node_order import Order
-from orchestrator.definition.model.nodes import AgentConfig, ConditionConfig, ToolConfig, WorkConfig
+from orchestrator.definition.model.nodes import (
+    AgentConfig,
+    CallConfig,
+    ConditionConfig,
+    DelayConfig,
+    ToolConfig,
+    WorkConfig,
+)
 from orchestrator.definition.model.workflow import Edge
 from orchestrator.definition.schemas import user_schemas
 from orchestrator_client import values
@@ -16,8 +23,8 @@ from orchestrator_client.errors import EvaluationError
 from orchestrator_client.language import expressions, templates
 from orchestrator_client.values import Json, JsonObject
 
-# Past this many routes to a node, or turns on one, they are summed up as one.
-_MOST_TURNS = 6
+# Past this many routes to a node, or choices on one route, they are described as one vague route.
+_MOST_CHOICES = 6
 _SIDES: set[str | None] = {"true", "false"}
 _BUILT_IN_OUTPUTS = {"http_request": "response", "slack_message": "notification", "send_email": "notification"}
 
@@ -26,26 +33,26 @@ class Undecided(Exception):
     """The value is not known yet. The message says what it depends on."""
 
 
-class Turn(NamedTuple):
-    """A node's taking this outcome, which the input alone does not decide. With no outcome, any way to the node."""
+class Choice(NamedTuple):
+    """An outcome of a node that the input alone does not decide. With no outcome, it stands for any way to the node."""
 
     node_id: str
     outcome: str | None
 
 
-Route = tuple[Turn, ...]
+Route = tuple[Choice, ...]
 CERTAIN: frozenset[Route] = frozenset({()})
 
 
-class Foreseen(Mapping[str, Json]):
+class ForecastState(Mapping[str, Json]):
     """The state so far. Reading a key that only the run itself will settle raises Undecided."""
 
     def __init__(self, known: JsonObject) -> None:
         self.known = known
         self.awaited: dict[str, str] = {}
-        """Keys that a node is known to write, and what that is."""
+        """Keys that an earlier node will write, each with a description of its source."""
         self.open_writers: list[str] = []
-        """What might write any key."""
+        """The steps and reviewers so far that might write any key at all."""
 
     def __getitem__(self, key: str) -> Json:
         if key in self.awaited:
@@ -61,25 +68,38 @@ class Foreseen(Mapping[str, Json]):
     def __len__(self) -> int:
         return len(self.known)
 
-    def over(self, defaults: JsonObject) -> "Foreseen":
+    def over(self, defaults: JsonObject) -> "ForecastState":
         """This state, with defaults for the keys that it is sure to lack."""
-        found = Foreseen(self.known if self.open_writers else defaults | self.known)
+        found = ForecastState(self.known if self.open_writers else defaults | self.known)
         found.awaited, found.open_writers = self.awaited, self.open_writers
         return found
 
     def fill(self, template: Json) -> Json:
         return templates.fill(template, templates.resolve(template, self))
 
+    def missing(self, template: Json) -> EvaluationError | None:
+        """The engine's error for the first placeholder that is sure to have no value."""
+        for path in templates.paths(template):
+            try:
+                templates.resolve(f"{{{path}}}", self)
+            except Undecided:
+                continue
+            except EvaluationError as error:
+                return error
+        return None
+
 
 class Forecast:
-    """Supposes that work succeeds and gates approve. Any other outcome is a turn on the route."""
+    """Supposes that work succeeds and gates approve. Any other outcome is a choice on the route."""
 
     def __init__(self, graph: Graph, run_input: JsonObject) -> None:
         self.graph = graph
-        self.state = Foreseen(inputs.first_state(graph, run_input))
+        self.state = ForecastState(inputs.first_state(graph, run_input))
         self.routes: dict[str, frozenset[Route]] = {}
         self.remarks: dict[str, str] = {}
         """What each condition that is reached does."""
+        self.failures: dict[str, str] = {}
+        """Why each step that is sure to lack a value would fail."""
         self._chosen: dict[str, str | None] = {}
         self._outcomes: dict[str, set[str | None]] = {}
         """The outcomes of which a node must take one, if the run is to go on as supposed."""
@@ -101,11 +121,11 @@ class Forecast:
             return routes if edge.outcome == self._chosen[edge.source] else frozenset()
         if edge.outcome is None or self._outcomes.get(edge.source) == {edge.outcome}:
             return routes
-        return frozenset((*route, Turn(edge.source, edge.outcome)) for route in routes)
+        return frozenset((*route, Choice(edge.source, edge.outcome)) for route in routes)
 
     def _routes_to(self, node_id: str) -> frozenset[Route]:
         arriving = [self.routes_along(edge) for edge in self.graph.inputs[node_id]] or [CERTAIN]
-        vague = frozenset({(Turn(node_id, None),)})
+        vague = frozenset({(Choice(node_id, None),)})
         if self.graph.needs_all(node_id):
             uncertain = set(arriving) - {CERTAIN}
             routes = (
@@ -113,10 +133,10 @@ class Forecast:
             )
         else:
             routes = self._simplified(set().union(*arriving))
-        return vague if len(routes) > _MOST_TURNS or any(len(route) > _MOST_TURNS for route in routes) else routes
+        return vague if len(routes) > _MOST_CHOICES or any(len(route) > _MOST_CHOICES for route in routes) else routes
 
     def _simplified(self, routes: set[Route]) -> frozenset[Route]:
-        """Branches that between them cover every outcome of a node are as good as reaching that node."""
+        """Replaces routes that together cover every outcome of a node with the route to that node."""
         for length in range(max(map(len, routes), default=0), 0, -1):
             covered = defaultdict(set)
             for route in routes:
@@ -134,7 +154,15 @@ class Forecast:
         if isinstance(config, ConditionConfig):
             self._judge(node_id, config)
         elif isinstance(config, WorkConfig):
+            self._check_reads(node_id, config.template)
             self._work(node_id, config)
+        elif isinstance(config, CallConfig):
+            self._check_reads(node_id, config.template)
+            self.state.awaited[config.output_key or node_id] = f"the child runs of '{node_id}'"
+            if self.graph.has_edge(node_id, "failed"):
+                self.state.awaited["error"] = f"the child runs of '{node_id}'"
+        elif isinstance(config, DelayConfig):
+            self._check_reads(node_id, config.template)
         elif signal := self.graph.signals.get(node_id):
             self.state.awaited[signal.output_key or node_id] = f"the signal '{signal.name}'"
         elif policy := self.graph.policies.get(node_id):
@@ -145,6 +173,13 @@ class Forecast:
                 self.state.awaited |= dict.fromkeys(user_schemas.declared_keys(policy.config.form), writer)
             elif not policy.external:
                 self.state.open_writers.append(writer)
+            if policy.config.rejection_form is not None:
+                new = user_schemas.declared_keys(policy.config.rejection_form).difference(self.state.known)
+                self.state.awaited |= dict.fromkeys(new, writer)
+
+    def _check_reads(self, node_id: str, template: Json) -> None:
+        if error := self.state.missing(template):
+            self.failures[node_id] = str(error)
 
     def _judge(self, node_id: str, config: ConditionConfig) -> None:
         branches, looping = self.graph.branches[node_id], self._looping[node_id]

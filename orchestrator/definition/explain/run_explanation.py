@@ -1,9 +1,9 @@
 """Says in plain words who would have to sign a run, in which order, and what happens when nobody answers."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from orchestrator.definition.explain.forecast import CERTAIN, Forecast, Foreseen, Turn, Undecided
+from orchestrator.definition.explain.forecast import CERTAIN, Choice, Forecast, ForecastState, Undecided
 from orchestrator.definition.explain.gate_wording import describe_gate, listed, stage_name
 from orchestrator.definition.explain.signals_and_schedules import describe_schedule, describe_wait
 from orchestrator.definition.model import placeholders
@@ -48,6 +48,8 @@ def explain(graph: Graph, input: JsonObject) -> str:
         paragraphs.append(_paragraph("Signals", waits))
     if remarks := [f"{_title(graph, node_id)}: {remark}" for node_id, remark in forecast.remarks.items()]:
         paragraphs.append(_paragraph("Conditions", remarks))
+    if failures := [f"{_title(graph, node_id)}: {why}." for node_id, why in forecast.failures.items()]:
+        paragraphs.append(_paragraph("Steps that would fail", failures))
     paragraphs += gates or ["Nobody has to sign: with this input the run meets no gate."]
     if unreached:
         paragraphs.append(f"Not reached with this input: {listed(unreached)}.")
@@ -71,7 +73,7 @@ def _title(graph: Graph, node_id: str) -> str:
 
 def _arrival(forecast: Forecast, gate_id: str, before: list[str]) -> Iterator[str]:
     if (routes := forecast.routes[gate_id]) != CERTAIN:
-        ways = sorted(" and ".join(map(_turn, route)) for route in routes)
+        ways = sorted(" and ".join(map(_describe_choice, route)) for route in routes)
         yield f"Asked only if {', or if '.join(ways)}."
     if before:
         names = [f"'{each}'" for each in before[:_MOST_NAMED]] + (["others"] if before[_MOST_NAMED:] else [])
@@ -80,10 +82,10 @@ def _arrival(forecast: Forecast, gate_id: str, before: list[str]) -> Iterator[st
         yield "It waits for no other gate."
 
 
-def _turn(turn: Turn) -> str:
-    if turn.outcome is None:
-        return f"the outcomes of earlier steps lead to '{turn.node_id}'"
-    return f"'{turn.node_id}' gives '{turn.outcome}'"
+def _describe_choice(choice: Choice) -> str:
+    if choice.outcome is None:
+        return f"the outcomes of earlier steps lead to '{choice.node_id}'"
+    return f"'{choice.node_id}' gives '{choice.outcome}'"
 
 
 def _destination(graph: Graph, gate_id: str, outcome: str) -> str | None:
@@ -107,18 +109,21 @@ def _refusals(graph: Graph, gate_id: str, policy: Policy) -> Iterator[str]:
 class _Gate:
     """One gate's policy, with what the state settles filled in, and notes on what it does not."""
 
-    def __init__(self, state: Foreseen) -> None:
+    def __init__(self, state: ForecastState) -> None:
         self._state = state
         self._notes: list[str] = []
         # No users are at hand, so text with a comma is always read as a list.
         self._names = Reader(self._filled, lambda type, name: False)
-        self._judged: Mapping[str, Json] = state
+        self._judged = state
 
     def lines(self, graph: Graph, gate_id: str) -> list[str]:
         policy = graph.policies[gate_id]
         config = policy.config
         if config.form is not None:
             self._judged = self._state.over(user_schemas.defaults(config.form))
+        if missing := self._judged.missing(config.prompt):
+            # The policy is described all the same, for an author who gave no input.
+            self._notes.append(f"The run would fail here. {missing}.")
         try:
             stages = [settled for each in enumerate(config.stages or ()) if (settled := self._stage(*each))]
             if config.stages and not stages:
@@ -172,7 +177,7 @@ class _Gate:
         return _as_approvers(self._names.fallbacks(level.fallback_approvers))
 
     def _filled(self, template: str) -> Json:
-        """The template itself, if only the run will tell."""
+        """The filled template, or the template itself if its values are not known before the run."""
         try:
             return self._state.fill(template)
         except Undecided as cause:

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from cronsim import CronSim
 
-from orchestrator.definition.explain.forecast import Foreseen, Undecided
+from orchestrator.definition.explain.forecast import ForecastState, Undecided
 from orchestrator.definition.model.nodes import SignalConfig
 from orchestrator.definition.model.schedule import Schedule
 from orchestrator_client import durations, limits, values
@@ -31,7 +31,7 @@ def describe_schedule(schedule: Schedule) -> str:
     return f"'{schedule.name}': {in_words(schedule.timing)}, {overlap}. {_CATCHING_UP[schedule.catch_up]}"
 
 
-def describe_wait(config: SignalConfig, state: Foreseen, after_deadline: str | None) -> Iterator[str]:
+def describe_wait(config: SignalConfig, state: ForecastState, after_deadline: str | None) -> Iterator[str]:
     """`after_deadline` is where its `timed_out` edges lead."""
     try:
         key = f"'{values.as_text(state.fill(config.key))}'"
