@@ -23,7 +23,7 @@ from orchestrator_client.values import Json, JsonObject
 
 @dataclass
 class Records:
-    """All that the rules know of a run. Only `run` is loaded up front."""
+    """All of a run's stored records. Only `run` is loaded up front."""
 
     run: Run
     state: Tracked[str, Json] = field(default_factory=Tracked)
@@ -37,13 +37,13 @@ class Records:
     receipts: Tracked[int, Receipt] = field(default_factory=Tracked)
     calls: Tracked[str, Call] = field(default_factory=Tracked)
     children: Tracked[str, Child] = field(default_factory=Tracked)
-    # By node, until the clean-up starts.
+    # Outputs of steps that finished after they were stopped, by node. Kept until the clean-up starts.
     late_outputs: Tracked[str, Json] = field(default_factory=Tracked)
 
 
 @dataclass
 class Notice:
-    """Something that people may want to be told. `kind` is the event's, or `stage_opened`, which has none."""
+    """A cause for an alert. `kind` is its event's, or else `stage_opened` or `gate_stalled`, which have no event."""
 
     kind: str
     event: Event | None
@@ -75,6 +75,8 @@ class Turn:
         # The command is a claim that changes nothing in `run`, so only its work's row must still be as it was read.
         self.is_claim = False
         self.looped_nodes = 0
+        # How much of the state this turn has copied into new steps and gates.
+        self.copied_bytes = 0
         # Commands for other runs, and the ids of those from other runs that this turn has applied.
         self.sent: list[Sent] = []
         self.received: list[str] = []
@@ -130,7 +132,7 @@ class Turn:
         return event
 
     def idempotency_key(self, node_id: str) -> str:
-        """It changes only when a loop clears the node, so it needs no storage of its own."""
+        """Counts the loops that have cleared the node, so the key changes with each round and need not be stored."""
         rounds = sum(
             count
             for source, counts in self.run.loops.items()
@@ -159,7 +161,7 @@ class Turn:
         )
 
     def _was_skipped(self, gate_id: str) -> bool:
-        """If so, what an earlier round decided does not cover this one."""
+        """A gate that was skipped in this round has no decision, whatever an earlier round decided."""
         exit = self.records.exits.get(gate_id)
         return exit is not None and exit.took is None
 

@@ -4,6 +4,8 @@ MIB = 1024 * 1024
 
 BODY_BYTES = 8 * MIB
 STATE_BYTES = 8 * MIB
+# Of state that one command copies into the steps and gates that it starts.
+COPIED_BYTES = 256 * MIB
 FILE_BYTES = 25 * MIB
 FILE_NAME_CHARACTERS = 255
 # How long a file is kept if no run takes it.

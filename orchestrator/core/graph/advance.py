@@ -15,7 +15,7 @@ from orchestrator_client.language import expressions
 
 
 def advance(turn: Turn) -> None:
-    """Ends every command."""
+    """Called at the end of every command."""
     run = turn.run
     if run.family and run.family.held and not run.ended and settling.may_go_on(turn):
         run.family.held = False
@@ -47,7 +47,7 @@ def _settle_status(turn: Turn) -> None:
 
 
 def drain(turn: Turn) -> None:
-    """Once the run has ended nothing new starts; a resume works out again what is ready."""
+    """Starts every node that is ready. It stops if the run halts, and a resume finds the ready nodes again."""
     while (turn.ready or turn.changed_keys or turn.moved_calls) and not turn.run.halted:
         if turn.changed_keys:
             edits.follow_state(turn)
@@ -88,6 +88,28 @@ def _visit(turn: Turn, node_id: str, join: Join) -> None:
         live_steps.fail_control(turn, activation, "step_failed", str(error))
     except edges.DeadEnd as dead_end:
         live_steps.fail_control(turn, activation, dead_end.code, str(dead_end))
+    else:
+        _limit_copies(turn, activation)
+
+
+def _limit_copies(turn: Turn, activation: Activation) -> None:
+    """Each step and gate stores the values that it reads, so a wide fork multiplies a large value."""
+    records = turn.records
+    if step := records.work.peek(activation.number):
+        turn.copied_bytes += values.size(step.inserts)
+    elif gate := records.gates.peek(activation.number):
+        # A prompt is stored in the gate, in its event and in its alerts.
+        turn.copied_bytes += values.size(gate.values) + 3 * len(gate.prompt)
+    if turn.copied_bytes <= limits.COPIED_BYTES:
+        return
+    for number in range(turn.first_new_step, activation.number + 1):
+        if (step := records.work.peek(number)) and step.phase == "ready":
+            step.inserts = {}  # Otherwise each cancelled step would store its copy after all.
+    error = (
+        f"The steps and gates that start together with '{activation.node_id}' read more than the limit of "
+        f"{limits.COPIED_BYTES >> 20} MiB between them; keep large values elsewhere and pass a reference"
+    )
+    live_steps.fail_run(turn, None, "step_failed", error)
 
 
 def _pass_through(turn: Turn, activation: Activation, route: edges.Route, outcome: str | None) -> None:
