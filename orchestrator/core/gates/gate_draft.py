@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 
+from orchestrator.core import titles
 from orchestrator.core.gates import filled_settings, forms, material_keys, named_users
 from orchestrator.core.gates.records import Gate
 from orchestrator.core.run import Activation
@@ -38,7 +39,7 @@ def draft(turn: Turn, activation: Activation, held: JsonObject, earlier: Gate | 
     gate = Gate(activation.number, node_id, activation.trail, turn.now, held=dict(held))
     gate.values = {key: state[key] for key in sorted(covered) if key in state}
     gate.values |= {key: held[key] for key in sorted(material_keys.among(turn, node_id, held))}
-    gate.prompt = turn.run.prompt or values.as_text(filled(judged, policy.config.prompt))
+    gate.prompt = titles.request_prompt(turn, held) or values.as_text(filled(judged, policy.config.prompt))
     gate.subject, gate.unresolved = _pin(turn, policy, judged)
     fill = partial(filled, judged)
     gate.barred = named_users.barred(policy, turn.run, fill, turn.people)
@@ -54,7 +55,7 @@ def draft(turn: Turn, activation: Activation, held: JsonObject, earlier: Gate | 
     for index, stage in enumerate(policy.stages):
         try:
             if index not in gate.panels:
-                # From the state alone: held input must not choose who signs it.
+                # Without the held input, so that an edit cannot choose its own approvers.
                 from_state = partial(filled, turn.state)
                 gate.panels[index] = named_users.panel(policy, stage, from_state, turn.people)
         except EvaluationError:
