@@ -1,9 +1,9 @@
-"""The one decision function, which every surface reaches. A decision is checked whole before anything changes."""
+"""Decides a gate, for every surface. All checks run before anything changes."""
 
 from dataclasses import dataclass, replace
 
 from orchestrator.core import live_steps
-from orchestrator.core.gates import edits, eligibility, idempotency, material_keys, transitions
+from orchestrator.core.gates import edits, eligibility, forms, idempotency, material_keys, transitions
 from orchestrator.core.gates.records import Decision, DecisionRecord, Gate, Vote
 from orchestrator.core.graph import edges
 from orchestrator.core.run import Actor
@@ -24,7 +24,7 @@ from orchestrator_client.errors import (
     WrongGateType,
 )
 
-# What a `gate_voted` event repeats of the decision, where it was given.
+# The fields of a decision that are copied into its `gate_voted` event, if they are set.
 _CARRIED = ("input", "reason", "subject", "evidence_ids", "source", "response_hash", "result", "poll_id", "observed_at")
 
 
@@ -32,7 +32,7 @@ _CARRIED = ("input", "reason", "subject", "evidence_ids", "source", "response_ha
 class Voter:
     person: User
     actor: Actor
-    # The user who carried the decision here in the person's name.
+    # The user, such as a bridge, who sent the decision in the voter's name.
     relay: User | None = None
     # Whether they sent this decision together with others.
     in_bulk: bool = False
@@ -95,7 +95,7 @@ def _check_target(gate: Gate, policy: Policy, decision: Decision, last_seen_step
 
 
 def _check_voter(turn: Turn, gate: Gate, policy: Policy, voter: Voter, decision: Decision) -> User:
-    """Returns the person whose seat is filled."""
+    """Returns the user whose seat the decision fills."""
     user = voter.person
     if decision.operation == "report":
         return user
@@ -158,7 +158,7 @@ def _check_input(turn: Turn, gate: Gate, policy: Policy, decision: Decision, out
 
 
 def _cleared_by(turn: Turn, gate: Gate, outcome: str) -> frozenset[str]:
-    """The nodes that this outcome sends round again, whose signatures it therefore need not respect."""
+    """The nodes that this outcome's loop would clear. Their gates ask again, so their signed values may change."""
     try:
         route = edges.choose(turn, gate.node_id, outcome)
     except edges.DeadEnd:
@@ -175,6 +175,7 @@ def _record(turn: Turn, gate: Gate, voter: Voter, seat: User, decision: Decision
     data |= {"approved": approved, "operation": decision.operation, "outcome": outcome, "stage": gate.stage}
     event = turn.emit("gate_voted", gate, voter.actor, **data)
     request = idempotency.request_digest(decision)
+    accepted = forms.required_defaults(turn, gate) | gate.held if approved else {}
     record = DecisionRecord(
         seq=event.seq,
         number=gate.number,
@@ -189,7 +190,7 @@ def _record(turn: Turn, gate: Gate, voter: Voter, seat: User, decision: Decision
         stage=gate.stage,
         outcome=outcome,
         input=decision.input,
-        signed=material_keys.signed_values(turn, gate, decision.input),
+        signed=material_keys.signed_values(turn, gate, accepted | decision.input),
         subject=decision.subject,
         reason=decision.reason,
         evidence_ids=decision.evidence_ids or [f"ev_{request}"],
@@ -242,7 +243,7 @@ def _edit(
     record.edited_keys = changed
     if policy.config.subject_binding is None:
         edited.subject = gate.subject
-    # An edit that moves the pin asks about something that its own signature did not name.
+    # If the edit changed the subject, the editor's approval named the old subject and does not count for the new one.
     same_subject = values.same(edited.subject, gate.subject)
     transitions.count_stage(edited, policy, turn.people, edited.stages[0])
     if decision.operation == "waive":

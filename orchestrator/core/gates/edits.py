@@ -1,4 +1,4 @@
-"""What a signature covers: which input is an edit, which is refused, and what changes when values move."""
+"""Which input is an edit, which is refused, and what happens when a signed value changes under an open gate."""
 
 from collections import ChainMap
 from collections.abc import Container, Iterable
@@ -14,7 +14,7 @@ from orchestrator_client.values import JsonObject
 
 
 def edited_keys(turn: Turn, gate: Gate, input: JsonObject) -> list[str]:
-    """The keys by which an approval with this input is an edit."""
+    """The keys that make an approval with this input an edit. Empty if it is none."""
     unnoticed = [key for keys in unnoticed_edits(turn, gate)[1:] for key in keys]
     changed = _changed(turn, gate, values_before(turn, gate, input), input, after_a_vote=bool(gate.votes))
     return list(dict.fromkeys(changed + unnoticed))
@@ -59,12 +59,12 @@ def hold(turn: Turn, gate: Gate, input: JsonObject) -> None:
     """Keeps a vote's input until the final approval, and fixes the values that later votes must agree with."""
     gate.edited = gate.edited or any(unnoticed_edits(turn, gate))
     gate.signed_input = material_keys.input_values(turn, gate)
-    gate.held |= input
+    gate.held = forms.required_defaults(turn, gate) | gate.held | input
     gate.values = gate.values | _held_material(turn, gate)
 
 
 def draft_edited(turn: Turn, gate: Gate, input: JsonObject) -> Gate:
-    """The gate as it is judged with an edit."""
+    """The gate as it would open with this edit applied."""
     try:
         drafted = gate_draft.draft(turn, gate, _held_material(turn, gate) | input, gate)
     except EvaluationError as error:
@@ -76,7 +76,7 @@ def draft_edited(turn: Turn, gate: Gate, input: JsonObject) -> Gate:
 
 
 def check_input(turn: Turn, gate: Gate, input: JsonObject, outcome: str, *, approving: bool) -> None:
-    """Refuses input that the gate's forms do not take, or that reaches further than a reviewer may."""
+    """Refuses input that the gate's forms do not take, or that sets a key which a reviewer may not set."""
     graph, config = turn.graph, turn.graph.policies[gate.node_id].config
     form_name, form = ("form", config.form) if approving else ("rejection_form", config.rejection_form)
     declared = material_keys.declared(form)
@@ -92,7 +92,7 @@ def check_input(turn: Turn, gate: Gate, input: JsonObject, outcome: str, *, appr
     changes.check_spelling(turn, input, [*declared, *gate.held, *material_keys.keys(graph, gate.node_id)])
     changes.check_fits_input_schema(turn, input, gate.held if approving else {})
     guarded = undeclared & gate.values.keys() & material_keys.keys(graph, gate.node_id)
-    # Against the state, not the held values: repeating an edit in a rejection would otherwise release it.
+    # Compared with the state, not the held values. Otherwise a rejection that repeats an edit would store that edit.
     if not approving and (changed := turn.differing({key: input[key] for key in guarded})):
         raise InvalidRequest(f"A rejection cannot change '{min(changed)}' unless the gate's rejection_form declares it")
     for later in graph.calls:
@@ -112,7 +112,7 @@ def check_input(turn: Turn, gate: Gate, input: JsonObject, outcome: str, *, appr
 
 
 def check_unsigned(turn: Turn, updates: JsonObject, *, any_gate: bool = False, cleared: Container[str] = ()) -> None:
-    """Refuses to change what an approved gate has signed: one that names approvers, or `any_gate`."""
+    """Refuses to change what an approved gate signed. Unless `any_gate`, only gates that name approvers count."""
     if turn.run.family:
         signed_values.check_unchanged(turn, updates, cleared)
     policies = turn.graph.policies.items()
@@ -131,7 +131,7 @@ def check_unsigned(turn: Turn, updates: JsonObject, *, any_gate: bool = False, c
 
 
 def check_supplies_nothing_unsigned(turn: Turn, keys: Iterable[str]) -> None:
-    """Refuses a repair that supplies a key which was missing when a gate was approved, and which it releases.
+    """Refuses a repair that supplies a key which was missing at a gate's approval and is read behind that gate.
 
     A key that only later gates read is allowed, because their signers will see it.
     """
@@ -194,7 +194,7 @@ def _held_material(turn: Turn, gate: Gate) -> JsonObject:
 
 
 def _may_open_later(turn: Turn, node_id: str, gate: Gate, outcome: str) -> bool:
-    """Behind this gate, beside it, or in another round."""
+    """Whether the node can still be reached after this decision, in this round or through a loop."""
     loops = list(turn.graph.loops.values())
     if node_id == gate.node_id:
         loops = [loop for loop in loops if loop.source != node_id or loop.outcome == outcome]

@@ -11,12 +11,12 @@ _NAMES_IN_A_MESSAGE = 8
 
 
 def signing_tags(gate: Gate) -> list[str]:
-    """Whom the current stage asks now."""
+    """The tags of the users whom the current stage asks now."""
     return gate.panel.approvers + (gate.panel.fallbacks if gate.escalated else [])
 
 
 def asked_tags(gate: Gate, policy: Policy) -> set[str]:
-    """Whom the gate has named, and so lets see the run."""
+    """The tags of all users whom the gate has named. They may see the run."""
     panels = [gate.panels[stage] for stage in gate.stages]
     named = [panel.fallbacks + (panel.approvers if policy.names_approvers else []) for panel in panels]
     return {tag for tags in named for tag in tags} | {user_tag(each.to) for each in gate.handovers.values()}
@@ -29,7 +29,7 @@ def spent_names(gate: Gate, policy: Policy) -> set[str]:
 
 
 def bar(gate: Gate, policy: Policy, user: User, *, approving: bool = True) -> str | None:
-    """What keeps this person from deciding the gate, whoever it asks. Somebody who may not approve may still say no."""
+    """Why this user cannot decide the gate at any stage, or None. A user who may not approve may still reject."""
     if not user.decides:
         return f"'{user.name}' is {'disabled' if user.disabled else 'only a viewer'}"
     if policy.human_only and user.kind != "human":
@@ -42,7 +42,7 @@ def bar(gate: Gate, policy: Policy, user: User, *, approving: bool = True) -> st
 
 
 def objection(gate: Gate, policy: Policy, seat: User, *, approving: bool = True) -> str | None:
-    """What keeps this person's seat from being used at the current stage."""
+    """Why this user's seat cannot be used at the current stage, or None."""
     if barred := bar(gate, policy, seat, approving=approving):
         return barred
     if seat.known and seat.tags.isdisjoint(signing_tags(gate)):
@@ -64,7 +64,7 @@ def objection_to_waiver(gate: Gate, policy: Policy, user: User) -> str | None:
 def find_seat(
     gate: Gate, policy: Policy, directory: Directory, user: User, *, approving: bool = True, wanted: str | None = None
 ) -> User | None:
-    """Whose seat this person can fill now: their own before anybody else's, unless one is `wanted`."""
+    """Whose seat this user can fill now: their own before anybody else's, unless one is `wanted`."""
     if bar(gate, policy, user, approving=approving) or (approving and user.name in spent_names(gate, policy)):
         return None
     for seat in _seats(gate, policy, directory, user):
@@ -96,11 +96,17 @@ def refusal(gate: Gate, policy: Policy, directory: Directory, why: str) -> NotEl
 
 def free_seats(gate: Gate, policy: Policy, directory: Directory) -> list[User]:
     """The seats at the current stage that have yet to be filled. That of a `still_counted` user is among them."""
-    # The stage asks each of its members, so of `objection` only the rest is checked, once for what may be thousands.
+    # The same checks as in `objection`, with the sets built once, because a role may have thousands of members.
     taken = spent_names(gate, policy).union(gate.handovers)
     members = directory.members(signing_tags(gate))
     own = [user for user in members if not (user.name in taken or bar(gate, policy, user.as_counted))]
     return own + [each.seat for each in gate.handovers.values() if not objection(gate, policy, each.seat)]
+
+
+def unknown_names(gate: Gate, directory: Directory) -> set[str]:
+    """The tags of the current stage's approvers that match no user: mistyped names, or users who are not added yet."""
+    named = {tag for tag in gate.panel.approvers if tag.startswith("user:")} - gate.barred
+    return named.difference(*(user.tags for user in directory.members(signing_tags(gate)))) if named else named
 
 
 def eligible(gate: Gate, policy: Policy, directory: Directory) -> list[User]:
@@ -115,7 +121,7 @@ def eligible(gate: Gate, policy: Policy, directory: Directory) -> list[User]:
 
 
 def delegable(policy: Policy) -> bool:
-    """A gate that names nobody has no places to stand in for."""
+    """A gate that names nobody has no seats that a delegate could fill."""
     return policy.names_approvers and policy.config.allow_delegation
 
 

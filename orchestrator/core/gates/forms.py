@@ -2,6 +2,7 @@
 
 from collections import ChainMap
 
+from orchestrator.core.gates import material_keys
 from orchestrator.core.gates.records import Gate
 from orchestrator.core.turn import Turn
 from orchestrator.definition import inputs
@@ -27,6 +28,13 @@ def defaults(turn: Turn, node_id: str, *, approving: bool = True) -> JsonObject:
     found = {} if form is None else user_schemas.defaults(form)
     turn.state.load(found)
     return {key: value for key, value in found.items() if key not in turn.state and key not in turn.graph.record_keys}
+
+
+def required_defaults(turn: Turn, gate: Gate) -> JsonObject:
+    """The defaults that an approval accepts by leaving a required field out. It signs them as if it had sent them."""
+    found = defaults(turn, gate.node_id)
+    optional = user_schemas.optional_keys(_form(turn, gate.node_id, approving=True) or {}) if found else frozenset()
+    return {key: found[key] for key in sorted(material_keys.among(turn, gate.node_id, found.keys() - optional))}
 
 
 def _form(turn: Turn, node_id: str, approving: bool) -> JsonObject | None:

@@ -72,9 +72,12 @@ def count_stage(gate: Gate, policy: Policy, directory: Directory, index: int) ->
     """Moves to a stage and fixes how many approvals it needs."""
     gate.stage, gate.escalated = index, False
     stage, panel = policy.stages[index], gate.panel
+    seats = 0
     # A role may be large, so its members are counted only where their number matters.
-    present = 0 if stage.mode == "any" or stage.min_approvals else len(eligibility.free_seats(gate, policy, directory))
-    by_mode = {"any": 1, "majority": present // 2 + 1, "all": present}[stage.mode]
+    if stage.mode != "any" and not stage.min_approvals:
+        # A name that matches no user counts too, or a typo would drop a signature.
+        seats = len(eligibility.free_seats(gate, policy, directory)) + len(eligibility.unknown_names(gate, directory))
+    by_mode = {"any": 1, "majority": seats // 2 + 1, "all": seats}[stage.mode]
     panel.needed = max(panel.needed, int(gate.setting(stage.min_approvals or by_mode)))
     gate.escalated = gate.overdue_stage == index
 
@@ -101,7 +104,7 @@ def handle_shortage(turn: Turn, gate: Gate) -> None:
 
 
 def recount_signers(turn: Turn) -> None:
-    """For after a user was added or changed."""
+    """Escalates, stalls or un-stalls the run's open gates after a user was added or changed."""
     for gate in live_steps.open_gates(turn):
         if shortage.has_changed(turn.graph, gate, turn.people):
             handle_shortage(turn, gate)
@@ -127,7 +130,7 @@ def next_stage(turn: Turn, gate: Gate) -> bool:
     """Begins the stage after the current one, if there is one."""
     later = [index for index in gate.stages if index > gate.stage]
     if later:
-        if gate.number < turn.first_new_step:  # Otherwise the alert of its opening tells of this stage.
+        if gate.number < turn.first_new_step:  # A gate that opened in this turn already has an alert.
             turn.notices.append(Notice("stage_opened", None, gate))
         _begin_stage(turn, gate, later[0])
     return bool(later)

@@ -56,6 +56,24 @@ class TestDefaults:
         voted.approve("bob")
         assert (given.settle().state["to"], voted.settle().state["to"]) == (7, 5)
 
+    def test_a_signer_who_accepted_a_required_default_is_asked_again_if_it_is_replaced(self):
+        play = scaling(**BOTH)
+        assert play.approve("ann").record.signed == {"replicas": 2}
+        play.approve("bob", input={"replicas": 500})
+        assert (play.voters(), play.gate().earlier_values) == (["bob"], {"replicas": [2]})
+        play.approve("ann")
+        assert play.settle().state["to"] == 500
+
+    def test_repeating_a_required_default_is_no_edit(self):
+        play = scaling(**BOTH)
+        play.approve("ann")
+        assert play.approve("bob", input={"replicas": 2}).record.closed_gate
+
+    def test_an_optional_field_with_a_default_is_a_blank_that_a_later_signer_may_fill(self):
+        play = Tabletop(sequence(gate(form=REPLICAS | {"required": []}, **BOTH), put("scale", to="{replicas}")))
+        play.approve("ann")
+        assert play.approve("bob", input={"replicas": 5}).record.closed_gate
+
     def test_a_stage_is_judged_on_the_default_that_would_be_released(self):
         play = scaling(stages=[{"approvers": users("ann"), "when": "get('replicas', 0) > 1"}])
         assert play.eligible() == ["ann"]

@@ -71,3 +71,24 @@ def test_one_signer_among_many_leavers_is_enough():
     for number in range(50):
         people.add(f"a{number}", "lead", disabled=True)
     assert not asking(people, approvers=roles("lead")).gate().stalled
+
+
+@pytest.mark.parametrize(("mode", "names"), [("all", ["ann", "bbo"]), ("majority", ["ann", "bbo", "kat"])])
+def test_a_mistyped_name_stalls_the_stage_instead_of_lowering_the_number_needed(mode, names):
+    play = asking(approvers=users(*names), mode=mode)
+    assert (play.gate().panel.needed, play.gate().stalled) == (2, True)
+    assert not play.approve("ann").record.closed_gate
+    assert change(play, "bob", aliases=("bbo",)) == (False, False)
+    assert play.approve("bob").record.closed_gate
+
+
+def test_a_fallback_can_sign_for_a_mistyped_name():
+    play = asking(approvers=users("ann, bbo"), mode="all", fallback_approvers=users("dan"))
+    assert not play.approve("ann").record.closed_gate
+    assert play.approve("dan").record.closed_gate
+
+
+def test_no_seat_is_counted_for_a_disabled_user_an_excluded_name_or_a_second_name():
+    people = People().add("gone", disabled=True).add("amy", email="amy@example.com")
+    named = users("amy", "AMY@example.com", "gone", "stranger")
+    assert asking(people, approvers=named, mode="all", exclude=["stranger"]).gate().panel.needed == 1

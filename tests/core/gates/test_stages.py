@@ -62,7 +62,7 @@ def test_the_number_is_fixed_when_the_stage_begins_but_roles_are_read_at_each_vo
 def test_who_neither_decides_nor_is_counted(operation, name, why):
     people = People().add("gone", disabled=True).add("bot", kind="agent").add("watcher", "viewer")
     play = asking(
-        people=people, approvers=users("ann", "gone", "bot", "watcher", "stranger"), mode="all", human_only=True
+        people=people, approvers=users("ann", "gone", "bot", "watcher"), mode="all", human_only=True
     )
     with pytest.raises(NotEligible, match=f"{why}.* can be signed by ann .it asks: user ann, "):
         play.decide(operation, name)
