@@ -21,10 +21,10 @@ from orchestrator.cli.main import app as program
 from orchestrator.core.users import ROLES
 from orchestrator.engine import notices
 from orchestrator.engine.commands import dead_letters, signals
-from orchestrator.engine.identity import delegations, users
+from orchestrator.engine.identity import access, delegations, users
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import approvals, reviews
-from orchestrator.errors import InvalidRequest
+from orchestrator.errors import AwaitsApproval, InvalidRequest
 from orchestrator.store import tables
 from orchestrator_client import transport
 from support import flows
@@ -61,6 +61,7 @@ GET /metrics                                      401 403 403 yes yes yes yes ye
 GET /api/workflows                                401 403 403 yes yes yes yes yes yes yes yes 403
 GET /api/workflows/{workflow_id}                  401 403 403 yes yes yes yes yes yes yes yes 403
 POST /api/workflows                               401 403 403 403 403 403 403 403 403 yes 403 403
+POST /api/workflows/plan                          401 403 403 403 403 403 403 403 403 yes 403 403
 POST /api/workflows/{workflow_id}/runs            401 403 403 403 403 yes 403 403 403 yes 403 yes
 GET /api/runs                                     401 yes yes yes yes yes yes yes yes yes yes 403
 GET /api/runs/{run_id}                            401 404 yes yes yes yes yes yes yes yes yes 403
@@ -107,6 +108,8 @@ GET /api/delegations of_another                   401 403 403 403 403 403 403 40
 POST /api/delegations                             401 yes yes 403 yes yes yes yes yes yes 403 403
 POST /api/delegations for_another                 401 403 403 403 403 403 403 403 403 yes 403 403
 DELETE /api/delegations/{delegation_id}           401 404 404 403 404 404 404 404 404 yes 403 403
+GET /api/changes/{run_id}                         401 404 404 404 404 404 404 404 404 yes yes 403
+POST /api/changes/{run_id}/key                    401 403 403 403 403 403 403 403 403 yes 403 403
 GET /api/failed-alerts                            401 403 403 403 403 403 403 403 403 yes 403 403
 POST /api/failed-alerts/{alert_id}/retry          401 403 403 403 403 403 403 403 403 yes 403 403
 GET /api/dead-letters                             401 403 403 403 403 403 403 403 403 yes 403 403
@@ -166,6 +169,8 @@ POST /dashboard/schedules                         401 403 403 403 403 403 403 40
 GET /dashboard/delegations                        401 yes yes yes yes yes yes yes yes yes yes 403
 POST /dashboard/delegations                       401 yes yes 403 yes yes yes yes yes yes 403 403
 POST /dashboard/delegations end                   401 404 404 403 404 404 404 404 404 yes 403 403
+GET /dashboard/changes/{run_id}                   401 404 404 404 404 404 404 404 404 yes yes 403
+POST /dashboard/changes/{run_id}                  401 404 404 404 404 404 404 404 404 yes 403 403
 GET /dashboard/admin                              401 yes yes yes yes yes yes yes yes yes yes yes
 GET /dashboard/admin/audit                        401 403 403 403 403 403 yes 403 403 yes 403 403
 GET /dashboard/admin/decisions.csv                401 403 403 403 403 403 yes 403 403 yes 403 403
@@ -206,6 +211,9 @@ ROWS = {row: cells for row, *cells in _LINES}
 # A command may do what the rows that it calls allow.
 COMMANDS = {
     "workflow apply {file}": ["POST /api/workflows"],
+    "workflow plan {file}": ["POST /api/workflows/plan"],
+    "change show {change}": ["GET /api/changes/{run_id}"],
+    "change key {change}": ["POST /api/changes/{run_id}/key"],
     "workflow list": ["GET /api/workflows"],
     "workflow export {workflow_id}": ["GET /api/workflows/{workflow_id}"],
     "run start {workflow_id}": ["POST /api/workflows/{workflow_id}/runs"],
@@ -278,6 +286,7 @@ REASSIGN = {"leaver": "asked", "heir": "cy", "why": "Away"}
 # What a row sends, where it needs anything. It is a query for GET and DELETE, and else a body or a form.
 SENT = {
     "POST /api/workflows": OTHER,
+    "POST /api/workflows/plan": OTHER,
     "POST /api/runs/{run_id}/repair": {"state": {"note": True}, **REASON},
     "POST /api/runs/{run_id}/approve": {"approved": True},
     "GET /dashboard/endings": {"of": "{step_id}:0:1"},
@@ -371,6 +380,7 @@ class World:
         return {
             "run_id": run_id,
             "failed": failed,
+            "change": self._approved_key(),
             "step_id": self.gates["review"],
             "shown": self.shown,
             "seq": 1,
@@ -384,6 +394,15 @@ class World:
             "path": "nowhere",
             "rest": "unsigned/review",
         }
+
+    def _approved_key(self):
+        bench = self.bench
+        bench.engine.settings.change_approvers = ["user:bob"]
+        with pytest.raises(AwaitsApproval) as held:
+            users.create_key(bench.engine, bench.admin, "cy")
+        bench.engine.settings.change_approvers = []
+        bench.decide(held.value.run_id, by=access.acting_as(bench.engine, "bob"))
+        return held.value.run_id
 
     def _data_version(self):
         return self._live.execute("PRAGMA data_version").fetchall()
@@ -406,6 +425,8 @@ class World:
         ids = self.ids | {"caller": visitor.name, "token": visitor.token}
         if row.endswith(("stream", "resume", "repair", "erase")):
             ids["run_id"] = ids["failed"]
+        if "/changes/" in row:
+            ids["run_id"] = ids["change"]
         if row.endswith("{name} reassign"):
             ids["name"] = "asked"
         sent = {key: each.format(**ids) if isinstance(each, str) else each for key, each in SENT.get(row, {}).items()}
@@ -531,6 +552,7 @@ def test_a_command_calls_only_its_rows(world, line, monkeypatch):
 
     def note(request):
         row = f"{request.method} {request.url.path}".replace(world.ids["failed"], world.ids["run_id"])
+        row = row.replace(world.ids["change"], world.ids["run_id"])
         for name in ("run_id", "workflow_id", "name", "key_id", "delegation_id", "signal_id"):
             row = re.sub(rf"/{world.ids[name]}\b", f"/{{{name}}}", row)
         row = re.sub(r"/\w+/answer$", "/{run_id}/answer", row)
