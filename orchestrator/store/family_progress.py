@@ -8,8 +8,9 @@ from sqlalchemy import ColumnElement, Connection, cast, func, select
 from sqlalchemy.dialects.postgresql import JSON
 
 from orchestrator.core.families.records import Call
-from orchestrator.store import rows
+from orchestrator.store import large_rows, rows
 from orchestrator.store.tables import calls, children
+from orchestrator_client.values import Json
 
 
 def calls_of(connection: Connection, run_ids: Collection[str]) -> dict[str, list[Call]]:
@@ -31,6 +32,13 @@ def children_by_state(connection: Connection, run_id: str) -> dict[int, dict[str
     ):
         found[int(key.partition("-")[0])][name].append(child_id)
     return found
+
+
+def items(connection: Connection, run_id: str, child_ids: Collection[str]) -> dict[str, Json]:
+    """The item that each of these children was started for, unless its record is large."""
+    wanted = select(children.c.child_id, large_rows.if_small(connection, children.c.body))
+    found = connection.execute(wanted.where(children.c.run_id == run_id, children.c.child_id.in_(child_ids)))
+    return {child_id: rows.CHILD.load(body).item for child_id, body in found if body}
 
 
 def _reported(connection: Connection, field: str) -> ColumnElement[Any]:

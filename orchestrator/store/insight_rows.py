@@ -34,8 +34,8 @@ def of_votes(connection: Connection, turn: Turn, gates_before: Mapping[int, Gate
     found = []
     for event in turn.events:
         record = turn.records.decisions.peek(event.seq) if event.kind == "gate_voted" else None
-        if record and record.person and record.operation != "report" and event.number in gates_before:
-            since = _able_since(connection, turn, gates_before[event.number], record)
+        if record and record.person and record.operation != "report" and record.number in gates_before:
+            since = _able_since(connection, turn, gates_before[record.number], record)
             vote = {"seq": record.seq, "person": record.person, "at": record.at, "seconds": max(0, record.at - since)}
             found.append({"run_id": turn.run.id, "workflow_id": turn.run.workflow_id, **vote})
     return found

@@ -81,7 +81,7 @@ class Times:
         return round(fmean(self.connection.scalars(wanted)), 3)
 
 
-def alike_open_gates(connection: Connection, wanted: Filter, limit: int) -> Sequence[Row[Any]]:
+def alike_open_gates(connection: Connection, wanted: Filter, limit: int) -> Sequence[Row[int, Any]]:
     """Groups of open gates that the same users can sign, largest first: each one's size and one of its activations."""
     position = func.instr if connection.dialect.name == "sqlite" else func.strpos
     of_gate = (inbox.c.run_id == gates.c.run_id) & (inbox.c.number == gates.c.number)

@@ -17,7 +17,8 @@ def claim(connection: Connection, digest: str, now: float) -> bool:
 
 
 def answer(connection: Connection, digest: str) -> str | None:
-    return connection.scalar(select(sent_forms.c.answer).where(sent_forms.c.digest == digest))
+    stored: str | None = connection.scalar(select(sent_forms.c.answer).where(sent_forms.c.digest == digest))
+    return stored
 
 
 def finish(connection: Connection, digest: str, answer: str) -> None:

@@ -7,7 +7,8 @@ from orchestrator.store.tables import user_zones
 
 
 def of(connection: Connection, name: str) -> str | None:
-    return connection.scalar(select(user_zones.c.zone).where(user_zones.c.name == name))
+    zone: str | None = connection.scalar(select(user_zones.c.zone).where(user_zones.c.name == name))
+    return zone
 
 
 def put(connection: Connection, name: str, zone: str) -> None:

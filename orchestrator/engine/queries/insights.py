@@ -7,6 +7,9 @@ from sqlalchemy import Connection
 from orchestrator.core import visibility
 from orchestrator.core.gates import eligibility
 from orchestrator.core.run import split_activation_id
+from orchestrator.definition.checks import call_faults
+from orchestrator.definition.model.graph import Graph
+from orchestrator.definition.model.workflow import saved_id
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
@@ -49,13 +52,21 @@ def gate_names(engine: Engine, gates: list[models.GateInsight]) -> dict[tuple[st
     """The workflow's name and the gate's label in the newest version, or else their ids."""
     found = {(each.workflow_id, each.node_id): (each.workflow_id, each.node_id) for each in gates}
     with engine.database.connect() as connection:
-        saved = {workflow_id: workflows.newest(connection, workflow_id) for workflow_id in {key[0] for key in found}}
+        saved = {id: workflows.newest(connection, id) for id in {saved_id(workflow_id) for workflow_id, _ in found}}
         for workflow_id, node_id in found:
-            if newest := saved[workflow_id]:
-                graph = engine.graph(connection, workflow_id, newest.version)
-                label = graph.label(node_id) if node_id in graph.nodes else node_id
-                found[workflow_id, node_id] = graph.workflow.name, label
+            if newest := saved[saved_id(workflow_id)]:
+                outer = engine.graph(connection, newest.id, newest.version)
+                graph = _written_in(outer, workflow_id)
+                label = graph.label(node_id) if graph and node_id in graph.nodes else node_id
+                found[workflow_id, node_id] = (graph or outer).workflow.name, label
     return found
+
+
+def _written_in(graph: Graph, workflow_id: str) -> Graph | None:
+    """That workflow, if it is this one or is still written inside it."""
+    if graph.workflow.id == workflow_id:
+        return graph
+    return next(filter(None, (_written_in(inner, workflow_id) for _, inner in call_faults.inline_graphs(graph))), None)
 
 
 def _gates(connection: Connection, wanted: Filter) -> tuple[list[models.GateInsight], bool]:

@@ -11,6 +11,7 @@ from orchestrator.definition.model.graph import Graph
 from orchestrator.engine.engine import Engine
 from orchestrator.store import family_progress, listings
 from orchestrator.store.listings import Scope
+from orchestrator_client.values import Json
 
 _MOST_NAMED = 8
 # A child's outcome or phase, in the order in which a reader wants to see them.
@@ -33,6 +34,8 @@ class Children:
     # By outcome or phase. Items that have yet to start are in none.
     counts: dict[str, int]
     first: list[Relative]
+    # What each of those was started for, by its id.
+    items: dict[str, Json]
 
     @property
     def ended(self) -> int:
@@ -66,7 +69,8 @@ def of(engine: Engine, connection: Connection, scope: Scope, graph: Graph, run: 
         by_state = {state: started[number][state] for state in _STATES if state in started[number]}
         first = visible(list(islice(chain(*by_state.values()), _MOST_NAMED)))
         label = "Clean-up" if node_id is None else graph.label(node_id)
-        return Children(node_id, label, total, {state: len(ids) for state, ids in by_state.items()}, first)
+        items = family_progress.items(connection, run.id, [each.run.id for each in first])
+        return Children(node_id, label, total, {state: len(ids) for state, ids in by_state.items()}, first, items)
 
     calls = family_progress.calls_of(connection, [run.id]).get(run.id, [])
     groups = [children(call.number, call.node_id, call.total) for call in calls]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from orchestrator.core.run import Run
+from orchestrator.definition.model.graph import Graph
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
@@ -18,6 +19,8 @@ class Row:
     # The vote or deadline that refused it, and its gate's label.
     refusal: models.Event | None
     refused_at: str | None
+    # Whether that refusal took the run round a loop.
+    sent_back: bool
     hold: run_standing.Hold | None
     # How many children it has or will have, and how many have ended.
     children: int
@@ -50,6 +53,7 @@ def rows(
                 run=shown,
                 refusal=refusal,
                 refused_at=graph.label(refusal.node_id) if refusal and refusal.node_id else None,
+                sent_back=not run.ended and refusal is not None and _loops(graph, refusal),
                 hold=run_standing.hold(run),
                 children=sum(call.total for call in own),
                 children_ended=sum(call.started - call.live for call in own),
@@ -58,6 +62,10 @@ def rows(
 
         found = [row(each, stored[each.id]) for each in page.items if each.id in stored]
     return models.Page(items=found, next_cursor=page.next_cursor)
+
+
+def _loops(graph: Graph, vote: models.Event) -> bool:
+    return (vote.node_id, vote.data.get("outcome")) in graph.loops
 
 
 def gone(engine: Engine, caller: Caller, run_ids: list[str]) -> set[str]:

@@ -66,7 +66,8 @@ def test_a_family_is_one_row_and_each_member_leads_to_the_others(site, admin, be
     assert listed(admin, f"?parent_id={parent}&status=success") == children[:1]
     assert len(listed(admin, "?children=true")) == 11
     page = run_page(admin, parent)
-    assert "1 of 10 ended 9 paused 1 success" in page.text and page.link("Item 2").endswith(children[1])
+    assert "1 of 10 ended 9 paused 1 success" in page.text and "Item 2 1 Paused" in page.text
+    assert page.link("Item 2 ").endswith(children[1])
     assert run_page(admin, children[1]).link("Friday").endswith(parent)
 
     ann = site.visitor("ann")
