@@ -64,6 +64,7 @@ def test_a_receipt_passes_with_all_that_it_signed():
         (token(subject_sha256=None), {"subject": {"type": "t"}}, "has no subject"),
         (token(), {"max_age": 60}, "older than 1m"),
         (token(), {"max_age": 0}, "older than 0s"),
+        (token(iat=int(time.time()) + 86_400), {"max_age": 60}, "dated in the future"),
         (token(None, "none"), {}, "algorithm is 'none'"),
         (token(KEY.public_key().public_bytes_raw(), "HS256"), {}, "algorithm is 'HS256'"),
         (token(headers={"kid": "unknown"}), {}, "names the key 'unknown'"),

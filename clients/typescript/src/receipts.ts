@@ -7,6 +7,8 @@ import { messageOf, OrchestratorError, refuseUnknown } from "./errors.js";
 import { type CallOptions, Http, webAddress } from "./http.js";
 import { isObject, parse, stringify } from "./json.js";
 
+const CLOCK_MARGIN_SECONDS = 300;
+
 export interface Receipt {
   iss: string;
   /** When the gate was decided, in seconds since 1970. */
@@ -25,6 +27,8 @@ export interface Receipt {
   votes: { actor: string; on_behalf_of: string | null; stage: number; at: string }[];
   subject_sha256: string | null;
   values_sha256: Record<string, string>;
+  /** Set if a process without the key decided, and another signed what that one had stored. */
+  signed_late_at?: number;
 }
 
 export interface VerifyOptions extends CallOptions {
@@ -67,6 +71,9 @@ export async function verify(token: string, options: VerifyOptions): Promise<Rec
   if (subject !== undefined && receipt.subject_sha256 !== sha256(subject)) refuse("that subject was not signed");
   if (maxAgeSeconds !== undefined && !(Date.now() / 1000 - receipt.iat <= maxAgeSeconds)) {
     refuse(`it is older than ${maxAgeSeconds} seconds`);
+  }
+  if (maxAgeSeconds !== undefined && receipt.iat - Date.now() / 1000 > CLOCK_MARGIN_SECONDS) {
+    refuse("it is dated in the future, so its age is unknown");
   }
   return receipt;
 }

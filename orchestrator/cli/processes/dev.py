@@ -9,6 +9,7 @@ from pathlib import Path
 from pydantic import SecretStr
 
 from orchestrator.api.callers import LOCAL_AGENT, LOCAL_USER
+from orchestrator.beat import seals
 from orchestrator.broker.celery_broker import MEMORY_URL
 from orchestrator.cli import output
 from orchestrator.cli.processes import data_directory, logs, serving, shared_names, welcome
@@ -20,7 +21,7 @@ from orchestrator.engine.identity.access import Caller
 from orchestrator.settings import Settings
 from orchestrator.tools.registry import load_modules
 from orchestrator.workers import embedded
-from orchestrator_client.errors import Conflict
+from orchestrator_client.errors import Conflict, Unavailable
 
 _HOST = "127.0.0.1"
 
@@ -52,6 +53,8 @@ def run(port: int, data_dir: Path, control_socket: Path | None, examples: bool, 
     runner, worker = embedded.start_worker(engine)
     threads = [worker, *embedded.start_beat(engine)]
     threading.Thread(target=embedded.exit_when_one_ends, args=[threads, runner.stopping], daemon=True).start()
+    if settings.tick_seconds > 1:
+        seals.stand_in(engine)
     output.say(welcome.greeting(url, data_dir, with_examples=examples))
     if watched:
         watched.start(engine)
@@ -59,5 +62,7 @@ def run(port: int, data_dir: Path, control_socket: Path | None, examples: bool, 
     embedded.stop_worker(runner)
     if engine.tracer:
         engine.tracer.flush()
+    with suppress(Unavailable):
+        seals.sign_and_seal(engine, after_seconds=0)  # The next start may be days away.
     sys.stdout.flush()
     os._exit(0)  # Python would wait for every thread, and a tool may never return.

@@ -15,6 +15,7 @@ from orchestrator_client.receipts import digests, key_sets, tokens
 from orchestrator_client.receipts.claims import Receipt
 from orchestrator_client.values import JsonObject, NotJson
 
+_CLOCK_MARGIN_SECONDS = 300
 _PASSED_BY = {"waiver": "a waiver", "machine": "a machine", "timeout": "a timeout", "policy": "its policy alone"}
 
 
@@ -88,6 +89,8 @@ def _objections(
         yield "another subject was signed" if receipt.subject_sha256 else "it has no subject"
     if max_age is not None and time.time() - receipt.iat > max_age:
         yield f"it is older than {durations.in_words(max_age)}"
+    if max_age is not None and receipt.iat - time.time() > _CLOCK_MARGIN_SECONDS:
+        yield "it is dated in the future, so its age is unknown"
 
 
 def _as_json(name: str, given: object) -> JsonObject:
