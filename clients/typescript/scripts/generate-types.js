@@ -14,6 +14,9 @@ const SCHEMAS = [
   "ListedDecision",
   "Run",
   "RunSummary",
+  "Schedule",
+  "SentSignal",
+  "SignalRequest",
   "StartRequest",
 ];
 const FILTERS = { RunFilters: "/api/runs", ApprovalFilters: "/api/approvals" };

@@ -27,6 +27,9 @@ import type {
   RunEvent,
   RunFilters,
   RunSummary,
+  Schedule,
+  SentSignal,
+  SignalFields,
   StartFields,
   StoredFile,
 } from "./types.js";
@@ -164,6 +167,23 @@ export class Client {
     return this.request("POST", "/api/files", { body, query: { name }, signal, idempotencyKey });
   }
 
+  /** Gives a signal to the step that has waited longest for it. If none waits, it is kept for the first that does. */
+  async sendSignal(fields: SignalFields, options: WriteOptions = {}): Promise<SentSignal> {
+    return this.#postOnce("/api/signals", fields, options);
+  }
+
+  schedules(filters: { workflow_id?: string } = {}, options: ListOptions = {}): AsyncGenerator<Schedule> {
+    return this.#http.items("/api/schedules", filters, options);
+  }
+
+  async pauseSchedule(workflowId: string, name = "default", { signal }: CallOptions = {}): Promise<Schedule> {
+    return this.request("POST", `${scheduleRoute(workflowId, name)}/pause`, { signal });
+  }
+
+  async unpauseSchedule(workflowId: string, name = "default", { signal }: CallOptions = {}): Promise<Schedule> {
+    return this.request("POST", `${scheduleRoute(workflowId, name)}/unpause`, { signal });
+  }
+
   /** Calls any route, such as `/api/users`, and returns its JSON. */
   request<Result = unknown>(method: string, route: string, options: RequestOptions = {}): Promise<Result> {
     return this.#http.request(method.toUpperCase(), route, options);
@@ -185,4 +205,8 @@ export class Client {
 
 function runRoute(runId: string): string {
   return `/api/runs/${segment(runId)}`;
+}
+
+function scheduleRoute(workflowId: string, name: string): string {
+  return `/api/workflows/${segment(workflowId)}/schedules/${segment(name)}`;
 }

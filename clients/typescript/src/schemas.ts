@@ -15,6 +15,8 @@ export interface components {
       decided_by: string[];
       /** The run's page in the console. */
       url: string;
+      /** That of the gate which was decided last. Null while the run waits, and if no gate was decided. */
+      receipt?: string | null;
     };
     Approval: {
       run_id: string;
@@ -223,6 +225,14 @@ export interface components {
       truncated?: boolean;
       /** The runs that a `workflow` or `for_each` step has started so far, in the items' order. */
       child_run_ids?: string[];
+      /** Set while a `signal` step waits. */
+      waits_for?: components["schemas"]["AwaitedSignal"] | null;
+      /** While a step waits, the end of its delay or the deadline for its signal. */
+      waits_until?: string | null;
+    };
+    AwaitedSignal: {
+      name: string;
+      key: string;
     };
     DecisionRequest: {
       /** The gate as it was shown. With neither this nor `node_id`, the run must be paused on exactly one human gate. */
@@ -328,6 +338,32 @@ export interface components {
       checkpoint: components["schemas"]["Checkpoint"];
       /** The run that started this one, if it is a child. */
       parent?: components["schemas"]["Parent"] | null;
+    };
+    Schedule: {
+      workflow_id: string;
+      name: string;
+      /** Such as `0 9 * * fri Europe/Berlin`, or `every 4h`. */
+      timing: string;
+      /** Null while it is paused. */
+      next_at: string | null;
+      last_run_id: string | null;
+      paused: boolean;
+      /** Why it could not start a run, until it next starts one. */
+      error?: string | null;
+    };
+    SentSignal: {
+      id: string;
+      /** The run that took the signal. Null if none was waiting, so that it was kept. */
+      run_id: string | null;
+    };
+    SignalRequest: {
+      name: string;
+      /** Says which run is meant. It is compared as text, so 7 and "7" are the same key. */
+      key: string | number;
+      /** The waiting step's output. */
+      data?: unknown;
+      /** How long the signal is kept if no step waits for it. Default: 7 days. */
+      ttl_seconds?: number | string | null;
     };
     StartRequest: {
       input?: Record<string, unknown> | null;

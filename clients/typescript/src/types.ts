@@ -16,6 +16,9 @@ export type Run = Schemas["Run"];
 export type RunEvent = Schemas["Event"];
 export type RunFilters = Schemas["RunFilters"];
 export type RunSummary = Schemas["RunSummary"];
+export type Schedule = Schemas["Schedule"];
+export type SentSignal = Schemas["SentSignal"];
+export type SignalFields = Schemas["SignalRequest"];
 export type StartFields = Schemas["StartRequest"];
 
 /** A request with its own prompt and policy, or one that names a saved workflow which has them. */

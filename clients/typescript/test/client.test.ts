@@ -118,3 +118,16 @@ test("an argument in the wrong place is refused, not ignored", async () => {
   await assert.rejects(client.submit({ prompt: "Pay?" }, { idempotencyKey: "" }), refusal);
   assert.throws(() => new Client({ url: "localhost:8000" }), { code: "setup" });
 });
+
+test("a signal reaches a waiting run, and a schedule is paused", async () => {
+  const [id, name] = [newWord(), newWord()];
+  const nodes = [{ id: "wait", type: "signal", config: { name: id, key: "{order}" } }];
+  await client.request("POST", "/api/workflows", { body: { name: id, nodes, schedules: [{ every_seconds: "1d" }] } });
+  await client.request("POST", "/api/users", { body: { name, roles: ["adapter"] } });
+  const { token } = await client.request<{ token: string }>("POST", `/api/users/${name}/keys`, { body: {} });
+  const run = await client.start(id, { input: { order: 7 } });
+  const sent = await new Client({ apiKey: token }).sendSignal({ name: id, key: 7, data: "paid" });
+  assert.deepEqual([sent.run_id, (await client.get(run.id)).output?.wait], [run.id, "paid"]);
+  assert.equal((await client.pauseSchedule(id)).next_at, null);
+  assert.deepEqual([await client.unpauseSchedule(id)], await all(client.schedules({ workflow_id: id })));
+});
