@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, bindparam, delete, exists, func, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, delete, exists, func, select, tuple_, update
 
 from orchestrator.core.signals.records import Signal
 from orchestrator.store.rows import Body
@@ -12,6 +12,7 @@ from orchestrator.store.tables import commands, signal_waits, signals
 # How long a repeat is recognised after its signal was taken, discarded or expired.
 REMEMBERED_SECONDS = 7 * 86_400
 
+_WAITS_AT_ONCE = 20
 _SIGNAL = Body(Signal)
 _KEPT = signals.c.body.is_not(None)
 # A step that began to wait in time may be yet to look, so nothing expires while its address has a command.
@@ -34,11 +35,13 @@ class Earlier(NamedTuple):
     request: str
 
 
-def oldest_wait(connection: Connection, address: str, apart_from: Collection[Wait]) -> Wait | None:
-    step = (signal_waits.c.run_id, signal_waits.c.number)
-    wanted = select(*step).where(signal_waits.c.address == address).order_by(signal_waits.c.since, *step)
-    found = (Wait(*row) for row in connection.execute(wanted.limit(len(apart_from) + 1)).all())
-    return next((each for each in found if each not in apart_from), None)
+def waits(connection: Connection, address: str) -> Iterator[Wait]:
+    """Oldest first, and read in batches, since the first is nearly always the one that is wanted."""
+    order = signal_waits.c["since", "run_id", "number"]
+    wanted = first = select(*order).where(signal_waits.c.address == address).order_by(*order).limit(_WAITS_AT_ONCE)
+    while found := connection.execute(wanted).all():
+        yield from (Wait(row.run_id, row.number) for row in found)
+        wanted = first.where(tuple_(*order) > tuple(found[-1]))
 
 
 def earlier(connection: Connection, retry_key: str) -> Earlier | None:

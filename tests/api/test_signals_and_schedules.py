@@ -42,7 +42,7 @@ def test_rest_keeps_a_verdict(bench, rest):
 
 
 def test_mcp_sends_a_signal_and_lists_schedules(bench, rest):
-    def call(name, **arguments):
+    def call(name, /, **arguments):
         message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": name, "arguments": arguments}}
         return rest("bank").post("/api/mcp", json=message).json()["result"]["structuredContent"]
 

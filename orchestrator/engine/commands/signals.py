@@ -85,10 +85,10 @@ def _deliver(engine: Engine, caller: Caller, signal: Signal, retry_key: str | No
                 if earlier.request != request:
                     raise Conflict("This idempotency key came with another signal before; use a new key for a new one")
                 return models.SentSignal(id=earlier.id, run_id=earlier.run_id)
-            wait = signals.oldest_wait(connection, address, passed)
+            wait = _oldest_wait(unit, caller, address, passed)
             if signal_addresses.serve_next(unit, address):  # Earlier signals go first.
                 continue
-            if wait and not _offer(unit, caller, wait, signal):
+            if wait and not _offer(unit, wait, signal):
                 passed.add(wait)
                 continue
             if wait is None and signals.count_kept(connection, address) >= limits.KEPT_SIGNALS:
@@ -99,9 +99,17 @@ def _deliver(engine: Engine, caller: Caller, signal: Signal, retry_key: str | No
             return models.SentSignal(id=signal.id, run_id=run_id)
 
 
-def _offer(unit: Unit, caller: Caller, wait: Wait, signal: Signal) -> bool:
-    if not (caller.trusted or signal_addresses.reaches(unit.connection, caller.person, wait.run_id)):
-        return False
+def _oldest_wait(unit: Unit, caller: Caller, address: str, passed: set[Wait]) -> Wait | None:
+    """Among those of runs that the caller may reach."""
+    for wait in signals.waits(unit.connection, address):
+        if wait not in passed and (
+            caller.trusted or signal_addresses.reaches(unit.connection, caller.person, wait.run_id)
+        ):
+            return wait
+    return None
+
+
+def _offer(unit: Unit, wait: Wait, signal: Signal) -> bool:
     try:
         stored = unit.load(*wait)
     except NotFound:

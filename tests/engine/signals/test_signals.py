@@ -157,6 +157,14 @@ def test_a_signal_reaches_only_runs_that_its_sender_may_see(bench, send, start):
         send(by=bench.user("ann", "approver"))
 
 
+def test_a_signal_finds_its_wait_behind_many_hidden_ones(bench, send, start):
+    hidden = bench.save(sequence(wait(), name="Hidden", visible_to=["hr"]))
+    for _ in range(21):
+        start(hidden)
+    visible = start()
+    assert send().run_id == visible
+
+
 @pytest.mark.parametrize("key", [None, "", " ", {"a": 1}, "k" * 1001], ids=lambda key: str(key)[:8])
 def test_a_key_that_names_nothing_is_refused_on_both_sides(bench, send, key):
     with pytest.raises(InvalidRequest, match="key"):
