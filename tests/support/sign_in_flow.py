@@ -7,9 +7,9 @@ from orchestrator.engine.queries import run_queries
 
 
 class SignInFlow:
-    def __init__(self, company, provider):
+    def __init__(self, company, provider, **variables):
         self.company, self.provider = company, provider
-        company.restart(**provider.register(company.engine.settings.public_url))
+        company.restart(**provider.register(company.engine.settings.public_url) | variables)
 
     def start(self, browser, next="/dashboard"):
         return browser.get("/dashboard/oidc/start", params={"next": next}).headers["location"]

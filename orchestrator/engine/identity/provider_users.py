@@ -61,6 +61,8 @@ def admit(engine: Engine, account: Account) -> Caller:
         given = sorted(account.roles or ())
         kept = [role for role in before.roles if role in given or not (earlier and role in earlier.roles)]
         user = replace(before, roles=tuple(dict.fromkeys([*kept, *given])))
+        if "admin" in before.roles and "admin" not in user.roles:
+            _check_other_admin(connection, user)
         identities.put(connection, Identity(account.issuer, account.subject, user.name, given))
         if earlier is None or earlier.subject != account.subject:
             linked = {"issuer": account.issuer, "subject": account.subject}
@@ -125,6 +127,15 @@ def _check(user: User, earlier: Identity | None, account: Account) -> None:
     # An address may have passed to somebody new.
     if earlier and earlier.subject != account.subject and account.alias not in user.aliases:
         raise _ask_admin("The user with your email address belongs to another account of your provider", account)
+
+
+def _check_other_admin(connection: Connection, user: User) -> None:
+    """The last admin keeps the role. They cannot sign in with it, because the provider has withdrawn it."""
+    if not stored_users.has_other_admin(connection, user.name):
+        raise Forbidden(
+            "Your groups no longer give you the role admin, but you are the only enabled admin, so nothing was "
+            "changed. Have somebody who is in an admin group sign in first, or rejoin that group."
+        )
 
 
 def _ask_admin(why: str, account: Account) -> Forbidden:

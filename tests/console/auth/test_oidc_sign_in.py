@@ -46,6 +46,17 @@ def test_groups_give_roles_and_take_them_away(on_each_database, provider):
     ]
 
 
+def test_the_only_admin_who_leaves_the_group_keeps_the_role_but_is_not_let_in(company, provider):
+    flow, name = SignInFlow(company, provider, ORCHESTRATOR_OIDC_ROLES='{"Platform": "admin"}'), ANN["email"]
+    flow.sign_in(groups=["Platform"], **ANN)
+    flow.change("admin", disabled=True)
+    assert "only enabled admin" in flow.refused(flow.sign_in(groups=[], **ANN), 403)
+    assert flow.roles() == {name: ["admin"]}
+    flow.sign_in("s2", groups=["Platform"], email="bob@example.com", email_verified=True)
+    assert flow.sign_in(groups=[], **ANN).status_code == 303
+    assert flow.roles() == {name: [], "bob@example.com": ["admin"]}
+
+
 @pytest.mark.parametrize("verified", [True, "true"])
 def test_a_verified_email_finds_an_existing_user(flow, verified):
     flow.company.person("ann", "approver")
