@@ -6,6 +6,7 @@ from contextlib import ExitStack, suppress
 
 import amqp
 import billiard.common
+import jsonschema
 import kombu
 import psycopg
 import pytest
@@ -15,7 +16,14 @@ from amqp import serialization
 from kombu.transport.redis import Channel
 
 from orchestrator.broker.celery_broker import create_app
-from orchestrator.patches import amqp_properties, billiard_shutdown, kombu_full_redis, kombu_mailbox, uvicorn_shutdown
+from orchestrator.patches import (
+    amqp_properties,
+    billiard_shutdown,
+    jsonschema_limits,
+    kombu_full_redis,
+    kombu_mailbox,
+    uvicorn_shutdown,
+)
 from orchestrator.patches.psycopg_timeout import TimedConnection
 from support.engines import empty_database
 from support.fleets import Redis
@@ -74,6 +82,23 @@ def test_kombu_declares_a_queue_on_a_full_redis_only_when_patched(server, monkey
             assert queue(connection.default_channel).declare() == "work"
         finally:
             client.config_set("maxmemory", 0)
+
+
+def test_jsonschema_enters_each_subschema_through_evolve_which_would_drop_our_keywords():
+    # 19.99 is a multiple of 0.01 only for our `multipleOf`.
+    schema = {"items": {"$schema": "https://json-schema.org/draft/2020-12/schema", "multipleOf": 0.01}}
+    unpatched = jsonschema.validators.extend(jsonschema.Draft202012Validator, {"multipleOf": lambda *_: ()})
+    assert not unpatched(schema).is_valid([19.99])
+    jsonschema_limits.start_meter()
+    assert jsonschema_limits.errors(schema, [19.99], None) == []
+    assert [error.json_path for error in jsonschema_limits.errors(schema, [19.999], None)] == ["$[0]"]
+
+
+@pytest.mark.parametrize("draft", ["Draft4", "Draft6", "Draft7", "Draft201909", "Draft202012"])
+def test_jsonschema_still_has_the_keywords_that_are_replaced_or_limited(draft):
+    keywords = getattr(jsonschema, f"{draft}Validator").VALIDATORS.keys()
+    assert jsonschema_limits._REPLACED.keys() <= keywords
+    assert ({"unevaluatedItems", "unevaluatedProperties"} <= keywords) == draft.startswith("Draft20")
 
 
 def test_uvicorns_signal_handler_leads_to_its_server():
