@@ -81,7 +81,7 @@ def _recover(engine: Engine, expired_by: float) -> int:
         for run_id, work in expired:
             if run_id not in isolation.skipped:
                 with isolation.of(run_id):
-                    recovered += steps.recover(engine, run_id, work)
+                    recovered += steps.expire_lease(engine, run_id, work)
         # Only a full batch with newly skipped runs can hide other runs from every pass.
         if len(expired) < _BATCH or len(isolation.skipped) == skipped:
             break

@@ -94,6 +94,7 @@ def send(engine: Engine, claim: Claim) -> Outcome | None:
                 return Outcome(error=f"{cause}, so it may or may not run")
             if last_try:
                 return _not_sent(engine, claim, error)
+    patiently(lambda: steps.note_sent(engine, claim))
     log.info("Attempt %d was sent as the Celery task %s", claim.attempt, task_id, extra=_ids(claim))
     return None
 

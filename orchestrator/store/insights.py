@@ -83,14 +83,13 @@ class Times:
 
 def alike_open_gates(connection: Connection, wanted: Filter, limit: int) -> Sequence[Row[int, Any]]:
     """Groups of open gates that the same users can sign, largest first: each one's size and one of its activations."""
-    position = func.instr if connection.dialect.name == "sqlite" else func.strpos
     of_gate = (inbox.c.run_id == gates.c.run_id) & (inbox.c.number == gates.c.number)
     activation = gates.c.run_id + "-" + cast(gates.c.number, Text)
     traits = [
         *gates.c["workflow_id", "node_id", "shut_out"],
         select(func.aggregate_strings(inbox.c.tag, "\n")).where(of_gate).scalar_subquery().label("tags"),
         # A gate with a reassigned seat is like no other.
-        case((position(gates.c.body, '"handovers":{"') > 0, activation)).label("handed_over"),
+        case((gates.c.reassigned, activation)).label("handed_over"),
     ]
     each = select(activation.label("activation"), *traits).where(~gates.c.external, *wanted.on(gates)).subquery()
     grouped = select(func.count().label("size"), func.min(each.c.activation).label("activation"))

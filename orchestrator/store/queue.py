@@ -52,6 +52,10 @@ def renew(connection: Connection, holders: Collection[str], until: float) -> Non
     connection.execute(update(queue).where(_unlocked(held)).values(lease_until=until))
 
 
+def end_lease(connection: Connection, run_id: str, number: int) -> None:
+    connection.execute(update(queue).where(queue.c.run_id == run_id, queue.c.number == number).values(lease_until=None))
+
+
 def oldest_messages(connection: Connection) -> dict[str, float]:
     """For each queue, when its oldest unclaimed message was sent. It hops along the index, past any backlog."""
     found: dict[str, float] = {}

@@ -60,8 +60,7 @@ def count_human_gates(connection: Connection, scope: Scope, search: Search, most
 
 def gates_to_count(connection: Connection, asking: Asking, most: int) -> tuple[set[tuple[str, int]], list[ListedGate]]:
     """The gates that certainly wait for a user, and those that the core must judge: delegations and handovers."""
-    position = func.instr if connection.dialect.name == "sqlite" else func.strpos
-    handed_over = asking.of_gate(connection, position(gates.c.body, '"handovers":{"') > 0)
+    handed_over = asking.of_gate(connection, gates.c.reassigned)
     certain, doubtful = set[tuple[str, int]](), list[str]()
     for tag in sorted(asking.tags, key=lambda tag: tag not in asking.own_tags):
         entries = select(inbox.c.run_id, inbox.c.number, handed_over.label("handed")).where(asking.with_tag(tag))

@@ -93,10 +93,15 @@ def work_row(run: Run, graph: Graph, work: Work, lease_seconds: float) -> Row:
         "queued_at": work.queued_at,
         "sent_at": run.updated_at if work.phase == "ready" else None,
         "holder": work.holder,
-        "lease_until": run.updated_at + lease_seconds if work.phase == "leased" else None,
+        "lease_until": run.updated_at + lease_seconds if _needs_lease(work) else None,
         "due_at": work.due_at,
         "body": WORK.dump(work),
     }
+
+
+def _needs_lease(work: Work) -> bool:
+    """A `celery_task` with no timeout has a lease until it is sent, or nothing would notice a lost sender."""
+    return work.phase == "leased" or (work.phase == "sent" and work.due_at is None and not work.withdrawn)
 
 
 def wait_row(run: Run, wait: Work) -> Row:
@@ -126,6 +131,7 @@ def gate_row(run: Run, policy: Policy, gate: Gate) -> Row:
         "report_key": report_key(gate_id, gate.subject) if reportable and gate.subject else None,
         "due_at": gate.due_at,
         "stalled": gate.stalled,
+        "reassigned": bool(gate.handovers),
         "shut_out": values.dumps(shut_out),
         "body": GATE.dump(gate),
     }

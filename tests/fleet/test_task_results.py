@@ -11,6 +11,7 @@ from orchestrator.broker.celery_broker import CeleryBroker, create_app
 from orchestrator.broker.envelopes import Envelope
 from orchestrator.broker.interface import RESULT_QUEUE
 from orchestrator.cli import doctor
+from orchestrator.engine.commands import steps
 from orchestrator.engine.queries import fleet_metrics
 from orchestrator.errors import SetupError
 from orchestrator.settings import Settings
@@ -83,7 +84,7 @@ def test_doctor_and_the_metrics_show_a_task_with_no_answer_and_no_timeout(server
         run_ids = [bench.start(sequence(each), work=False) for each in nodes]
         bench.now += 900  # Time in our own queue does not count.
         while bench.broker.messages:
-            bench.claim()
+            steps.note_sent(bench.engine, bench.claim())
         bench.now += 59
         assert fleet_metrics.read(bench.engine, bench.admin).overdue_tasks.count == 0
         bench.now += 2

@@ -6,6 +6,7 @@ import kombu.utils.json
 import pytest
 import redis
 
+from orchestrator.beat import lost_work
 from orchestrator.broker.celery_broker import MEMORY_URL, CeleryBroker, create_app
 from orchestrator.store import gauges
 from orchestrator.workers import celery_tasks
@@ -68,6 +69,32 @@ def test_a_send_that_is_not_confirmed_is_not_repeated(bench, server, monkeypatch
     monkeypatch.setattr(kombu.Producer, "publish", unconfirmed)
     outcome, _ = send(bench, server.url)
     assert "may or may not run" in outcome.error
+    with redis.Redis.from_url(server.url) as client:
+        assert len(client.rpop("shop", 10)) == 1
+
+
+def outlast_leases(bench):
+    for _ in range(8):
+        bench.now += bench.engine.settings.lease_seconds / 3
+        lost_work.sweep(bench.engine)
+
+
+@pytest.mark.parametrize(("retry", "status"), [({}, "failed"), ({"retry": {"max_attempts": 2}}, "queued")])
+def test_an_attempt_fails_if_its_worker_dies_between_the_claim_and_the_sending(bench, retry, status):
+    run = bench.start(sequence(node("call", "celery_task", task="shop.price", queue="shop", **retry)), work=False)
+    bench.claim()
+    outlast_leases(bench)
+    (step,) = bench.run(run).steps
+    assert (step.status, step.attempts) == (status, 1)
+    assert "lost while it was sending the Celery task" in step.error
+
+
+def test_a_task_that_was_sent_outlives_its_senders_lease(bench, server):
+    held = bench.engine.broker
+    _, run = send(bench, server.url)
+    bench.engine.broker = held
+    outlast_leases(bench)
+    assert bench.run(run.id).steps[0].status == "running"
     with redis.Redis.from_url(server.url) as client:
         assert len(client.rpop("shop", 10)) == 1
 

@@ -14,7 +14,7 @@ from orchestrator.definition.model.nodes import CeleryTaskConfig, WorkConfig
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.files import admission
 from orchestrator.engine.files.step_files import StepFiles
-from orchestrator.store import gauges
+from orchestrator.store import gauges, queue
 from orchestrator.store.runs import StoredRun
 from orchestrator_client.errors import NotFound, after_work
 from orchestrator_client.values import Json, JsonObject
@@ -141,6 +141,21 @@ def recover(engine: Engine, run_id: str, lost: Work) -> bool:
                     gauges.increase(connection, gauges.RECOVERIES)
             return True
     return False
+
+
+def note_sent(engine: Engine, claim: Claim) -> None:
+    """The broker has taken a `celery_task`, which no longer depends on the worker that sent it."""
+    if claim.config.timeout_seconds is None:  # One with a timeout never had a lease.
+        with engine.database.connect() as connection:
+            queue.end_lease(connection, claim.run_id, claim.number)
+
+
+def expire_lease(engine: Engine, run_id: str, lost: Work) -> bool:
+    """A tool is run again. A `celery_task` may have been sent, so it fails, and only its `retry` sends it again."""
+    if lost.phase != "sent":
+        return recover(engine, run_id, lost)
+    error = "The worker was lost while it was sending the Celery task, so the task may or may not run"
+    return finish(engine, Attempt(run_id, lost.number, lost.attempts, None), Outcome(error=error)).recorded
 
 
 def _claim_of(engine: Engine, turn: Turn, work: Work) -> Claim:

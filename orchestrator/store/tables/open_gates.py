@@ -19,6 +19,7 @@ gates = Table(
     required("shut_out"),  # The tags of those who cannot sign now, each as JSON text.
     required("body"),
     Column("stalled", Boolean, nullable=False, server_default=false()),
+    Column("reassigned", Boolean, nullable=False, server_default=false()),  # Whether it has any handover.
     partial_index("gates_stalled", "opened_at", "run_id", "number", where="stalled"),
     Index("gates_by_age", "opened_at", "run_id", "number"),
     Index("gates_by_urgency", "urgency", "run_id", "number"),

@@ -1,11 +1,12 @@
 import re
 
+from orchestrator.engine.commands import steps
 from support.flows import node, sequence
 
 
 def test_a_runs_page_says_what_to_check_once_its_task_is_overdue_even_if_it_is_already_open(bench, admin):
     run_id = bench.start(sequence(node("pay", "celery_task", task="shop.<refnud>", queue="shop")), work=False)
-    bench.claim()
+    steps.note_sent(bench.engine, bench.claim())
     here = f"/dashboard/runs/{run_id}"
 
     def refresh(page):
