@@ -4,6 +4,7 @@ from standardwebhooks import Webhook
 from orchestrator.alerts.channels import slack_webhook
 from orchestrator.engine.commands import decisions
 from orchestrator.engine.identity import users as people
+from support.families import children, each, inline
 from support.flows import edge, external, flow, gate, node, put, roles, sequence, tool, users
 from support.services import Reply, SmtpService
 
@@ -223,3 +224,16 @@ def test_a_reassignment_reaches_the_new_signer(office):
     office.deliver()
     assert "The place of ann was handed to you by admin: On leave" in office.mails("bob")[0]["text"]
     assert office.mailed() == ["bob"]
+
+
+def test_people_hear_of_a_parents_failure_once_and_the_webhook_of_each_childs(office):
+    run = office.start(flow([each(inline(gate())), gate("veto")]), {"things": [1, 2, 3]})
+    office.deliver()
+    office.slack.requests.clear()
+    office.webhook.requests.clear()
+    office.decide(run, "reject")
+    office.deliver()
+    assert [office.run(child).error_code for child in children(office, run)] == ["parent_failed"] * 3
+    [post] = office.posts()
+    assert run in post
+    assert sum(hook.replace(".", "_") == "run_failed" for hook in office.hooks()) == 4

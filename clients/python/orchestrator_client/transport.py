@@ -26,6 +26,8 @@ Model = TypeVar("Model", bound=BaseModel)
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 5
 _PAGE_SIZE = 200
+# Bad Gateway and Gateway Timeout: what a proxy answers when the server stops in the middle of a request.
+_CUT_OFF_BEHIND_A_PROXY = (502, 504)
 ERRORS_BY_CODE = {error.code: error for error in OrchestratorError.__subclasses__()}
 
 
@@ -133,6 +135,7 @@ class Transport:
                 if response.is_success:
                     return response
                 failure = self._refusal(response)
+                broke_off |= response.status_code in _CUT_OFF_BEHIND_A_PROXY
                 may_repeat = repeatable and isinstance(failure, Unavailable)
             except (httpx2.ConnectError, httpx2.ConnectTimeout) as error:
                 remedy = "Start it with `orchestrator dev`, or set ORCHESTRATOR_URL to its address."

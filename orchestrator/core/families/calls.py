@@ -1,4 +1,4 @@
-"""`workflow` and `for_each` nodes: they start and resume child runs, as far as there is room, and wait for them."""
+"""`workflow` and `for_each` nodes: they start and resume child runs, up to `max_parallel`, and wait for them."""
 
 from dataclasses import replace
 
@@ -21,7 +21,7 @@ _START_BYTES_AT_ONCE = 4 * limits.MIB
 
 
 def begin(turn: Turn, activation: Activation) -> None:
-    """After a resume the node takes up the children that it has, so that finished work stands."""
+    """After a resume the node reuses its existing children, so that finished work is not repeated."""
     node_id = activation.node_id
     try:
         if call := turn.records.calls.get(node_id):
@@ -49,7 +49,7 @@ def progress(turn: Turn, node_id: str) -> None:
     if call is None or call.step is None:
         return
     if not call.continuing:
-        _fill_room(turn, call)
+        _start_or_resume_children(turn, call)
     children.count_as_paused(turn, call, 0 < call.live == call.paused and not call.continuing)
     turn.under_way |= not call.counted_as_paused
     turn.records.calls[node_id] = call
@@ -97,7 +97,7 @@ def _checked_items(items: Json) -> list[Json]:
 
 
 def _resume_children(turn: Turn, call: Call) -> None:
-    """A child that still counts as live is told too, since the `Fail` that it was sent may be on its way."""
+    """Children that are recorded as live get a `Resume` too, because a `Fail` may still be on its way to them."""
     command = _resume_command(turn, call.node_id)
     for child in children.of(turn, call):
         report = child.report
@@ -108,8 +108,8 @@ def _resume_children(turn: Turn, call: Call) -> None:
             children.mark_to_resume(turn, call, child, wanted)
 
 
-def _fill_room(turn: Turn, call: Call) -> None:
-    """Resumed children go before new ones. If one turn cannot fill the room, beat goes on."""
+def _start_or_resume_children(turn: Turn, call: Call) -> None:
+    """Resumed children go before new ones. Beat starts those that do not fit in this turn."""
     most_live = min(call.total, turn.graph.calls[call.node_id].most_live or call.total)
     room = min(most_live - call.live, _STARTS_AT_ONCE)
     if call.to_resume:

@@ -41,7 +41,7 @@ def start(turn: Turn, child: Child, workflow: tuple[str, int], input: JsonObject
 
 
 def of(turn: Turn, call: Call) -> list[Child]:
-    """Those that have been started, in the items' order."""
+    """The children that have been started, in the items' order."""
     keys = [child_key(call.number, index) for index in range(call.started)]
     turn.records.children.load(keys)
     return [turn.records.children[key] for key in keys]
@@ -52,6 +52,7 @@ def note(turn: Turn, call: Call | None, child: Child, report: Report) -> None:
     before, child.report = child.report, report
     turn.records.children[child.key] = child
     turn.family.busy_children += before.idle - report.idle
+    turn.family.children_with_open_gates += report.has_open_gate - before.has_open_gate
     if call:
         call.live += report.takes_room - before.takes_room
         call.paused += (report.phase == "paused") - (before.phase == "paused")
@@ -68,7 +69,7 @@ def mark_to_resume(turn: Turn, call: Call, child: Child, wanted: bool) -> None:
 
 
 def resume(turn: Turn, call: Call, child: Child, command: commands.Resume) -> None:
-    """Counts the child as active until it says otherwise."""
+    """Counts the child as active until its next report arrives."""
     assert child.run_id
     mark_to_resume(turn, call, child, False)
     count = child.report.resumes + 1
@@ -108,7 +109,7 @@ def clear(turn: Turn, node_ids: Iterable[str]) -> None:
 
 
 def _stop(turn: Turn, live: list[Child], command: commands.Cancel | commands.Fail) -> None:
-    """It holds from this commit on, so the caller need not wait for it to reach many children."""
+    """Claims and decisions check for a waiting stop command, so a large batch can safely be left to beat."""
     for child in live:
         assert child.run_id
         turn.send(child.run_id, command, in_bulk=len(live) > MANY)

@@ -10,7 +10,7 @@ from orchestrator_client.errors import InvalidRequest
 
 
 def check_exists(turn: Turn) -> None:
-    """A run does not begin work that nothing could clean up. A saved workflow is never removed."""
+    """Refuses to start a run whose clean-up workflow is not saved. Workflows are never removed, so once is enough."""
     named = turn.graph.workflow.finally_
     if isinstance(named, str) and turn.relatives.newest_version(named) is None:
         raise InvalidRequest(f"The workflow's `finally` names '{named}', and there is no such workflow; save it first")
@@ -18,13 +18,13 @@ def check_exists(turn: Turn) -> None:
 
 def make_due(turn: Turn) -> None:
     run, family = turn.run, turn.family
-    # It was resumed and has ended again before going on, so its last clean-up covers all that it did.
+    # A resumed run that ends while still held has done nothing since its last clean-up, and needs no other.
     covered = family.held and (family.clean_ups or family.clean_up_due)
     if turn.graph.workflow.finally_ and not (family.refused or covered):
         family.clean_up_due = Ending(run.status, run.outcome, run.error)
 
 
-def bars_resuming(turn: Turn) -> bool:
+def prevents_resuming(turn: Turn) -> bool:
     workflow = turn.graph.workflow
     return bool(workflow.finally_) and not (workflow.resume_after_finally or turn.family.refused)
 

@@ -56,7 +56,7 @@ class Fail(RunCommand):
 
 @dataclass(frozen=True)
 class Resume(RunCommand):
-    """The parent waits for this child again. It is also the consent for which a `resuming` child waits."""
+    """The parent waits for this child again. It also releases a child in the phase `resuming`."""
 
     kind = "resume"
     # Counts the parent's resumes of this child.

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from orchestrator.core import live_steps
 from orchestrator.core.families import commands
-from orchestrator.core.families.records import Place
+from orchestrator.core.families.records import PlaceInLine
 from orchestrator.core.turn import Turn
 from orchestrator_client import values
 from orchestrator_client.errors import EvaluationError, InvalidRequest
@@ -26,7 +26,7 @@ class Ticket:
 
 
 class Line(Protocol):
-    """One line's tickets. Whoever serves it has it to themselves."""
+    """One line's tickets. The caller holds the line's lock."""
 
     def add(self, ticket: Ticket) -> None: ...
 
@@ -37,7 +37,7 @@ class Line(Protocol):
     def turns_held(self) -> int: ...
 
     def waiting(self, limit: int) -> list[Ticket]:
-        """The first of those without a turn, in order."""
+        """The oldest tickets that have no turn yet."""
 
 
 def line_of(turn: Turn, state: values.JsonObject) -> str | None:
@@ -51,11 +51,25 @@ def line_of(turn: Turn, state: values.JsonObject) -> str | None:
     return f"{LINE}:{values.digest([turn.run.workflow_id, values.as_text(key)])}"
 
 
+def check_key_unchanged(turn: Turn, updates: values.JsonObject) -> None:
+    """Refuses an edit or a repair after which the run would work on one key while it holds the turn for another."""
+    concurrency = turn.graph.workflow.concurrency
+    if concurrency is None or turn.family.line is None:
+        return
+    keys = templates.state_keys(concurrency.key)
+    changing = turn.differing({key: value for key, value in updates.items() if key in keys})
+    if changing and line_of(turn, {key: turn.state[key] for key in keys} | updates) != turn.family.line:
+        raise InvalidRequest(
+            f"'{min(changing)}' is in the workflow's concurrency key, which is fixed when a run starts; "
+            "keep its value, or start a new run"
+        )
+
+
 def join(turn: Turn) -> None:
     run, family, concurrency = turn.run, turn.family, turn.graph.workflow.concurrency
     assert family.line and concurrency
     # Ids sort by age, so a new run stands where it was started, and a resumed one at the back.
-    family.place = Place(turn.relatives.new_id() if run.revision else run.id)
+    family.place = PlaceInLine(turn.relatives.new_id() if run.revision else run.id)
     may_wait = family.parent is None or family.line not in family.parent.lines
     turn.send(family.line, commands.JoinLine(run.id, family.place.ticket, concurrency.limit, may_wait))
 
@@ -81,24 +95,24 @@ def take_answer(turn: Turn, answer: commands.AnswerTicket) -> None:
 
 def serve(line: Line, received: Iterable[commands.RunCommand]) -> list[commands.Sent]:
     """Applies a line's commands, and gives out the turns that are free."""
-    impatient: dict[str, commands.JoinLine] = {}
+    may_not_wait: dict[str, commands.JoinLine] = {}
     for command in received:
         if isinstance(command, commands.JoinLine):
             line.add(Ticket(command.run_id, command.ticket, command.limit))
-            impatient |= {} if command.may_wait else {command.ticket: command}
+            may_not_wait |= {} if command.may_wait else {command.ticket: command}
         elif isinstance(command, commands.LeaveLine):
             line.remove(command.run_id, command.ticket)
     answers = []
-    for ticket in _admitted(line):
-        impatient.pop(ticket.ticket, None)
+    for ticket in _give_free_turns(line):
+        may_not_wait.pop(ticket.ticket, None)
         answers.append(commands.Sent(ticket.run_id, commands.AnswerTicket(ticket.ticket, granted=True)))
-    for refused in impatient.values():
+    for refused in may_not_wait.values():
         line.remove(refused.run_id, refused.ticket)
         answers.append(commands.Sent(refused.run_id, commands.AnswerTicket(refused.ticket, granted=False)))
     return answers
 
 
-def _admitted(line: Line) -> Iterable[Ticket]:
+def _give_free_turns(line: Line) -> Iterable[Ticket]:
     held, wanted = line.turns_held(), 1
     while waiting := line.waiting(wanted):
         for ticket in waiting:

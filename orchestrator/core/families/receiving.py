@@ -2,7 +2,7 @@
 
 from orchestrator.core import lifecycle, live_steps
 from orchestrator.core.families import children, commands, concurrency, resuming, signed_values
-from orchestrator.core.families.clean_up import bars_resuming
+from orchestrator.core.families.clean_up import prevents_resuming
 from orchestrator.core.families.records import Family, child_key
 from orchestrator.core.graph.advance import advance
 from orchestrator.core.run import CHILD, PARENT, Run
@@ -30,7 +30,7 @@ def begin_child(turn: Turn, start: commands.Start) -> None:
         # Clean-up runs at any depth that nodes can reach. This only ends a chain of clean-ups of clean-ups.
         if start.parent.depth > 2 * limits.CHILD_DEPTH:
             raise InvalidRequest(f"Clean-up runs are nested deeper than the limit of {2 * limits.CHILD_DEPTH} levels")
-        lifecycle.replacement_key(graph, input)  # Only to see that it can be filled.
+        lifecycle.replacement_key(graph, input)  # Raises if the key cannot be filled from this input.
         lifecycle.start(turn, input, PARENT)
     except InvalidRequest as refusal:
         family.refused = True
@@ -73,10 +73,10 @@ def _apply(turn: Turn, command: commands.RunCommand) -> None:
 
 
 def _resume(turn: Turn, command: commands.Resume) -> None:
-    """The new count makes the run report again, so the parent also learns of a resume that did not apply."""
+    """Storing the new count makes the run report again, so the parent gets an answer even if nothing is resumed."""
     run, family = turn.run, turn.family
     family.resumes = command.count
-    if command.applies_to(run.outcome, run.error_code) and not bars_resuming(turn):
+    if command.applies_to(run.outcome, run.error_code) and not prevents_resuming(turn):
         try:
             lifecycle.reopen(turn, PARENT, every_child=command.every_child)
         except InvalidRequest:
@@ -114,7 +114,7 @@ def _child_changed(turn: Turn, changed: commands.ChildChanged) -> None:
     if report.phase != "resuming":
         return
     assert node_id and child.run_id
-    if why := resuming.objection(turn, node_id, changed.call):
+    if why := resuming.why_parent_refuses(turn, node_id, changed.call):
         turn.send(child.run_id, commands.Fail(f"It could not be resumed: {why}"))
     elif turn.run.ended:
         lifecycle.reopen(turn, CHILD, every_child=False)

@@ -7,7 +7,7 @@ from orchestrator_client.values import Json, JsonObject
 
 # The `call` of a clean-up run, which no node started.
 CLEAN_UP = 0
-# `resuming` is a child that somebody has resumed, and that waits for its parent's consent.
+# `resuming` is a child that somebody has resumed, and that stays pending until its parent sends `Resume`.
 Phase = Literal["active", "paused", "ended", "resuming"]
 
 
@@ -45,7 +45,7 @@ class Report:
     """As much of a child's condition as its parent needs. The defaults describe a child that has just started."""
 
     phase: Phase = "active"
-    # Nothing of it or below it executes, and its clean-up has ended.
+    # No step of it or of a descendant is executing, and its clean-up has ended.
     idle: bool = False
     outcome: str | None = None
     error: str | None = None
@@ -56,6 +56,8 @@ class Report:
     signed: frozenset[str] = frozenset()
     # How many `Resume` commands it had received. The parent ignores a report from before its latest one.
     resumes: int = 0
+    # Whether a gate is open in it or in a descendant. Always false for a clean-up run.
+    has_open_gate: bool = False
 
     @property
     def takes_room(self) -> bool:
@@ -72,7 +74,7 @@ class Ending:
 
 
 @dataclass
-class Place:
+class PlaceInLine:
     """A run's place in the line of those that share its `concurrency` key."""
 
     # Sorts by when the run joined the line.
@@ -96,28 +98,29 @@ class Family:
     # As a parent: children that are not idle, and nodes whose children are all paused.
     busy_children: int = 0
     paused_calls: int = 0
+    children_with_open_gates: int = 0
     # Cancelled or superseded steps that still execute. They count in `live_work` too.
     withdrawn_work: int = 0
-    # It is pending and starts no step, until its clean-up is over, its parent consents and it has its turn.
+    # It is pending and starts no step, until its clean-up is over, its parent sends `Resume` and it has its turn.
     held: bool = False
     awaits_parent: bool = False
-    # False after a resume on one child's behalf, which leaves the other children's own failures standing.
+    # False if it was resumed because one child was. Children that failed by themselves then stay failed.
     resumes_every_child: bool = True
     # Whether its children have been told of its latest end.
     end_handled: bool = False
     clean_up_due: Ending | None = None
     clean_ups: int = 0
-    # What a clean-up run was given, which does not count against the limit on its state.
+    # The size of a clean-up run's input, which does not count against the limit on its state.
     inherited_bytes: int = 0
     line: str | None = None
-    place: Place | None = None
+    place: PlaceInLine | None = None
 
 
 @dataclass
 class Call:
     """The children of one `workflow` or `for_each` node. It outlasts a resume, and a loop clears it."""
 
-    # That of the step which began it.
+    # The number of the step that began it.
     number: int
     node_id: str
     workflow_id: str
@@ -134,7 +137,7 @@ class Call:
     # Its children that are active or paused, which is what `max_parallel` limits.
     live: int = 0
     paused: int = 0
-    # How many wait for room to be resumed, and an index before which none does.
+    # How many children wait to be resumed, and the index from which to look for them.
     to_resume: int = 0
     resume_from: int = 0
     counted_as_paused: bool = False

@@ -8,9 +8,9 @@ _ERROR_CHARACTERS = 1_000
 
 
 def may_go_on(turn: Turn) -> bool:
-    """Whether a held run's wait is over. It joins its line once it waits for nothing else."""
+    """Whether a held run may start steps. It joins its concurrency line once that is all that it waits for."""
     family = turn.family
-    _wind_down(turn)
+    _clean_up_then_free_turn(turn)
     if family.awaits_parent or (turn.graph.workflow.finally_ and not _is_idle(turn)):
         return False
     if family.line and family.place is None:
@@ -21,7 +21,7 @@ def may_go_on(turn: Turn) -> bool:
 def waits_for_a_person_or_turn(turn: Turn) -> bool:
     """Whether `replace_waiting` applies, though the run has no open gate of its own."""
     family = turn.run.family
-    return family is not None and bool(family.paused_calls or (family.held and family.line))
+    return family is not None and bool(family.children_with_open_gates or (family.held and family.line))
 
 
 def settle(turn: Turn) -> None:
@@ -33,7 +33,7 @@ def settle(turn: Turn) -> None:
         if family.place:
             family.place.used = True
     if run.ended:
-        _wind_down(turn)
+        _clean_up_then_free_turn(turn)
     if family.parent:
         _report(turn)
 
@@ -42,7 +42,7 @@ def _is_idle(turn: Turn) -> bool:
     return not (turn.run.live_work or turn.family.busy_children or turn.family.clean_up_due)
 
 
-def _wind_down(turn: Turn) -> None:
+def _clean_up_then_free_turn(turn: Turn) -> None:
     """After an end, in this order: steps stop executing and children clean up, the run cleans up, its turn is freed."""
     family = turn.family
     if turn.run.live_work or family.busy_children:
@@ -67,6 +67,7 @@ def _report(turn: Turn) -> None:
         rejected=bool(run.rejected_gates),
         signed=frozenset(family.signed),
         resumes=family.resumes,
+        has_open_gate=bool(parent.node_id and not run.ended and (run.open_gates or family.children_with_open_gates)),
     )
     if report == family.reported:
         return

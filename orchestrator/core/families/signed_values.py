@@ -1,4 +1,4 @@
-"""Signed values across a family. A copy of a signed value is as fixed as the value, whichever run holds it.
+"""Signed values across a family. A copy of a signed value cannot be changed either, in any run of the family.
 
 Only gates that name approvers count. A key is fixed whole if any part of it is a copy.
 """
@@ -102,7 +102,7 @@ def _called_graph(relatives: Relatives, graph: Graph, node_id: str) -> Graph | N
 
 
 def _by_relatives(turn: Turn, cleared: Container[str] = ()) -> dict[str, str]:
-    """Each such key, and where it was signed."""
+    """The keys that a parent or a child has signed, each with a phrase that says where."""
     parent = turn.family.parent
     found = dict.fromkeys(parent.signed, "before this run started") if parent else {}
     for call in turn.records.calls.where() if turn.graph.calls and turn.family.signed else ():

@@ -1,4 +1,4 @@
-"""Attempts that nobody wants any more, but that may still be executing. Clean-up and the next turn wait for them."""
+"""Cancelled, superseded or timed-out attempts that may still be executing. Clean-up and the next turn wait for them."""
 
 from dataclasses import replace
 
@@ -14,7 +14,7 @@ OVERTIME_SECONDS = 300
 def outlast_timeout(turn: Turn, work: Work) -> None:
     """Keeps track of an attempt that is timing out, in a row of its own, since its step may be tried again."""
     if turn.awaits_steps and work.overtime_of is None:
-        # A negative number is no step's.
+        # Steps are numbered from 1, so a negative number cannot clash with one.
         number = min([0, *(each.number for each in live_steps.all_work(turn))]) - 1
         overtime = replace(work, number=number, overtime_of=work.number, withdrawn="superseded", inserts={}, nonce=None)
         overtime.due_at = turn.now + OVERTIME_SECONDS

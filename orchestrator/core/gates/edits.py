@@ -4,7 +4,7 @@ from collections import ChainMap
 from collections.abc import Container, Iterable
 
 from orchestrator.core import changes, live_steps
-from orchestrator.core.families import signed_values
+from orchestrator.core.families import concurrency, signed_values
 from orchestrator.core.gates import forms, gate_draft, material_keys, transitions
 from orchestrator.core.gates.records import Gate
 from orchestrator.core.turn import Turn
@@ -115,6 +115,7 @@ def check_unsigned(turn: Turn, updates: JsonObject, *, any_gate: bool = False, c
     """Refuses to change what an approved gate signed. Unless `any_gate`, only gates that name approvers count."""
     if turn.run.family:
         signed_values.check_unchanged(turn, updates, cleared)
+        concurrency.check_key_unchanged(turn, updates)
     policies = turn.graph.policies.items()
     guarding = [node_id for node_id, p in policies if (any_gate or p.names_approvers) and node_id not in cleared]
     changing = guarding and turn.differing({k: value for k, value in updates.items() if k in turn.graph.keys_read})

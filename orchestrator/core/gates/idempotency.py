@@ -65,6 +65,10 @@ def open_gate(turn: Turn, activation_id: str | None, node_id: str | None) -> Gat
     if turn.run.status != "paused":
         raise NotPaused(f"The run is {turn.run.status}, not paused. To decide an open gate, name its activation_id")
     human = [gate for gate in live_steps.open_gates(turn) if not turn.graph.policies[gate.node_id].external]
+    if not human and turn.run.family and turn.run.family.paused_calls:
+        raise AmbiguousGate(
+            "The run waits for its child runs, so decide on one of those; its waiting steps list them in child_run_ids"
+        )
     if not human:
         raise AmbiguousGate("The run waits only for a machine's verdict. To waive that gate, name its node_id")
     if len(human) > 1:

@@ -65,7 +65,7 @@ def claim(engine: Engine, caller: Caller, received: Received) -> TaskClaim:
             # An approval does not cover other arguments, or a policy that a deploy has changed since.
             new_policy = received.needs_approval and task.policy != received.policy and task.phase == "parked"
             if run.outcome != "success" or (same and not new_policy):
-                return _hand_over(engine, connection, now, task, run, received)
+                return _hand_over(engine, connection, now, caller, task, run, received)
         if not received.needs_approval:
             if task:
                 parked_tasks.remove(connection, task.run_id)
@@ -151,13 +151,13 @@ def revoke(engine: Engine, caller: Caller, task_ids: Collection[str], *, recorde
 
 
 def _hand_over(
-    engine: Engine, connection: Connection, now: float, task: ParkedTask, run: Run, received: Received
+    engine: Engine, connection: Connection, now: float, caller: Caller, task: ParkedTask, run: Run, received: Received
 ) -> TaskClaim:
     holder, retries, seconds = received.holder, received.retries, engine.settings.lease_seconds
     if refusal := rules.refusal_of_claim(task, run_ended=run.ended, holder=holder, retries=retries):
         return TaskClaim(verdict=refusal, run_id=run.id)
     verdict = rules.claim(task, now, holder=holder, retries=retries, max_recoveries=received.max_recoveries)
-    answer = answers.of_ended(engine, connection, run)
+    answer = answers.of_ended(engine, connection, now, caller, run)
     task.approved = received.arguments(answer.values) if answer else None
     parked_tasks.save(connection, task)
     parked_tasks.set_due(connection, run, now + seconds)

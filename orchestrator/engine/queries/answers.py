@@ -1,28 +1,27 @@
 """A run's answer: whether it was approved, with which values and by whom."""
 
-from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import cache
 
 from sqlalchemy import Connection
 
-from orchestrator.core.gates.records import DecisionRecord
 from orchestrator.core.run import Run
 from orchestrator.engine import views
 from orchestrator.engine.commands.runs import is_own_request
 from orchestrator.engine.engine import Engine, no_such_run
 from orchestrator.engine.identity import access, email_links
 from orchestrator.engine.identity.access import Caller
+from orchestrator.engine.queries import deciding_votes
 from orchestrator.engine.queries.receipts import last_token
-from orchestrator.store import audit_trail, listings, receipts
-from orchestrator.store.listings import Contents
+from orchestrator.store import listings, receipts
 from orchestrator_client import limits
 from orchestrator_client.answers import Answer
 
 
 @dataclass
 class Progress:
-    """Where some runs stand. One that is in neither place does not exist for the caller."""
+    """The answers of the runs that have ended, and the others' revisions. Unknown and hidden runs are in neither."""
 
     answers: dict[str, Answer] = field(default_factory=dict)
     # The revision of each run that has not ended.
@@ -37,13 +36,13 @@ def one(engine: Engine, caller: Caller, run_id: str, found: Progress) -> Answer:
     if run_id in found.waiting:
         return _no_approval(engine, run_id)
     if run_id not in found.answers:
-        access.require_on_run(engine, caller, run_id, "view")  # For the refusal that this caller may be given.
+        access.require_on_run(engine, caller, run_id, "view")  # Raises Forbidden if the caller may know of the run.
         raise no_such_run(run_id)
     return found.answers[run_id]
 
 
 def progress(engine: Engine, caller: Caller, run_ids: Collection[str]) -> Progress:
-    """Answers stop once they come to a request body's size. The rest count as waiting, at a revision that is over."""
+    """Answers that do not fit in one response are listed as waiting at revision 0, so the next poll gets them."""
     access.check_storable(list(run_ids))
     found, room, now = Progress(), limits.BODY_BYTES, engine.now()
     with engine.database.snapshot() as connection:
@@ -51,7 +50,7 @@ def progress(engine: Engine, caller: Caller, run_ids: Collection[str]) -> Progre
             if not run.ended:
                 found.waiting[run.id] = run.revision
             elif room > 0:
-                found.answers[run.id] = of_ended(engine, connection, run)
+                found.answers[run.id] = of_ended(engine, connection, now, caller, run)
                 room -= run.state_bytes
             else:
                 found.waiting[run.id] = 0
@@ -60,18 +59,24 @@ def progress(engine: Engine, caller: Caller, run_ids: Collection[str]) -> Progre
     return found
 
 
-def of_ended(engine: Engine, connection: Connection, run: Run) -> Answer:
-    """Checks nobody's access."""
+def of_ended(engine: Engine, connection: Connection, now: float, caller: Caller, run: Run) -> Answer:
+    """Does not check access to the run itself. It leaves out the votes in children that are hidden from the caller."""
+    scope = cache(lambda: access.scope(connection, now, caller))
+
+    def may_see(child_id: str) -> bool:
+        return caller.trusted or (
+            caller.key_allows("view") and bool(listings.admitted(connection, scope(), [child_id]))
+        )
+
     (contents,) = listings.contents(connection, [run], with_live=False)
     outcome = views.outcome(engine.graph(connection, run.workflow_id, run.version), contents)
-    votes = _deciding_votes(contents, audit_trail.bare_decisions_of(connection, run.id), outcome)
-    answer = _no_approval(engine, run.id)
+    decided = deciding_votes.Reader(engine, connection, may_see).read(contents, outcome)
+    answer, votes = _no_approval(engine, run.id), decided.records
     answer.outcome, answer.reason = outcome, votes[-1].reason if votes else None
     answer.decided_by = list(dict.fromkeys(vote.person or vote.actor for vote in votes))
     answer.receipt = receipt.token if (receipt := receipts.last(connection, run.id)) else None
     if outcome == "success":
-        answer.approved = True
-        answer.values = {key: contents.state.get(key, given) for key, given in contents.input.items()}
+        answer.approved, answer.values = True, decided.values
     return answer
 
 
@@ -88,21 +93,3 @@ def _readable(connection: Connection, now: float, caller: Caller, run_ids: Colle
         may_view = caller.key_allows("view")
         others = listings.admitted(connection, access.scope(connection, now, caller), others) if may_view else set()
     return [runs[run_id] for run_id in sorted(own | others)]
-
-
-def _deciding_votes(contents: Contents, records: list[DecisionRecord], outcome: str | None) -> list[DecisionRecord]:
-    """The approvals that stand, or the rejection that does. Nobody's vote decides any other outcome."""
-    # By node and not by activation, because an editor's vote is recorded on the activation that it superseded.
-    under_way: dict[str, list[DecisionRecord]] = defaultdict(list)
-    latest: dict[str, list[DecisionRecord]] = {}
-    for record in records:
-        if record.closed_gate:
-            latest[record.node_id] = [*under_way.pop(record.node_id, ()), record]
-        elif record.operation == "approve" and not record.lapsed:
-            under_way[record.node_id].append(record)
-    left = {node_id for node_id, exit in contents.exits.items() if exit.took is not None} | contents.run.failed_nodes
-    standing = [each for node_id in left & latest.keys() for each in latest[node_id]]
-    votes = sorted((each for each in standing if each.operation not in ("timeout", "policy")), key=lambda v: v.seq)
-    if outcome == "rejected":
-        return [each for each in votes if each.closed_gate and each.status not in ("passed", "waived")][-1:]
-    return votes if outcome == "success" else []

@@ -52,7 +52,7 @@ class RequestMethods(Transport):
         """
         proposal = _proposal(values)
         body = request_body(prompt, workflow, request_fields.as_json(prompt, workflow, fields), proposal)
-        answer = await self._make_request(body, idempotency_key)
+        answer = await self._make_request(body, idempotency_key, timeout)
         if wait:
             answer = await self._wait_for(answer, timeout)
         elif not answer.outcome:
@@ -70,7 +70,9 @@ class RequestMethods(Transport):
         answer = await (self._final_answer(run_id, timeout) if wait else self._answer_within(run_id, 0))
         return _restored(answer, proposal)
 
-    async def _make_request(self, body: JsonObject, idempotency_key: str | None) -> Answer:
+    async def _make_request(
+        self, body: JsonObject, idempotency_key: str | None, timeout: float | None = None
+    ) -> Answer:
         if RequestMethods._stand_in:
             return RequestMethods._stand_in(body)
         route = "/api/requests"
@@ -85,7 +87,7 @@ class RequestMethods(Transport):
             except Unavailable as error:
                 # If the server stopped after taking the request, giving up now would leave that with nobody waiting.
                 if isinstance(error, MayHaveArrived) and not give_up_at:
-                    give_up_at = time.monotonic() + _RESTART_SECONDS
+                    give_up_at = time.monotonic() + min(_RESTART_SECONDS, math.inf if timeout is None else timeout)
                 if time.monotonic() >= give_up_at:
                     raise
                 await self._connection.sleep(_RECONNECT_SECONDS)
