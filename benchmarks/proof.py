@@ -5,14 +5,16 @@ It calls the engine in this process, and then runs a fleet to compare with. It n
 """
 
 import argparse
+import operator
 import os
 import secrets
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import closing, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import closing
 from pathlib import Path
+from statistics import median
 from unittest.mock import patch
 
 import harness
@@ -60,23 +62,16 @@ def gate_run(engine: Engine) -> str:
 
 
 def overhead(engine: Engine, rounds: int) -> Iterator[tuple[str, str]]:
-    """Rounds with and without receipts take turns, and the fastest of each counts. Each round gets one seal."""
+    """Runs with and without a receipt take turns, so that load falls on both alike. Each round gets one seal."""
     bare, signed, sealed = [], [], []
     for _ in range(rounds):
-        for times, receipts in [
-            (bare, patch("orchestrator.core.gates.receipts.issue", no_receipt)),
-            (signed, nullcontext()),
-        ]:
-            began = time.process_time()
-            with receipts:
-                for _ in range(RUNS_PER_ROUND):
-                    gate_run(engine)
-            audit_order.catch_up(engine.database)
-            times.append(time.process_time() - began)
-            began = time.process_time()
-            sealing.seal_all(engine)
-            sealed.append(time.process_time() - began)
-    run, receipt, seal = (each * 1000 / RUNS_PER_ROUND for each in (min(bare), min(signed) - min(bare), min(sealed)))
+        for _ in range(RUNS_PER_ROUND // 2):
+            with patch("orchestrator.core.gates.receipts.issue", lambda *_, **__: None):
+                bare.append(milliseconds(gate_run, engine))
+            signed.append(milliseconds(gate_run, engine))
+        audit_order.catch_up(engine.database)
+        sealed.append(milliseconds(sealing.seal_all, engine) / RUNS_PER_ROUND)
+    run, receipt, seal = median(bare), median(map(operator.sub, signed, bare)), median(sealed)
     in_a_fleet = (fleet_seconds(6 * RUNS_PER_ROUND) - fleet_seconds(RUNS_PER_ROUND)) * 1000 / (5 * RUNS_PER_ROUND)
     yield "A run's receipt", f"{receipt:.2f} ms"
     yield "Sealing its entries", f"{seal:.2f} ms"
@@ -92,8 +87,10 @@ def fleet_seconds(count: int) -> float:
     return sum(os.times()[2:4]) - before
 
 
-def no_receipt(*_: object, **__: object) -> None:
-    pass
+def milliseconds(call: Callable[[Engine], object], engine: Engine) -> float:
+    began = time.process_time()
+    call(engine)
+    return (time.process_time() - began) * 1000
 
 
 def verifying(engine: Engine, url: str, sizes: list[int]) -> Iterator[tuple[str, str]]:

@@ -80,8 +80,8 @@ def changed_request_definition(connection: Connection) -> str | None:
             try:
                 digest = values.digest(values.loads(definition))
             except (ValueError, TypeError):
-                digest = ""
-            if last != workflows.REQUEST_PREFIX + digest:
+                digest = None
+            if last.rpartition(":")[2] != digest:
                 return str(last)
     return None
 

@@ -14,7 +14,7 @@ from orchestrator.beat import seals as duty
 from orchestrator.definition.model.request import ApprovalRequest
 from orchestrator.engine.commands import decisions, requests, runs, sealing
 from orchestrator.engine.queries import decision_records, sealed_trail
-from orchestrator.errors import InvalidRequest
+from orchestrator.errors import AwaitsApproval, InvalidRequest
 from orchestrator.proof import entries, export_file, verification
 from orchestrator.proof.verification import Tampered
 from orchestrator.store import metrics, schema, tables
@@ -266,6 +266,14 @@ class TestNoFalseAlarm:
             assert all_rows(bench, emptied) == []
         assert covered.erased + covered.removed == covered.entries["event"] + covered.entries["decision"]
         assert covered.removed == covered.erased + 2
+
+    def test_with_a_change_that_waits_for_a_second_person(self, bench):
+        bench.user("officer", "security")
+        with pytest.raises(AwaitsApproval):
+            with_settings(bench, signing_key=KEY, change_approvers="role:security").save(PAYMENT)
+        seal(bench)
+        assert len(all_rows(bench, tables.workflow_versions)) == 1
+        assert verify_trail(bench).entries["event"] > 0
 
     def test_with_a_restored_backup(self, bench, ann, history):
         checkpoint = last_seal(bench)
