@@ -1,4 +1,4 @@
-"""What a reviewer's input and a repair must both satisfy before they change the state."""
+"""Checks that apply to both a reviewer's input and a repair."""
 
 from collections import ChainMap
 from collections.abc import Iterable
@@ -11,14 +11,14 @@ from orchestrator_client.values import JsonObject
 
 
 def check_spelling(turn: Turn, keys: Iterable[str], also_known: Iterable[str]) -> None:
-    """Refuses a new key that is nearly one which the workflow names, the run was started with, or is `also_known`."""
+    """Refuses a new key that looks like a typo of one in the workflow, in the run's input or in `also_known`."""
     known = turn.graph.keys_read.union(turn.graph.input_keys, also_known)
     if new := set(keys) - known:
         known = known.union(turn.records.input)
         try:
             inputs.check_not_mistyped(new - known, known)
         except InvalidRequest:
-            # Only now is the state read: a step may have written that very key.
+            # It is no typo if a step has written that key. The state is read only in this rare case.
             turn.state.load(new)
             inputs.check_not_mistyped({key for key in new - known if key not in turn.state}, known)
 

@@ -36,7 +36,7 @@ def start(turn: Turn, input: JsonObject, by: Actor) -> None:
 
 
 def replacement_key(graph: Graph, input: JsonObject) -> str | None:
-    """What a new run has in common with the earlier ones that it replaces."""
+    """A digest of the filled `replace_waiting`. A new run replaces earlier ones that have the same digest."""
     template = graph.workflow.replace_waiting
     if template is None:
         return None
@@ -81,7 +81,7 @@ def reopen(turn: Turn, by: Actor, *, every_child: bool = True) -> None:
 
 
 def find_ready_nodes(turn: Turn) -> None:
-    """For a run that goes on after a halt."""
+    """Works out again which nodes can start, after a resume or a hold."""
     executing = {each.node_id for each in live_steps.all_work(turn) if not each.withdrawn}
     turn.under_way = bool(executing)
     turn.ready.clear()
@@ -106,7 +106,7 @@ def repair(turn: Turn, fix: Repair, by: Actor) -> None:
     updates = fix.state | produced
     _check_decides_nothing(turn, updates)
     changes.check_fits_input_schema(turn, updates, {})
-    # A step's output may hold new keys, as it would had the step succeeded, but not those that it lacked itself.
+    # The given output may add keys, as a real output would. It may not add a key that the step itself reads.
     lacked = produced.keys() & turn.graph.reads(fix.node_id) if fix.node_id else set()
     edits.check_supplies_nothing_unsigned(turn, fix.state.keys() | lacked)
     _write(turn, updates)
@@ -132,13 +132,13 @@ def _given_output(turn: Turn, node_id: str, output: Json) -> JsonObject:
 
 
 def _can_be_marked_done(turn: Turn, node_id: str) -> bool:
-    """Not if a loop has since cleared one of its inputs: that input may be a gate."""
+    """False if a loop has since cleared one of its inputs, because that input may be a gate that must ask again."""
     inputs_are_in = edges.delivered(turn, node_id).arrived == len(turn.graph.inputs[node_id])
     return isinstance(turn.graph.nodes[node_id].config, WorkConfig) and inputs_are_in
 
 
 def _check_decides_nothing(turn: Turn, updates: JsonObject) -> None:
-    """A repair may mend a gate that could not open. It may not choose the signers of others, or drop their stages."""
+    """A repair may fix a gate that could not open. It may not change other gates' signers, or drop their stages."""
     edits.check_unsigned(turn, updates, any_gate=True)
     run, changing = turn.run, turn.differing(updates)
     if turn.graph.calls:

@@ -1,4 +1,4 @@
-"""Live activations: keeping count of them, showing them as steps, and ending them from outside."""
+"""Adds, stores and ends a run's unfinished work and open gates, and shows them as steps."""
 
 from collections.abc import Container
 from dataclasses import replace
@@ -61,7 +61,7 @@ def end_work(turn: Turn, work: Work, status: StepStatus, output: Json = None, er
 
 
 def stop_work(turn: Turn, work: Work, status: Literal["superseded", "cancelled"]) -> None:
-    """Nobody wants its outcome any more. If it is executing, something may still have to wait until it is over."""
+    """Ends work whose outcome is not needed. Executing work keeps its row if something must wait for its end."""
     if not (work.executing and turn.awaits_steps):
         end_work(turn, work, status)
     elif not work.withdrawn:
@@ -122,7 +122,7 @@ def end_run(turn: Turn, status: Literal["success", "failed", "cancelled"]) -> No
 
 
 def fail_run(turn: Turn, node_id: str | None, code: ErrorCode, error: str) -> None:
-    """Steps that are executing stay, to record their results. A later failure leaves the first error standing."""
+    """Executing steps are kept, so that their results are recorded. A second failure keeps the first error."""
     run = turn.run
     if node_id is not None:
         run.failed_nodes.add(node_id)

@@ -1,4 +1,4 @@
-"""A run's outcome. Its status only says that the graph came to an end, which it also does after a handled rejection."""
+"""A run's outcome. The status is not enough, since it is `success` even after a rejection that an edge handled."""
 
 from collections.abc import Callable, Iterable, Mapping
 
@@ -9,12 +9,12 @@ from orchestrator.definition.model.nodes import CallConfig, WorkConfig
 
 # The decision records of the step with that number.
 Decisions = Callable[[int], Iterable[DecisionRecord]]
-# Where several stand, the first of these is the run's outcome.
-_SETBACKS: tuple[Outcome, ...] = ("rejected", "timed_out", "failed")
+# If a run had several of these, the first in this list is its outcome.
+_UNSUCCESSFUL: tuple[Outcome, ...] = ("rejected", "timed_out", "failed")
 
 
 def of(graph: Graph, run: Run, exits: Mapping[str, Exit], decisions: Decisions) -> Outcome | None:
-    """None until the run ends. A loop removes the exits of the nodes that it clears, so only what stands is counted."""
+    """None until the run ends. Only the last round counts, since a loop removes the exits of the nodes it clears."""
     if run.status == "failed":
         return run.error_code if run.error_code in ("rejected", "timed_out") else "failed"
     if run.status == "cancelled":
@@ -23,12 +23,12 @@ def of(graph: Graph, run: Run, exits: Mapping[str, Exit], decisions: Decisions) 
         return None
     if not run.detoured:
         return "success"
-    standing = {_setback(graph, node_id, exits, decisions) for node_id, exit in exits.items() if exit.detoured}
-    return next((each for each in _SETBACKS if each in standing), "success")
+    found = {_outcome_of_detour(graph, node_id, exits, decisions) for node_id, exit in exits.items() if exit.detoured}
+    return next((each for each in _UNSUCCESSFUL if each in found), "success")
 
 
-def _setback(graph: Graph, node_id: str, exits: Mapping[str, Exit], decisions: Decisions) -> Outcome | None:
-    """What it means for the run that this node left by other edges than those of its success."""
+def _outcome_of_detour(graph: Graph, node_id: str, exits: Mapping[str, Exit], decisions: Decisions) -> Outcome | None:
+    """The outcome that the run gets because this node did not take its success edges, or None if that is harmless."""
     if node_id in graph.policies:
         closing = next(record for record in decisions(exits[node_id].number) if record.closed_gate)
         # An approval leaves this way too, when its loop is exhausted.
@@ -39,7 +39,7 @@ def _setback(graph: Graph, node_id: str, exits: Mapping[str, Exit], decisions: D
         return "timed_out" if _left_a_gate_unopened(graph, node_id, exits) else None
     if node_id in graph.calls and (of_child := exits[node_id].child_outcome):
         # A child that did not succeed is a refusal, as a gate's is.
-        return next((each for each in _SETBACKS if each == of_child), "failed")
+        return next((each for each in _UNSUCCESSFUL if each == of_child), "failed")
     if isinstance(graph.nodes[node_id].config, WorkConfig | CallConfig) and _left_a_gate_unopened(
         graph, node_id, exits
     ):
@@ -48,7 +48,7 @@ def _setback(graph: Graph, node_id: str, exits: Mapping[str, Exit], decisions: D
 
 
 def _left_a_gate_unopened(graph: Graph, node_id: str, exits: Mapping[str, Exit]) -> bool:
-    """The search stops at a node that ran anyway, such as after a fallback: what that node skipped was its choice."""
+    """The search stops at a node that ran anyway, as after a fallback. Later skips are not due to this failure."""
     seen: set[str] = set()
     unvisited = [edge.target for edge in graph.outputs[node_id] if graph.is_approving(edge)]
     while unvisited:

@@ -59,7 +59,7 @@ def fall_due(task: ParkedTask, now: float, lease_seconds: float, *, run_ended: b
     if task.phase == "done":
         return False, None
     if task.phase == "running":
-        # The server may have been the one that was away, so the worker gets time to report before it counts as dead.
+        # The outage may have been the server's, so the worker gets time to report before it counts as dead.
         task.phase = "silent"
         return False, now + lease_seconds / 2
     if task.phase == "silent":

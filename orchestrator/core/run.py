@@ -47,13 +47,13 @@ class Run:
     last_event: int = 0
     live_work: int = 0
     open_gates: int = 0
-    # Never below the state's size: overwritten values are only subtracted once the limit comes in sight.
+    # An upper bound on the state's size. The exact size is worked out only when this reaches the limit.
     state_bytes: int = 0
     # Never later than the first timer of an open gate.
     gates_due_at: float | None = None
     # How often each loop was taken, by source and outcome.
     loops: dict[str, dict[str, int]] = field(default_factory=dict)
-    # Gates that a person has rejected, which silence may no longer pass.
+    # Gates that a user has rejected. `auto_approve` no longer applies to them.
     rejected_gates: set[str] = field(default_factory=set)
     # Nodes whose step failed with no edge for it, since the last resume.
     failed_nodes: set[str] = field(default_factory=set)
@@ -93,7 +93,7 @@ def split_activation_id(text: str) -> tuple[str, int]:
 
 @dataclass(frozen=True)
 class Trail:
-    """The refusals that have reached a node. It runs only if each one that blocks it also leads to it."""
+    """The rejections and failures before a node. It runs only if every node in `blocked_by` is also in `led_by`."""
 
     # Nodes that left an approving or success edge untaken, behind which this one lies.
     blocked_by: frozenset[str] = frozenset()
@@ -148,17 +148,17 @@ class Activation:
 class Work(Activation):
     """A live work node, a delay, or a wait for children or a signal: one row of the queue."""
 
-    # `ready` has a message on the broker, `leased` a worker of ours and `sent` somebody else's.
+    # `ready`: its message is on the broker. `leased`: our worker runs it. `sent`: the user's Celery app has it.
     phase: Literal["ready", "leased", "sent", "backoff", "delay", "children", "signal"] = "ready"
     # The template's values, as they were when the node was enqueued.
     inserts: JsonObject = field(default_factory=dict)
-    # Counts executions, and so is the fencing number too.
+    # Counts executions. An outcome is accepted only if it carries the current number.
     attempts: int = 0
     failures: int = 0
     recoveries: int = 0
     error: str | None = None
     holder: str | None = None
-    # Chosen by the worker for one claim, so that it knows the claim for its own if it has to ask again.
+    # Chosen by the worker for one claim, so that it can recognise its own claim if it has to ask again.
     nonce: str | None = None
     queued_at: float | None = None
     started_at: float | None = None

@@ -9,7 +9,7 @@ from orchestrator.definition.model.schedule import Schedule
 from orchestrator_client import limits
 
 SCHEDULE = Actor("system:schedule")
-# A time that is only this late was not missed: a tenth of the wait for the next time, within these bounds.
+# A due time counts as missed once it is late by a tenth of the wait for the next one, kept within these bounds.
 _LEAST_GRACE_SECONDS, _MOST_GRACE_SECONDS = 2, 60
 _FIRST_LOOK_BACK_SECONDS = 7_200
 
@@ -41,7 +41,7 @@ def plan(schedule: Schedule, next_at: float, now: float, *, noticed_at: float, t
 
 
 def _latest_times(schedule: Schedule, first: float, now: float, wanted: int) -> list[float]:
-    """The last so many times from `first` to `now`. It looks back from now, so that long downtime costs no more."""
+    """The latest due times from `first` to `now`. It searches back from now, so long downtime costs no more."""
     look_back: float = (wanted + 1) * schedule.every_seconds if schedule.every_seconds else _FIRST_LOOK_BACK_SECONDS
     while True:
         start = max(first, now - look_back)

@@ -1,6 +1,6 @@
 """A mapping that fetches what is asked of it and remembers what was changed.
 
-It is how a command costs what it touches, however large the run is. Without a source it is a plain mapping.
+So a command loads only the rows that it uses, however large the run is. Without a source it is a plain mapping.
 """
 
 from collections.abc import Collection, Iterable, Iterator, MutableMapping
@@ -33,7 +33,7 @@ class Tracked(MutableMapping[Key, Value], Generic[Key, Value]):
             self._absent.update(key for key in unknown if key not in found)
 
     def learn(self, found: dict[Key, Value], *, everything: bool) -> None:
-        """Takes values that were fetched elsewhere, unless it knows better."""
+        """Adds values that were fetched elsewhere. Keys that are already loaded, changed or removed are left alone."""
         if everything:
             self._source = None
         for key, value in found.items():
@@ -49,7 +49,7 @@ class Tracked(MutableMapping[Key, Value], Generic[Key, Value]):
         return [self._present[key] for key in sorted(keys)]
 
     def peek(self, key: Key) -> Value | None:
-        """The value, if it is at hand. Enough for a key that this very command made."""
+        """The value if it is in memory, without fetching. A key that this command wrote always is."""
         return self._present.get(key)
 
     def discard(self, key: Key) -> None:

@@ -18,12 +18,12 @@ ROLES: dict[str, frozenset[Capability]] = {
     "bridge": frozenset({"view", "relay"}),
     "adapter": frozenset({"view", "report"}),
 }
-# What somebody has for a run whose gate has asked them.
+# The capabilities that a user gets for a run once one of its gates has asked them.
 ASKED: frozenset[Capability] = frozenset({"view", "approve_gates"})
 
 
 def user_tag(identity: str) -> str:
-    """A tag is how a gate names people: by role, or by a name, email or alias in any letter case or Unicode form."""
+    """A tag is how a gate names users: by role, or by a name, email or alias in any letter case or Unicode form."""
     return f"user:{names.folded(identity)}"
 
 
@@ -31,7 +31,7 @@ def role_tag(role: str) -> str:
     return f"role:{role}"
 
 
-# Whom a gate that names nobody asks.
+# The tags that are asked by a gate with no `approvers`.
 ANY_APPROVER = [role_tag(role) for role, capabilities in ROLES.items() if "approve_gates" in capabilities]
 
 
@@ -62,7 +62,7 @@ class User:
 
     @property
     def decides(self) -> bool:
-        """Whether a gate can ask and count this person at all."""
+        """Whether a gate can ask and count this user at all."""
         return not self.disabled and set(self.roles) != {"viewer"}
 
     @property
@@ -81,10 +81,10 @@ class Directory(Protocol):
         """Some of `members`, for a caller who needs only so many. It gives at least one, if any exist."""
 
     def delegators(self, delegate: User) -> list[User]:
-        """Those for whom this person stands in now."""
+        """The users for whom this one stands in now."""
 
     def delegates(self, delegators: Iterable[User]) -> list[User]:
-        """Those who stand in for one of these people now."""
+        """The users who stand in for one of these now."""
 
 
 def find(directory: Directory, identity: str) -> User | None:

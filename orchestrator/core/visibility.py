@@ -16,7 +16,7 @@ from orchestrator.definition.model.policy import Policy
 
 
 def admitted(user: User, visible_to: list[str] | None) -> bool:
-    """Whether a workflow exists for this user, leaving aside the runs that asked them."""
+    """Whether `visible_to` lets this user see the workflow. Runs that asked them are visible regardless."""
     return visible_to is None or not {"admin", *visible_to}.isdisjoint(user.roles)
 
 
@@ -58,7 +58,7 @@ class Viewer:
         return cls(user, frozenset(asked), frozenset(own))
 
     def capabilities(self, visible_to: list[str] | None, audience: Collection[str]) -> frozenset[Capability]:
-        """What they may do with a run that has this audience. Nothing, if it does not exist for them."""
+        """What they may do with a run that has this audience. Empty if they may not see it."""
         if not self.asked_tags.isdisjoint(audience):
             return self.user.capabilities | ASKED
         if not admitted(self.user, visible_to):
@@ -69,7 +69,7 @@ class Viewer:
 def may_comment(
     user: User, run: Run, granted: Collection[Capability], key_allows: Callable[[Capability], bool]
 ) -> bool:
-    """Reviewers ask. Requesters, and whoever runs workflows, answer. A key that only reads does neither."""
+    """Approvers, operators and the run's requesters may comment, but not with a read-only key."""
     is_requester = "view" in granted and not user.tags.isdisjoint(requester_tags(run))
     writing: tuple[Capability, ...] = ("approve_gates", "run")
     return any(key_allows(each) and (is_requester or each in granted) for each in writing)

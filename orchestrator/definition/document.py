@@ -68,7 +68,7 @@ def slug(name: str) -> str:
 
 
 def _unreadable(document: Json) -> Iterator[Fault]:
-    """What makes it pointless, or costly, to look further."""
+    """Faults that stop all further checks, which would be pointless or too costly."""
     if not isinstance(document, dict):
         yield Fault((), f"a workflow is an object with a `name` and `nodes`, not {comparisons.kind(document)}")
         return
@@ -87,12 +87,12 @@ def _unreadable(document: Json) -> Iterator[Fault]:
 
 def _faults(outline: Outline) -> Iterator[Fault]:
     yield from chain(node_faults.faults(outline), graph_faults.faults(outline))
-    for place, inner in outline.inline_outlines():
-        yield from (Fault((*place, *location), message) for location, message in _faults(inner))
+    for prefix, inner in outline.inline_outlines():
+        yield from (Fault((*prefix, *location), message) for location, message in _faults(inner))
 
 
 def _warnings(graph: Graph) -> Iterator[Fault]:
     yield from chain(risks.warnings(graph), call_faults.warnings(graph))
     yield from chain(signal_faults.warnings(graph), schedule_faults.warnings(graph))
-    for place, inner in call_faults.inline_graphs(graph):
-        yield from (Fault((*place, *location), message) for location, message in _warnings(inner))
+    for prefix, inner in call_faults.inline_graphs(graph):
+        yield from (Fault((*prefix, *location), message) for location, message in _warnings(inner))

@@ -15,7 +15,7 @@ def first_state(graph: Graph, input: JsonObject) -> JsonObject:
     """The state that a run with this input begins with. Raises InvalidRequest if it cannot start."""
     check_not_forged(graph, input)
     schema = graph.workflow.input_schema
-    # Only where the mistyped key would otherwise be left out or take its default, since input may hold anything else.
+    # Input may hold any key, so a near miss is refused only if the declared key itself is missing.
     check_not_mistyped(input.keys() - graph.input_keys - graph.keys_read, graph.input_keys - input.keys())
     if schema is not None:
         filling = {key: graph.defaults[key] for key in user_schemas.defaults(schema) if key in graph.defaults}
@@ -25,7 +25,7 @@ def first_state(graph: Graph, input: JsonObject) -> JsonObject:
 
 
 def violations(graph: Graph, schema: JsonObject, input: JsonObject, defaults: JsonObject) -> list[str]:
-    """A default may satisfy `required`. One that does not fit its own schema is not held against the input."""
+    """How the input fails the schema. Defaults may satisfy `required`, but never make valid input invalid."""
     formats = graph.workflow.check_formats
     faults = user_schemas.violations(schema, input, formats=formats)
     if faults and defaults.keys() - input.keys():
@@ -39,15 +39,15 @@ def check_not_forged(graph: Graph, input: JsonObject) -> None:
 
 
 def check_not_mistyped(new_keys: Collection[str], known: Iterable[str]) -> None:
-    """`Amount` would be stored beside `amount`, and the amount that was meant to change would stay."""
-    by_letters = {_letters(key): key for key in sorted(known, reverse=True)} if new_keys else {}
-    for key in sorted(new_keys) if by_letters else ():
-        if (meant := by_letters.get(_letters(key))) is not None:
+    """Refuses a key such as `Amount`, which would be stored beside `amount` and leave that unchanged."""
+    by_normalised = {_normalised(key): key for key in sorted(known, reverse=True)} if new_keys else {}
+    for key in sorted(new_keys) if by_normalised else ():
+        if (meant := by_normalised.get(_normalised(key))) is not None:
             raise InvalidRequest(
                 f"The key {quoted(key)} differs from {quoted(meant)} only by case, spaces or underscores; "
                 f"write {quoted(meant)}, or choose another name"
             )
 
 
-def _letters(key: str) -> str:
+def _normalised(key: str) -> str:
     return re.sub(r"[\s_]", "", unicodedata.normalize("NFKC", key).casefold())

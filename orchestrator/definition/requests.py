@@ -1,7 +1,7 @@
-"""The one-gate workflow of which a request is a run.
+"""Builds the one-gate workflow that a request runs.
 
 It holds the policy only. The prompt and the values belong to the run, so requests under one policy share a
-definition, and no definition holds what erasing a run must remove.
+definition, and erasing a run leaves none of its data in a definition.
 """
 
 from functools import lru_cache
@@ -50,7 +50,7 @@ def check(document: JsonObject) -> documents.Checked:
 
 
 def same_policy(one: JsonObject, other: JsonObject) -> bool:
-    """The order of `show` is left aside, since it follows the order in which the values were written."""
+    """The order of `show` is ignored, since it follows the order in which the values were written."""
 
     def comparable(document: JsonObject) -> JsonObject:
         config = document["nodes"][0]["config"]

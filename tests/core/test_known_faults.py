@@ -91,7 +91,7 @@ def test_resuming_does_not_run_earlier_steps_again(bench):
 
 
 @pytest.mark.parametrize("field", ["activation_id", "idempotency_key"])
-def test_one_yes_does_not_approve_every_round(bench, field):
+def test_one_approval_does_not_pass_every_round_of_a_loop(bench, field):
     run_id = bench.start(sequence(gate(), condition("again", "true"), edges=[edge("again", "review", "true", 3)]))
     first = {field: bench.run(run_id).pending_gate.activation_id}
     bench.decide(run_id, **first)

@@ -12,7 +12,7 @@ def ending(play):
     return play.settle().run.status, play.run.outcome
 
 
-def test_it_is_null_until_the_run_ends_and_again_after_a_resume():
+def test_the_outcome_is_null_until_the_run_ends_and_again_after_a_resume():
     play = Tabletop(flow([gate()]))
     assert ending(play) == ("paused", None)
     play.reject()
@@ -31,7 +31,7 @@ def test_an_unhandled_end_has_the_outcome_of_its_status_or_code():
     assert [play.run.outcome for play in (failed, cancelled, expired)] == ["failed", "cancelled", "timed_out"]
 
 
-def test_a_handled_rejection_stands_though_nothing_lies_behind_the_approval():
+def test_a_handled_rejection_is_the_outcome_even_with_no_node_behind_the_approval():
     play = Tabletop(flow([gate(), put("tell")], [edge("review", "tell", "rejected")]))
     play.reject()
     assert ending(play) == ("success", "rejected")

@@ -19,14 +19,14 @@ QUORUM = gate(
 SETTINGS = {"needed": 2, "span": "4h", "nudge": 60}
 
 
-def test_the_time_and_the_requester():
+def test_now_and_requested_by_are_filled():
     document = flow([put("a", now="{$now}", asker="{$requested_by}")])
     assert Tabletop(document, started_by="ann").settle().state == {"now": "2027-01-15T08:00:00Z", "asker": "ann"}
     assert Tabletop(document, started_by="ann", requested_by="bob").settle().state["asker"] == "bob"
 
 
 class TestWhoDecided:
-    def test_the_votes_that_count_in_order(self):
+    def test_by_lists_the_votes_that_counted_in_order(self):
         asked = gate(prompt="Pay {amount}?", approvers=roles("finance"), min_approvals=2)
         play = Tabletop(sequence(asked, SAY), {"amount": 5})
         play.approve("ann")
@@ -71,7 +71,7 @@ class TestWhoDecided:
 
 
 class TestSettingsFromTheState:
-    def test_a_count_a_deadline_and_a_reminder(self):
+    def test_min_approvals_a_deadline_and_a_reminder_are_read_from_the_state(self):
         play = Tabletop(flow([QUORUM]), SETTINGS)
         assert play.gate().panel.needed == 2
         assert [(rung.action, rung.at - START) for rung in play.gate().rungs] == [("remind", 60), ("deadline", 14400)]
@@ -91,13 +91,13 @@ class TestSettingsFromTheState:
         assert Tabletop(flow([gate(stages=stages)])).run.status == "paused"
 
     @pytest.mark.parametrize(("edit", "needed"), [({"needed": 1}, 2), ({"needed": 3}, 3), ({"span": 1}, 2)])
-    def test_a_signer_cannot_ease_their_own_gate(self, edit, needed):
+    def test_an_edit_cannot_lower_the_approvals_that_its_gate_needs(self, edit, needed):
         play = Tabletop(flow([QUORUM]), SETTINGS)
         play.approve("ann", input=edit)
         assert (play.gate().panel.needed, play.gate().deadline_at) == (needed, START + 14400)
 
     @pytest.mark.parametrize("key", SETTINGS)
-    def test_an_earlier_reviewer_can_set_one_only_through_a_form(self, key):
+    def test_an_earlier_reviewer_can_change_a_setting_only_through_a_form(self, key):
         with pytest.raises(InvalidRequest, match=f"cannot set '{key}'"):
             Tabletop(sequence(gate("first"), QUORUM), SETTINGS).approve(input={key: 1})
         Tabletop(sequence(gate("first", form={"properties": {key: {}}}), QUORUM), SETTINGS).approve(input={key: 1})

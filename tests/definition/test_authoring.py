@@ -21,7 +21,7 @@ def described(gate_node):
     return describe_gate(check(flow([gate_node])).graph.policies[gate_node["id"]])
 
 
-def test_a_policy_in_sentences():
+def test_a_policy_is_described_in_sentences():
     stages = [
         {"name": "Leads", "approvers": users("ann", "bob", "cy"), "min_approvals": 2, "deadline_seconds": "1h"},
         {"approvers": roles("legal"), "mode": "all", "when": "abroad"},
@@ -58,7 +58,7 @@ def test_the_input_decides_conditions_and_people():
     assert "from nobody" in explained(branching(), amount=500, manager=[])
 
 
-def test_what_the_input_does_not_decide_is_said():
+def test_explain_says_what_depends_on_a_step_or_a_reviewer():
     text = explained(branching(tool("price", "lookup", output_key="amount")), amount=5, manager="ann")
     assert "'amount' comes from the output of 'price'" in text and "Asked only if 'large' gives 'true'." in text
     text = explained(branching(gate("first", form={"properties": {"manager": {}}})), amount=500)
@@ -66,7 +66,7 @@ def test_what_the_input_does_not_decide_is_said():
     assert "Asked only if" not in explained(branching(tool("price", "lookup"), sides=(True, False)))
 
 
-def test_input_on_which_the_run_would_fail():
+def test_explain_says_where_the_run_would_fail():
     assert "would fail here" in explained(branching())
     assert "no 'manager'" in explained(branching(), amount=500)
     with pytest.raises(InvalidRequest, match="'amount' is a required"):

@@ -140,6 +140,7 @@ REFUSED = [
     (flow([put("a", x="{$secrets.A}")]), "params.x: the placeholder"),
     (flow([task(queue="orchestrator")]), "queue: 'orchestrator' is ours"),
     (flow([tool("a", "x", queue="orchestrator.beat")]), "queue: 'orchestrator.beat' is reserved"),
+    (flow([tool("a", "x", queue="orchestrator.results")]), "queue: 'orchestrator.results' is reserved"),
     (flow([gate(approvers=[])]), "approvers: cannot be empty"),
     (flow([gate(stages=[])]), "stages: cannot be empty"),
     (flow([gate(stages=[{"approvers": []}])]), "stages[0].approvers: cannot be empty"),
@@ -185,11 +186,11 @@ def test_one_fault_is_named_once(document, expected):
         flow([gate(deadline_seconds="20800h")], calendar=UTC),
     ],
 )
-def test_what_is_allowed(document):
+def test_unusual_but_valid_documents_are_accepted(document):
     assert check(document).warnings == []
 
 
-def test_a_fault_of_shape_hides_no_other_and_invents_none():
+def test_a_malformed_field_neither_hides_other_faults_nor_causes_false_ones():
     misspelt = gate(prompt=SECRET, alowed_outcomes=["ship"])
     edges = [edge("review", "odd", "ship"), edge("odd", "a"), edge("a", "nowhere"), edge("a", "odd", "perhaps")]
     paths = [fault.partition(":")[0] for fault in faults(flow([misspelt, node("odd", "teleport"), A, 5], edges))]
@@ -217,7 +218,7 @@ def test_the_limit_on_a_nodes_settings():
     assert "limit of 100,000" in faults(flow([A], visible_to=[1] * limits.SETTINGS))[0]
 
 
-def test_the_nodes_share_an_allowance_of_time(monkeypatch):
+def test_checking_all_nodes_has_one_time_limit(monkeypatch):
     monkeypatch.setattr("orchestrator.definition.checks.node_faults.PROCESSOR_SECONDS", 0.01)
     gates = [gate(f"g{index}", form={"title": str(index), "allOf": [{}] * 100}) for index in range(100)]
     assert faults(flow(gates)) == [
@@ -225,7 +226,7 @@ def test_the_nodes_share_an_allowance_of_time(monkeypatch):
     ]
 
 
-def test_free_form_data_is_no_setting():
+def test_params_and_schemas_do_not_count_towards_the_limit_on_settings():
     data = {"const": [1] * limits.SETTINGS}
     nodes = [
         put("a", **data),

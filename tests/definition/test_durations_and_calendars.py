@@ -44,7 +44,7 @@ STARTS, SPANS = st.integers(1_800_000_000, 1_860_000_000), st.integers(0, 20_000
 
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(ZONES, STARTS, SPANS)
-def test_a_calendar_that_never_closes_is_the_clock(zone, start, seconds):
+def test_a_calendar_that_is_always_open_counts_plain_seconds(zone, start, seconds):
     assert Calendar(time_zone=zone, days=EVERY_DAY, hours="00:00-24:00").add(start, seconds) == start + seconds
 
 
@@ -68,7 +68,7 @@ def test_durations_add_up(zone, start, first, second):
         ({"holidays": [0]}, "2027-12-25"),
     ],
 )
-def test_a_faulty_calendar(fields, cause):
+def test_a_faulty_calendar_is_refused(fields, cause):
     with pytest.raises(ValidationError, match=cause):
         Calendar(**{"time_zone": "UTC", **fields})
 
@@ -92,6 +92,6 @@ def test_durations():
 
 
 @pytest.mark.parametrize("written", [-1, True, "", "soon", "1w", "5ms", "9" * 400, limits.DURATION_SECONDS + 1])
-def test_what_is_no_duration(written):
+def test_text_that_is_not_a_duration_is_refused(written):
     with pytest.raises(ValidationError):
         SECONDS.validate_python(written)

@@ -22,7 +22,7 @@ BEHIND_THE_JOIN = [*line("other", "both", "review", "pay"), edge("prepare", "pay
         ),
     ],
 )
-def test_a_parallel_branch_around_a_gate_that_can_be_skipped(nodes, edges):
+def test_a_parallel_branch_around_a_gate_that_can_be_skipped_gets_a_warning(nodes, edges):
     (warning,) = check(flow(nodes, edges)).warnings
     assert warning.startswith("nodes[1]: a condition can skip the gate 'review', and 'pay' would")
 
@@ -47,7 +47,7 @@ def test_a_parallel_branch_around_a_gate_that_can_be_skipped(nodes, edges):
         *["skipped with its merge", "its merge is on both sides"],
     ],
 )
-def test_what_is_no_way_around(nodes, edges):
+def test_a_branch_that_cannot_bypass_a_gate_gets_no_warning(nodes, edges):
     assert check(flow(nodes, edges)).warnings == []
 
 
@@ -72,12 +72,12 @@ BY_AMOUNT = gate("second", stages=[{"approvers": users("ann"), "when": "amount >
         (BY_AMOUNT, gate(), None),
     ],
 )
-def test_input_that_reaches_a_later_gates_policy(first, second, expected):
+def test_input_that_reaches_a_later_gates_policy_gets_a_warning(first, second, expected):
     warnings = check(sequence(first, put("between"), second)).warnings
     assert [expected in warning for warning in warnings] == ([True] if expected else [])
 
 
-def test_a_ladder_that_cannot_do_what_it_says():
+def test_a_reminder_or_on_timeout_that_can_never_apply_gets_a_warning():
     late = [{"after_seconds": "2h", "action": "remind"}]
     assert "no effect" in check(flow([gate(on_timeout="auto_reject")])).warnings[0]
     assert (

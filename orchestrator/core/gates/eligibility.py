@@ -82,8 +82,8 @@ def require_seat(
     if wanted is not None:
         why = f"'{user.name}' cannot stand in for '{wanted}' here"
     elif user.name in gate.handovers:
-        why = f"the place of '{user.name}' was handed to '{gate.handovers[user.name].to}'"
-    raise refusal(gate, policy, directory, why or f"'{user.name}' has no place on it")
+        why = f"the seat of '{user.name}' was handed to '{gate.handovers[user.name].to}'"
+    raise refusal(gate, policy, directory, why or f"'{user.name}' has no seat on it")
 
 
 def refusal(gate: Gate, policy: Policy, directory: Directory, why: str) -> NotEligible:

@@ -41,7 +41,7 @@ def fire_due(turn: Turn, work_numbers: Iterable[int] = ()) -> int:
         else:
             if number not in records.gates:
                 continue
-            _climb(turn, each, each.rungs.pop(0))
+            _fire_rung(turn, each, each.rungs.pop(0))
             if number in records.gates and each.due_at is not None and each.due_at <= turn.now:
                 heapq.heappush(due, (each.due_at, number, each))
         fired += 1
@@ -52,14 +52,14 @@ def fire_due(turn: Turn, work_numbers: Iterable[int] = ()) -> int:
 
 
 def at_deadline(policy: Policy, gate: Gate, rung: Rung, *, once_rejected: bool) -> OnTimeout:
-    """What a deadline does. Silence never passes what a person rejected or edited, or what has no subject yet."""
+    """What a deadline does. `auto_approve` escalates instead after a rejection or an edit, or with no subject yet."""
     action = (None if rung.stage is None else policy.stages[rung.stage].on_timeout) or policy.config.on_timeout
     if action == "auto_approve" and (once_rejected or gate.edited or gate.unresolved):
         return "escalate"
     return action
 
 
-def _climb(turn: Turn, gate: Gate, rung: Rung) -> None:
+def _fire_rung(turn: Turn, gate: Gate, rung: Rung) -> None:
     if rung.action == "remind":
         turn.announce("gate_reminded", gate, TIMEOUT, stage=gate.stage)
     elif rung.action == "escalate":

@@ -1,4 +1,4 @@
-"""What becomes of an open gate without one of its signers, at the current stage and at later ones."""
+"""Finds a leaving user's unused seats on an open gate, and whether enough signers remain without them."""
 
 from dataclasses import dataclass, replace
 

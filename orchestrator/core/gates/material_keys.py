@@ -40,7 +40,7 @@ def input_values(turn: Turn, gate: Gate) -> JsonObject:
 
 
 def signed_values(turn: Turn, gate: Gate, input: JsonObject | None = None) -> JsonObject:
-    """All that a vote with this input signs. With no input, what the gate's signatures cover so far."""
+    """The values that a vote with this input signs. With no input, those that the gate's votes have signed so far."""
     supplied = gate.held | (input or {})
     covered = among(turn, gate.node_id, supplied)
     return input_values(turn, gate) | gate.values | {key: supplied[key] for key in supplied if key in covered}

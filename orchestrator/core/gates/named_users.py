@@ -35,7 +35,7 @@ def barred(policy: Policy, run: Run, fill: Fill, directory: Directory) -> set[st
             )
         names += requesters + reader.split("user", run.requested_by or "")
     tags = set(map(user_tag, names))
-    # By their names too, which never change, so that dropping an email or alias lifts no bar.
+    # Their user names are barred too. Names never change, so removing an email or alias cannot lift the bar.
     return tags | {user_tag(user.name) for user in directory.members(tags)}
 
 

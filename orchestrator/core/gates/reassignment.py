@@ -1,4 +1,4 @@
-"""What people do at an open gate besides deciding it: hand a seat on, or ask a question."""
+"""Reassigning a seat on an open gate, and commenting on it."""
 
 from dataclasses import replace
 
@@ -26,24 +26,24 @@ def comment(turn: Turn, gate: Gate, text: str, by: Actor, once: str | None = Non
 
 
 def reassign(turn: Turn, gate: Gate, leaver_name: str, heir_name: str, reason: str, by: Actor) -> None:
-    """Hands over one person's seat at every stage that is left. It never adds a seat, nor lifts a bar."""
+    """Hands over one user's seat at every stage that is left. It adds no seat, and a barred user stays barred."""
     policy = turn.graph.policies[gate.node_id]
     leaver, heir = _user(turn, leaver_name), _user(turn, heir_name)
     if not policy.names_approvers:
-        raise Conflict(f"Gate '{gate.node_id}' names no approvers, so nobody has a place to hand over")
+        raise Conflict(f"Gate '{gate.node_id}' names no approvers, so nobody has a seat to hand over")
     if heir.name == by.name:
-        raise NotEligible("You cannot hand a place to yourself; ask another admin to")
+        raise NotEligible("You cannot hand a seat to yourself; ask another admin to")
     if why := eligibility.bar(gate, policy, heir):
-        raise NotEligible(f"The place cannot go to '{heir.name}': {why}")
-    places = [seat for seat in _seats(gate, leaver) if _stages_left(gate, policy, seat)]
-    if not places:
-        raise Conflict(f"'{leaver.name}' has no place left on gate '{gate.node_id}'")
-    handed = {stage for seat in places for stage in _stages_left(gate, policy, seat)}
+        raise NotEligible(f"The seat cannot go to '{heir.name}': {why}")
+    seats = [seat for seat in _seats(gate, leaver) if _stages_left(gate, policy, seat)]
+    if not seats:
+        raise Conflict(f"'{leaver.name}' has no seat left on gate '{gate.node_id}'")
+    handed = {stage for seat in seats for stage in _stages_left(gate, policy, seat)}
     own = {stage for seat in _seats(gate, heir) for stage in gate.stages if _asks(gate, stage, seat)}
     spent = heir.name in eligibility.spent_names(gate, policy)
     if handed & own or (spent and (gate.stage in handed or policy.config.distinct_approvers)):
-        raise Conflict(f"'{heir.name}' already has a place at that stage, and one person counts once")
-    for seat in places:
+        raise Conflict(f"'{heir.name}' already has a seat at that stage, and one person counts once")
+    for seat in seats:
         if seat.name == heir.name:
             del gate.handovers[seat.name]
         else:
@@ -65,7 +65,7 @@ def _user(turn: Turn, identity: str) -> User:
 
 
 def _seats(gate: Gate, user: User) -> list[User]:
-    # Somebody who has left the company is disabled, and theirs is the very seat that needs handing on.
+    # A disabled user's seat can be reassigned too, since that is the usual reason for reassigning.
     own = [] if user.name in gate.handovers else [replace(user, disabled=False)]
     return own + [handover.seat for handover in gate.handovers.values() if handover.to == user.name]
 

@@ -25,7 +25,7 @@ class Panel:
 class Vote:
     actor: str
     person: str
-    # Whose seat the person filled: their own, a delegator's or one that was handed to them.
+    # Whose seat the voter filled: their own, a delegator's or one that was handed to them.
     seat: str
     stage: int
     at: float
@@ -39,6 +39,8 @@ class Vote:
 
 @dataclass
 class Rung:
+    """A reminder, an escalation or a deadline that has yet to fire."""
+
     at: float
     action: Literal["remind", "escalate", "deadline"]
     # None if it belongs to the whole gate.
@@ -67,7 +69,7 @@ class Gate(Activation):
     earlier_values: dict[str, list[Json]] = field(default_factory=dict)
     subject: JsonObject | None = None
     unresolved: list[str] = field(default_factory=list)
-    # By stage index, for every stage whose people could be read.
+    # By stage index, for every stage whose approvers could be read.
     panels: dict[int, Panel] = field(default_factory=dict)
     # The indexes of the stages that apply, and of the one being signed.
     stages: list[int] = field(default_factory=list)
@@ -81,12 +83,12 @@ class Gate(Activation):
     barred: set[str] = field(default_factory=set)
     handovers: dict[str, Handover] = field(default_factory=dict)
     votes: list[Vote] = field(default_factory=list)
-    # Of the latest comments, so that a form which is sent twice posts once.
+    # The keys of the latest comments, so that a form which is sent twice posts once.
     comment_keys: list[str] = field(default_factory=list)
-    # Those that have yet to fire, in order.
+    # In the order in which they will fire.
     rungs: list[Rung] = field(default_factory=list)
     deadline_at: float | None = None
-    # The stage that the gate's own deadline escalated. That deadline fires once, so its effect outlasts an edit.
+    # The stage that the gate's own deadline escalated. It stays escalated after an edit, as that deadline fires once.
     overdue_stage: int | None = None
     # The run's other input keys, as the first vote signed them. None until then, and in gates stored with schema 0002.
     signed_input: JsonObject | None = None
@@ -95,6 +97,7 @@ class Gate(Activation):
     filled_settings: dict[str, float] = field(default_factory=dict)
 
     def setting(self, written: float | str) -> float:
+        """The value of a setting that the document gives as a number or as a placeholder."""
         return self.filled_settings[written] if isinstance(written, str) else written
 
     @property
@@ -116,7 +119,7 @@ class Gate(Activation):
 
 @dataclass(frozen=True)
 class Decision:
-    """What somebody says about a gate, on whichever surface."""
+    """An approval, rejection, waiver or report, as any surface passes it to the core."""
 
     operation: Operation
     activation_id: str | None = None
@@ -162,7 +165,7 @@ class DecisionRecord:
     outcome: str | None = None
     closed_gate: bool = False
     lapsed: bool = False
-    # The keys by which it was an edit.
+    # The material keys that it changed, if it was an edit.
     edited_keys: list[str] = field(default_factory=list)
     input: JsonObject = field(default_factory=dict)
     signed: JsonObject = field(default_factory=dict)
@@ -175,7 +178,7 @@ class DecisionRecord:
     # Digests of who sent which `Idempotency-Key`, and of the decision that came with it.
     retry_key: str | None = None
     request: str | None = None
-    # Whether the person is a human, and no agent relayed it.
+    # Whether the voter is a human, and no agent relayed it.
     by_human: bool = False
 
 

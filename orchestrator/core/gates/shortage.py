@@ -20,9 +20,9 @@ def is_short(graph: Graph, gate: Gate, directory: Directory) -> bool:
     tags = eligibility.signing_tags(gate)
     # A role may be large, and a few of its members are usually enough to tell.
     few = directory.some_members(tags, missing + len(gate.votes) + len(gate.barred) + _SPARE)
-    if _signers(graph, gate, directory, few) >= missing:
+    if _count_signers(graph, gate, directory, few) >= missing:
         return False
-    return _signers(graph, gate, directory, directory.members(tags)) < missing
+    return _count_signers(graph, gate, directory, directory.members(tags)) < missing
 
 
 def can_escalate(gate: Gate) -> bool:
@@ -35,8 +35,8 @@ def has_changed(graph: Graph, gate: Gate, directory: Directory) -> bool:
     return short != gate.stalled or (short and can_escalate(gate))
 
 
-def _signers(graph: Graph, gate: Gate, directory: Directory, members: list[User]) -> int:
-    """How many different users can fill a seat. Delegates add none, since a delegator can sign too."""
+def _count_signers(graph: Graph, gate: Gate, directory: Directory, members: list[User]) -> int:
+    """How many different users can still sign. Delegates are not counted, since they share their delegator's seat."""
     policy = graph.policies[gate.node_id]
     spent = eligibility.spent_names(gate, policy)
     own = {

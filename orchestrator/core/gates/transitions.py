@@ -1,4 +1,4 @@
-"""A gate's life: it opens, moves from stage to stage, may open anew, and closes."""
+"""Opens a gate, moves it from stage to stage, opens it anew after a change, and closes it."""
 
 from orchestrator.core import live_steps, titles
 from orchestrator.core.gates import eligibility, forms, gate_draft, material_keys, receipts, shortage

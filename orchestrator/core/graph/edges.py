@@ -25,7 +25,7 @@ class DeadEnd(Exception):
 
 
 def choose(turn: Turn, node_id: str, outcome: str, *, unmarked_too: bool = False) -> Route:
-    """The way on from a node that finished with this outcome. Changes nothing."""
+    """The route to take from a node that finished with this outcome. Changes nothing."""
     loop = turn.graph.loops.get((node_id, outcome))
     if loop is None:
         return [None, outcome] if unmarked_too else [outcome]
@@ -47,9 +47,9 @@ def choose(turn: Turn, node_id: str, outcome: str, *, unmarked_too: bool = False
 
 
 def follow(turn: Turn, activation: Activation, route: Route, *, deciding: bool = False) -> Exit | None:
-    """Takes the route. A node that is `deciding` refuses whatever lies behind the approving edges that it leaves."""
+    """Takes the route. If the node is `deciding`, the approving edges that it does not take block what is behind."""
     if isinstance(route, Edge):
-        _rewind(turn, route)
+        _take_loop(turn, route)
         return None
     graph = turn.graph
     refused = deciding and any(
@@ -57,11 +57,11 @@ def follow(turn: Turn, activation: Activation, route: Route, *, deciding: bool =
     )
     exit = Exit(activation.number, activation.trail, route, refused)
     turn.run.detoured |= deciding and exit.detoured
-    return _leave(turn, activation.node_id, exit)
+    return _record_exit(turn, activation.node_id, exit)
 
 
 def skip(turn: Turn, activation: Activation) -> None:
-    _leave(turn, activation.node_id, Exit(activation.number, activation.trail))
+    _record_exit(turn, activation.node_id, Exit(activation.number, activation.trail))
 
 
 def may_run(graph: Graph, node_id: str, join: Join) -> bool:
@@ -71,11 +71,11 @@ def may_run(graph: Graph, node_id: str, join: Join) -> bool:
 
 
 def recount(turn: Turn, node_ids: Collection[str]) -> None:
-    """Works out afresh what these nodes' inputs have delivered, from the nodes that stand finished."""
+    """Rebuilds these nodes' joins from the exits of their finished inputs."""
     graph = turn.graph
     turn.records.exits.load({edge.source for node_id in node_ids for edge in graph.inputs[node_id]})
     for node_id in sorted(node_ids, key=graph.position.__getitem__):
-        _keep(turn, node_id, delivered(turn, node_id))
+        _store_join(turn, node_id, delivered(turn, node_id))
 
 
 def delivered(turn: Turn, node_id: str) -> Join:
@@ -86,14 +86,14 @@ def delivered(turn: Turn, node_id: str) -> Join:
     return join
 
 
-def _leave(turn: Turn, node_id: str, exit: Exit) -> Exit:
+def _record_exit(turn: Turn, node_id: str, exit: Exit) -> Exit:
     graph, joins = turn.graph, turn.records.joins
     turn.records.exits[node_id] = exit
     joins.load(edge.target for edge in graph.outputs[node_id] if len(graph.inputs[edge.target]) > 1)
     for edge in graph.outputs[node_id]:
         join = joins.get(edge.target, Join()) if len(graph.inputs[edge.target]) > 1 else Join()
         _deliver(graph, edge, exit, join)
-        _keep(turn, edge.target, join)
+        _store_join(turn, edge.target, join)
     return exit
 
 
@@ -110,8 +110,8 @@ def _deliver(graph: Graph, edge: Edge, source: Exit, join: Join) -> None:
         join.trail |= Trail(source.trail.blocked_by | (itself if graph.is_approving(edge) else frozenset()))
 
 
-def _keep(turn: Turn, node_id: str, join: Join) -> None:
-    """Only a node with several inputs ever has to remember some of them."""
+def _store_join(turn: Turn, node_id: str, join: Join) -> None:
+    """Stores a join that still waits for inputs, and marks the node as ready once all have arrived."""
     inputs = len(turn.graph.inputs[node_id])
     if 0 < join.arrived < inputs:
         turn.records.joins[node_id] = join
@@ -121,7 +121,7 @@ def _keep(turn: Turn, node_id: str, join: Join) -> None:
         turn.ready.append((node_id, join))
 
 
-def _rewind(turn: Turn, loop: Edge) -> None:
+def _take_loop(turn: Turn, loop: Edge) -> None:
     counts, outcome = turn.run.loops.setdefault(loop.source, {}), loop.outcome or ""
     counts[outcome] = counts.get(outcome, 0) + 1
     cleared = turn.graph.onward(loop.target)

@@ -82,7 +82,7 @@ def begin_attempt(turn: Turn, work: Work, holder: str, nonce: str | None) -> Wor
 
 
 def current(turn: Turn, number: int, attempt: int) -> Work | None:
-    """The fence: only the attempt that is executing may speak for its step."""
+    """The step's work, if that attempt is the one executing. This is what refuses the outcome of an older attempt."""
     work = turn.records.work.get(number)
     if work and work.executing and work.attempts == attempt:
         return work
@@ -129,8 +129,8 @@ def fail(turn: Turn, work: Work, error: str, *, permanent: bool = False, retry_a
 
 
 def recover(turn: Turn, work: Work) -> None:
-    """The attempt came to nothing, which spends no retry, since the tool did not fail."""
-    # A `celery_task` holds no lease, and is given up only when it is certain not to have been sent.
+    """Queues a lost attempt again. This uses up no retry, since the tool did not fail."""
+    # A `celery_task` is recovered only when it is certain not to have been sent.
     cause = "The broker was not available to take its task" if work.phase == "sent" else "Its worker was lost"
     limit = turn.graph.work_config(work.node_id).max_recoveries
     if work.recoveries >= limit or work.withdrawn:
@@ -200,7 +200,7 @@ def go_on_after_failure(turn: Turn, activation: Activation, error: str) -> None:
 
 
 def _leave_unfinished(turn: Turn, work: Work, error: str) -> None:
-    """A failed run tries nothing again. The step has attempts left, so it takes no edge, and a resume starts it."""
+    """Ends a step that would be retried if its run had not failed. It takes no edge, so a resume starts it again."""
     live_steps.end_work(turn, work, "failed", error=error)
     turn.emit("step_failed", work, error=error)
     turn.run.failed_nodes.add(work.node_id)
@@ -212,7 +212,7 @@ def _remember_request(turn: Turn, work: Work) -> None:
 
 
 def _digest(inserts: JsonObject) -> str:
-    """Without the time, which would make every resume a new request, and so repeat one that did go through."""
+    """Leaves `$now` out. Otherwise each resume would get a new key, and could repeat a request that succeeded."""
     return values.digest({path: value for path, value in inserts.items() if path != templates.NOW})[:12]
 
 

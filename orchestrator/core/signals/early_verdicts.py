@@ -1,4 +1,4 @@
-"""What an external gate tells the address at which a verdict for it may have been kept."""
+"""Commands from an external gate about verdicts that arrived before it opened, and were kept."""
 
 from orchestrator.core.families import commands
 from orchestrator.core.gates.records import Gate
@@ -7,13 +7,13 @@ from orchestrator.core.turn import Turn
 
 
 def look_for(turn: Turn, gate: Gate) -> None:
-    """For a gate that has just opened."""
+    """Asks whether a verdict was kept for a gate that has just opened."""
     if address := _address(turn, gate):
         turn.send(address, commands.LookForKept(turn.run.id, gate.number, turn.now))
 
 
 def discard(turn: Turn, gate: Gate) -> None:
-    """For a gate that has just had a verdict, on whichever surface. An earlier one must not pass another gate."""
+    """Drops the kept verdict once the gate has had a newer one, so that the old one cannot pass another gate."""
     if address := _address(turn, gate):
         turn.send(address, commands.DiscardKept(turn.now))
 

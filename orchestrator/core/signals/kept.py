@@ -1,4 +1,4 @@
-"""A step that has begun to wait looks through what was kept for it."""
+"""Gives a step that has begun to wait a signal or verdict that arrived earlier."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -31,7 +31,7 @@ def _take_signal(turn: Turn, number: int, offer: Offer) -> bool:
 def _take_verdict(turn: Turn, number: int, offer: Offer) -> bool:
     assert offer.signal.verdict
     ladder.fire_due(turn)
-    # A gate that has had a verdict since it opened has had a later one than this.
+    # A verdict that came since the gate opened is newer than the kept one, which is then ignored.
     if turn.records.gates.get(number) is None or turn.records.decisions.where(number=number):
         return False
     verdict = replace(offer.signal.verdict, activation_id=activation_id(turn.run.id, number))

@@ -52,7 +52,7 @@ def begin(turn: Turn, activation: Activation) -> None:
 
 
 def open_wait(turn: Turn, number: int) -> Work | None:
-    """None if the step has ended, or is about to: it would take a signal that another run needs."""
+    """None if the step has ended or is about to, so that it does not use up a signal that another run needs."""
     wait = turn.records.work.get(number)
     return None if wait is None or wait.phase != "signal" or turn.is_stopped_from_above() else wait
 

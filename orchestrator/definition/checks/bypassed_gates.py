@@ -19,14 +19,14 @@ def bypassed(graph: Graph, order: Order) -> Iterator[tuple[str, str]]:
     conditional = graph.reachable(conditions)
     gates = [
         gate_id
-        for gate_id in [*graph.policies, *filter(partial(_may_ask, graph), graph.calls)]
+        for gate_id in [*graph.policies, *filter(partial(_may_contain_gate, graph), graph.calls)]
         if gate_id in conditional
     ]
     if not gates:
         return
     branches = _Branches(graph, order, bits(gates), bits(conditions))
     above = order.above(branches.marks)
-    # The gates that a node need not worry about: it runs only if they do, or only on a route chosen instead of theirs.
+    # For each node, the gates that it does not bypass: it runs only if they do, or on a branch chosen instead.
     settled = dict.fromkeys(graph.roots, union(branches.certain[root] for root in graph.roots))
     reported = 0
     for node_id in order.nodes:
@@ -39,12 +39,12 @@ def bypassed(graph: Graph, order: Order) -> Iterator[tuple[str, str]]:
             yield gates[(exposed & -exposed).bit_length() - 1], node_id
 
 
-def _may_ask(graph: Graph, node_id: str) -> bool:
-    """Whether the node's children can stand for a gate. What a saved workflow will hold is not known."""
+def _may_contain_gate(graph: Graph, node_id: str) -> bool:
+    """Whether the node's child runs may have a gate. A saved workflow can change, so it is assumed to have one."""
     if isinstance(graph.calls[node_id].workflow, str):
         return True
     inner = graph.inline(node_id)
-    return bool(inner.policies) or any(_may_ask(inner, each) for each in inner.calls)
+    return bool(inner.policies) or any(_may_contain_gate(inner, each) for each in inner.calls)
 
 
 class _Branches:

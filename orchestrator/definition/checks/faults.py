@@ -1,4 +1,4 @@
-"""What the checks report: a place in the document, and what is wrong there."""
+"""What the checks report: a location in the document, and what is wrong there."""
 
 from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
@@ -8,7 +8,7 @@ from orchestrator_client.errors import InvalidWorkflow
 
 Location = tuple[str | int, ...]
 
-# Past these, a longer list helps nobody, and finding it could take long.
+# Checking stops at these counts, since a longer list is of no use and could take long to make.
 MOST_FAULTS = 200
 MOST_WARNINGS = 50
 _MOST_CANDIDATES = 1_000

@@ -24,16 +24,16 @@ def faults(config: GateConfig, calendar: Calendar | None) -> Iterator[Fault]:
         yield from text_faults.of_schema(("form",), config.form)
         yield from text_faults.of_schema(("rejection_form",), config.rejection_form)
         yield from _show(policy)
-        yield from _people(config)
+        yield from _signer_templates(config)
         yield from _name_count(config)
         yield from _stages(config)
         yield from _outcomes(policy)
         if policy.human_only:
-            yield from _silence(config)
+            yield from _passes_without_a_vote(config)
 
 
 def levels(config: HumanGateConfig) -> Iterator[tuple[Location, HumanGateConfig | Stage]]:
-    """The gate and each of its stages, which all may have approvers and a ladder."""
+    """The gate and each of its stages, any of which may have approvers, reminders and a deadline."""
     yield (), config
     for index, stage in enumerate(config.stages or ()):
         yield ("stages", index), stage
@@ -51,7 +51,7 @@ def _show(policy: Policy) -> Iterator[Fault]:
             yield Fault(where, "money needs a code of three letters, such as EUR, or a template that gives one")
 
 
-def _people(config: HumanGateConfig) -> Iterator[Fault]:
+def _signer_templates(config: HumanGateConfig) -> Iterator[Fault]:
     yield from text_faults.of_template(("exclude",), config.exclude, no_secrets=_NO_SECRETS)
     for location, level in levels(config):
         yield from text_faults.of_template((*location, "min_approvals"), level.min_approvals, no_secrets=_NO_SECRETS)
@@ -101,7 +101,7 @@ def _outcomes(policy: Policy) -> Iterator[Fault]:
         yield Fault(("allowed_outcomes",), "'rejected' cannot approve, since a timeout takes its edges; rename it")
 
 
-def _silence(config: HumanGateConfig) -> Iterator[Fault]:
+def _passes_without_a_vote(config: HumanGateConfig) -> Iterator[Fault]:
     gate = "a human_only gate" if config.human_only else "a gate with a subject, which is human_only by default"
     for location, level in levels(config):
         if level.on_timeout == "auto_approve":

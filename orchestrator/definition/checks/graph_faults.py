@@ -30,7 +30,7 @@ def faults(outline: Outline) -> Iterator[Fault]:
     for source, edges in by_source.items():
         yield from _outcomes(outline, outline.index_of[source], edges)
         yield from _loops({index: edge for index, edge in edges.items() if index not in outline.damaged_edges})
-    yield from _directions(outline, joined)
+    yield from _cycles_and_ancestors(outline, joined)
 
 
 def _no_such_node(location: Location, node_id: str, outline: Outline) -> Fault:
@@ -97,7 +97,7 @@ def _remedy(node: Node, outcome: str, produced: list[str]) -> str:
 
 
 def _loops(edges: dict[int, Edge]) -> Iterator[Fault]:
-    """Of one source's edges."""
+    """Faults in the loops among these edges, which all leave the same node."""
     holder = {edge.outcome: index for index, edge in edges.items() if edge.max_loops is None}
     for index, edge in edges.items():
         if edge.max_loops is None:
@@ -111,8 +111,8 @@ def _loops(edges: dict[int, Edge]) -> Iterator[Fault]:
             yield Fault(("edges", index, "outcome"), f"{cause} on {quoted(edge.outcome)}")
 
 
-def _directions(outline: Outline, edges: dict[int, Edge]) -> Iterator[Fault]:
-    """Forward edges never lead back, and loops and bindings always do."""
+def _cycles_and_ancestors(outline: Outline, edges: dict[int, Edge]) -> Iterator[Fault]:
+    """Forward edges must form no cycle. Loops and subject bindings must point to an ancestor."""
     outputs: dict[str, list[Edge]] = {node_id: [] for node_id in outline.index_of}
     for edge in edges.values():
         if edge.max_loops is None:
@@ -125,27 +125,27 @@ def _directions(outline: Outline, edges: dict[int, Edge]) -> Iterator[Fault]:
             yield Fault(("edges", index_of[id(edge)]), f"this closes the cycle {route}; a loop needs max_loops")
 
     yield from gate_placeholders.faults(outline, order, edges.values())
-    claims = [*_loop_claims(edges), *_binding_claims(outline)]
-    marks = bits(ancestor for _, ancestor, _, _ in claims if ancestor in outputs)
+    required = [*_loop_targets(edges), *_binding_sources(outline)]
+    marks = bits(ancestor for _, ancestor, _, _ in required if ancestor in outputs)
     above = order.above(marks)
-    for location, ancestor, node_id, rule in claims:
+    for location, ancestor, node_id, rule in required:
         if ancestor not in outputs:
             yield _no_such_node(location, ancestor, outline)
         elif not above[node_id] & marks[ancestor]:
             yield Fault(location, f"{quoted(ancestor)} is no ancestor of {quoted(node_id)}; {rule}")
 
 
-# Where it is claimed, the supposed ancestor, of which node, and the rule.
-_Claim = tuple[Location, str, str, str]
+# A node that must be another's ancestor: the location, the ancestor's id, the other's id, and the rule to quote.
+_RequiredAncestor = tuple[Location, str, str, str]
 
 
-def _loop_claims(edges: dict[int, Edge]) -> Iterator[_Claim]:
+def _loop_targets(edges: dict[int, Edge]) -> Iterator[_RequiredAncestor]:
     for index, edge in edges.items():
         if edge.max_loops and edge.target != edge.source:
             yield ("edges", index, "target"), edge.target, edge.source, "a loop leads to its source or an ancestor"
 
 
-def _binding_claims(outline: Outline) -> Iterator[_Claim]:
+def _binding_sources(outline: Outline) -> Iterator[_RequiredAncestor]:
     for index, node in outline.nodes.items():
         if isinstance(node.config, GateConfig):
             for name, source in (node.config.subject_binding or {}).items():

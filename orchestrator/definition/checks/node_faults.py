@@ -23,8 +23,8 @@ from orchestrator.definition.model.nodes import (
 from orchestrator_client.errors import EvaluationError
 from orchestrator_client.language import functions, templates
 
-_RESERVED_QUEUES = ("orchestrator.triggers", "orchestrator.beat")
-# Each schema has an allowance of its own, but a document can hold thousands of them.
+_RESERVED_QUEUES = ("orchestrator.triggers", "orchestrator.beat", "orchestrator.results")
+# For all nodes together. Each schema has its own time limit, but a document can hold thousands of them.
 PROCESSOR_SECONDS = 30
 
 
@@ -33,7 +33,7 @@ def faults(outline: Outline) -> Iterator[Fault]:
     records = {record_key(node.id) for node in outline.nodes.values() if isinstance(node.config, GateConfig)}
     for key in head.defaults:
         if key in records:
-            yield Fault(("defaults", key), f"{_gates_own(key)}; remove it")
+            yield Fault(("defaults", key), f"{_reserved_key_message(key)}; remove it")
     yield from text_faults.of_schema(("input_schema",), head.input_schema)
     yield from text_faults.of_template(
         ("replace_waiting",), head.replace_waiting, no_secrets="its value is stored", built_in=()
@@ -53,15 +53,18 @@ def faults(outline: Outline) -> Iterator[Fault]:
         if isinstance(node.config, WorkConfig | CallConfig | SignalConfig):
             if node.config.output_key in records:
                 yield Fault(
-                    ("nodes", index, "config", "output_key"), f"{_gates_own(node.config.output_key)}; rename it"
+                    ("nodes", index, "config", "output_key"),
+                    f"{_reserved_key_message(node.config.output_key)}; rename it",
                 )
             elif node.config.output_key is None and node.id in records:
-                yield Fault(("nodes", index, "id"), f"{_gates_own(node.id)}; rename the node, or give an output_key")
+                yield Fault(
+                    ("nodes", index, "id"), f"{_reserved_key_message(node.id)}; rename the node, or give an output_key"
+                )
         for location, message in _config(node, outline):
             yield Fault(("nodes", index, "config", *location), message)
 
 
-def _gates_own(key: str) -> str:
+def _reserved_key_message(key: str) -> str:
     return f"the state key {quoted(key)} is written by its gate alone"
 
 

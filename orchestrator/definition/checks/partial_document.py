@@ -16,7 +16,7 @@ from orchestrator_client.values import Json, JsonObject
 
 _Model = TypeVar("_Model", bound=BaseModel)
 
-# Fits every required field: it is a name, a prompt, an expression and a duration.
+# Replaces a faulty required field. It is valid as a name, a prompt, an expression and a duration.
 _STAND_IN = "1"
 
 
@@ -25,13 +25,13 @@ class Outline:
     """Nodes and edges are held by their index in the document."""
 
     head: Workflow
-    """For the fields beside `nodes` and `edges`."""
+    """Holds the workflow's fields other than `nodes` and `edges`."""
     ids: dict[int, str] = field(default_factory=dict)
-    """Also of nodes whose type is unknown, since edges may lead to them."""
+    """Includes nodes of an unknown type, since edges may lead to them."""
     nodes: dict[int, Node] = field(default_factory=dict)
     edges: dict[int, Edge] = field(default_factory=dict)
     damaged_nodes: set[int] = field(default_factory=set)
-    """Those that lost a field. Whatever that field might have allowed is not held against them."""
+    """Those from which a faulty field was dropped. Checks that depend on that field skip them."""
     damaged_edges: set[int] = field(default_factory=set)
 
     @classmethod
@@ -92,7 +92,7 @@ def _objects(members: Json) -> list[tuple[int, JsonObject]]:
 
 
 def _salvage(model: type[_Model], fields: JsonObject) -> tuple[_Model, bool]:
-    """The model without the fields at fault, and whether there were none."""
+    """The model with its faulty fields dropped, and True if it had none."""
     try:
         return model.model_validate(fields), True
     except ValidationError as error:

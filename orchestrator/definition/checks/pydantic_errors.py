@@ -61,10 +61,10 @@ def faults(error: ValidationError) -> Iterator[Fault]:
 def _faults(error: ErrorDetails, model: type[BaseModel] = Workflow) -> Iterator[Fault]:
     location, given, cause = error["loc"], error["input"], error["type"]
     if called := _within_called(location):
-        place, rest = called
+        prefix, rest = called
         within = error.copy()
         within["loc"] = rest
-        yield from (Fault((*place, *fault.location), fault.message) for fault in _faults(within, Inline))
+        yield from (Fault((*prefix, *fault.location), fault.message) for fault in _faults(within, Inline))
         return
     inner = location
     if location[:1] == ("nodes",) and len(location) > 2:

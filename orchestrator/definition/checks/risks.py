@@ -27,9 +27,9 @@ def warnings(graph: Graph) -> Iterator[Fault]:
             f"a condition can skip the {kind} {quoted(gate_id)}, and {quoted(node_id)} would then still run through a "
             "parallel branch; if it must not, join the branches in a merge with `require: all`",
         )
-    yield from _inputs(graph, order)
+    yield from _input_that_reaches_later_gates(graph, order)
     for gate_id, policy in graph.policies.items():
-        for location, message in _ladder(policy):
+        for location, message in _timers_without_effect(policy):
             yield Fault(("nodes", graph.position[gate_id], "config", *location), message)
 
 
@@ -50,15 +50,15 @@ class _Readers:
     def __init__(self, graph: Graph, order: Order, keys_of: Callable[[Policy], frozenset[str]]) -> None:
         keys = {gate_id: keys_of(policy) - graph.record_keys for gate_id, policy in graph.policies.items()}
         self._gates = [(gate_id, read) for gate_id, read in keys.items() if read]
-        self._behind = order.behind({gate_id: 1 << place for place, (gate_id, _) in enumerate(self._gates)})
-        places = defaultdict(list)
-        for place, (_, read) in enumerate(self._gates):
+        self._behind = order.behind({gate_id: 1 << index for index, (gate_id, _) in enumerate(self._gates)})
+        indexes = defaultdict(list)
+        for index, (_, read) in enumerate(self._gates):
             for key in read:
-                places[key].append(place)
-        self._reading = lru_cache(1024)(lambda key: union(1 << place for place in places.get(key, ())))
+                indexes[key].append(index)
+        self._reading = lru_cache(1024)(lambda key: union(1 << index for index in indexes.get(key, ())))
 
     def later(self, gate_id: str, keys: frozenset[str] | None) -> tuple[str, str] | None:
-        """A gate behind this one that reads one of the keys, or any if None, and the key that it reads."""
+        """A later gate that reads one of the keys, and that key. If `keys` is None, any key counts."""
         found = self._behind[gate_id]
         if found and keys is not None:
             found &= union(map(self._reading, keys))
@@ -68,9 +68,9 @@ class _Readers:
         return quoted(reader), quoted(min(read if keys is None else read & keys))
 
 
-def _inputs(graph: Graph, order: Order) -> Iterator[Fault]:
-    """Where one gate's reviewers have a say in a later gate's policy."""
-    directory = _Readers(graph, order, lambda policy: policy.people_keys)
+def _input_that_reaches_later_gates(graph: Graph, order: Order) -> Iterator[Fault]:
+    """Warns where one gate's reviewers can set a key that a later gate's policy reads."""
+    signers = _Readers(graph, order, lambda policy: policy.people_keys)
     stages = _Readers(graph, order, lambda policy: policy.when_keys)
     for gate_id, policy in graph.policies.items():
         where: Location = ("nodes", graph.position[gate_id], "config")
@@ -82,7 +82,7 @@ def _inputs(graph: Graph, order: Order) -> Iterator[Fault]:
             if (form := getattr(policy.config, field)) is None:
                 continue
             keys = user_schemas.declared_keys(form)
-            if found := directory.later(gate_id, keys):
+            if found := signers.later(gate_id, keys):
                 yield Fault(
                     (*where, field), f"{reviewers} {found[1]}, which says who may sign the later gate {found[0]}"
                 )
@@ -92,7 +92,7 @@ def _inputs(graph: Graph, order: Order) -> Iterator[Fault]:
                 )
 
 
-def _ladder(policy: Policy) -> Iterator[Fault]:
+def _timers_without_effect(policy: Policy) -> Iterator[Fault]:
     config = policy.config
     inherited = any(stage.deadline_seconds is not None and not stage.on_timeout for stage in config.stages or ())
     for location, level in () if policy.external else levels(config):

@@ -17,7 +17,7 @@ _SHAPES = {
 
 def mermaid(graph: Graph) -> str:
     # Nodes go by number, since an id such as `end` or `a--b` means something to Mermaid.
-    names = {node_id: f"n{place}" for node_id, place in graph.position.items()}
+    names = {node_id: f"n{index}" for node_id, index in graph.position.items()}
     lines = ["flowchart TD"]
     for node_id, node in graph.nodes.items():
         lines.append(f"    {names[node_id]}{_SHAPES.get(node.type, '[{}]').format(_text(graph.label(node_id)))}")
@@ -27,8 +27,8 @@ def mermaid(graph: Graph) -> str:
         else:
             arrow = "-->" if edge.outcome is None else f"-->|{_text(edge.outcome)}|"
         lines.append(f"    {names[edge.source]} {arrow} {names[edge.target]}")
-    for place, schedule in enumerate(graph.schedules.values()):
-        lines.append(f"    s{place}([{_text(schedule.timing)}]) -.-> {' & '.join(map(names.__getitem__, graph.roots))}")
+    for index, schedule in enumerate(graph.schedules.values()):
+        lines.append(f"    s{index}([{_text(schedule.timing)}]) -.-> {' & '.join(map(names.__getitem__, graph.roots))}")
     return "\n".join(lines)
 
 

@@ -28,8 +28,8 @@ def describe_gate(policy: Policy) -> list[str]:
     return sentences
 
 
-def stage_name(stage: Stage, place: int) -> str:
-    return stage.name or f"Stage {place + 1}"
+def stage_name(stage: Stage, index: int) -> str:
+    return stage.name or f"Stage {index + 1}"
 
 
 def listed(words: Sequence[str], last: str = "and") -> str:
@@ -51,10 +51,10 @@ def signers(stage: Stage) -> str:
 
 
 def _stages(policy: Policy) -> Iterator[str]:
-    for place, stage in enumerate(policy.stages):
-        order = "" if len(policy.stages) == 1 else "Then " if place else "First, "
+    for index, stage in enumerate(policy.stages):
+        order = "" if len(policy.stages) == 1 else "Then " if index else "First, "
         condition = f", but only if `{excerpt(stage.when)}`" if stage.when else ""
-        yield f"{order}'{stage_name(stage, place)}' needs {signers(stage)}{condition}."
+        yield f"{order}'{stage_name(stage, index)}' needs {signers(stage)}{condition}."
         yield from _ladder(stage, policy.config)
     if all(stage.when for stage in policy.stages):
         yield "If no stage applies, the gate approves itself."
@@ -102,10 +102,10 @@ def _ladder(level: HumanGateConfig | Stage, config: HumanGateConfig) -> Iterator
 def _fallback(level: HumanGateConfig | Stage, config: HumanGateConfig) -> str:
     if level is config and any(stage.fallback_approvers for stage in config.stages or ()):
         own = [
-            f"{_people(fallback, 'or')} in '{stage_name(stage, place)}'"
-            for place, stage in enumerate(config.stages or ())
+            f"{_people(fallback, 'or')} in '{stage_name(stage, index)}'"
+            for index, stage in enumerate(config.stages or ())
             if (fallback := stage.fallback_approvers or config.fallback_approvers)
         ]
         return f": {listed(own)} may sign too"
-    directory = _people(level.fallback_approvers or config.fallback_approvers, "or")
-    return f": {directory} may sign too" if directory else ", though no fallback approver joins"
+    fallbacks = _people(level.fallback_approvers or config.fallback_approvers, "or")
+    return f": {fallbacks} may sign too" if fallbacks else ", though no fallback approver joins"

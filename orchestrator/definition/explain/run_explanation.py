@@ -36,7 +36,7 @@ def explain(graph: Graph, input: JsonObject) -> str:
             said = describe_wait(graph.signals[node_id], forecast.state, _destination(graph, node_id, "timed_out"))
             waits.append(f"{_title(graph, node_id)}: {' '.join(said)}")
         if node_id in graph.policies and forecast.routes[node_id]:
-            lines = [*_arrival(forecast, node_id, before), *_Gate(forecast.state).lines(graph, node_id)]
+            lines = [*_arrival(forecast, node_id, before), *_GateExplanation(forecast.state).lines(graph, node_id)]
             gates.append(_paragraph(f"{len(gates) + 1}. {_title(graph, node_id)}", lines))
         elif node_id in graph.policies:
             unreached.append(_title(graph, node_id))
@@ -106,7 +106,7 @@ def _refusals(graph: Graph, gate_id: str, policy: Policy) -> Iterator[str]:
         yield f"When a deadline rejects it, the run {destination or 'fails'}."
 
 
-class _Gate:
+class _GateExplanation:
     """One gate's policy, with what the state settles filled in, and notes on what it does not."""
 
     def __init__(self, state: ForecastState) -> None:
@@ -140,8 +140,8 @@ class _Gate:
         policy = replace(policy, config=config.model_copy(update=settled_fields))
         return [*dict.fromkeys(self._notes), *describe_gate(policy), *_refusals(graph, gate_id, policy)]
 
-    def _stage(self, place: int, stage: Stage) -> Stage | None:
-        name, when = stage_name(stage, place), None
+    def _stage(self, index: int, stage: Stage) -> Stage | None:
+        name, when = stage_name(stage, index), None
         try:
             if stage.when and not expressions.parse(stage.when).holds(self._judged):
                 self._notes.append(f"'{name}' is skipped, since `{expressions.excerpt(stage.when)}` is false.")

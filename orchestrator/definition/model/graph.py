@@ -20,8 +20,8 @@ from orchestrator_client.language import expressions, templates
 from orchestrator_client.receipts import digests
 from orchestrator_client.values import JsonObject
 
-# Each answer can be as large as the graph, so only so many are kept.
-_REMEMBERED_ANSWERS = 128
+# Each cached set can be as large as the graph, so the caches are bounded.
+_CACHED_SETS = 128
 
 
 def record_key(gate_id: str) -> str:
@@ -54,8 +54,8 @@ class Graph:
         self.record_keys = frozenset(map(record_key, self.policies))
         self.reads: Callable[[str], frozenset[str]] = lru_cache(None)(self._reads)
         self.built_ins: Callable[[str], frozenset[str]] = lru_cache(None)(self._built_ins)
-        self.onward: Callable[[str], frozenset[str]] = lru_cache(_REMEMBERED_ANSWERS)(self._onward)
-        self.material_keys: Callable[[str], frozenset[str]] = lru_cache(_REMEMBERED_ANSWERS)(self._material_keys)
+        self.onward: Callable[[str], frozenset[str]] = lru_cache(_CACHED_SETS)(self._onward)
+        self.material_keys: Callable[[str], frozenset[str]] = lru_cache(_CACHED_SETS)(self._material_keys)
 
     def label(self, node_id: str) -> str:
         return self.nodes[node_id].label or node_id
@@ -73,7 +73,7 @@ class Graph:
         return (node_id, outcome) in self.loops or any(edge.outcome == outcome for edge in self.outputs[node_id])
 
     def is_approving(self, edge: Edge) -> bool:
-        """Whether the edge is a gate's yes, or a work node's success."""
+        """Whether the edge is taken on a gate's approval, or on a work node's success."""
         if policy := self.policies.get(edge.source):
             return edge.outcome is None or edge.outcome in policy.approving_outcomes
         return edge.outcome is None
@@ -96,7 +96,7 @@ class Graph:
 
     @cached_property
     def position(self) -> dict[str, int]:
-        """Each node's place in the document, which breaks ties wherever order shows."""
+        """Each node's index in the document, by which nodes are sorted when nothing else orders them."""
         return {node_id: index for index, node_id in enumerate(self.nodes)}
 
     @cached_property

@@ -8,7 +8,7 @@ _MOST_SHOWN = 8
 
 
 class Order:
-    """An edge that closes a cycle is noted, and otherwise left out."""
+    """Sorts the nodes. An edge that closes a cycle is listed in `cycles`, and ignored for the order."""
 
     def __init__(self, outputs: Mapping[str, list[Edge]]) -> None:
         self.cycles: list[tuple[Edge, list[str]]] = []
@@ -63,8 +63,8 @@ class Order:
 
 
 def bits(names: Iterable[str]) -> dict[str, int]:
-    """A bit of its own for each name."""
-    return {name: 1 << place for place, name in enumerate(dict.fromkeys(names))}
+    """Gives each name its own bit, so that an int can hold a set of them."""
+    return {name: 1 << index for index, name in enumerate(dict.fromkeys(names))}
 
 
 def union(masks: Iterable[int]) -> int:

@@ -21,7 +21,7 @@ def _read(adapter: TypeAdapter[Any], value: object) -> Any:
 
 
 def _written(value: float | str) -> float | str:
-    """A default of 300 and a written `5m` must be stored alike, or saving an export would make a new version."""
+    """Stores a default of 300 and a written `5m` alike. Otherwise saving an export would make a new version."""
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
@@ -42,16 +42,18 @@ def seconds(placeholder: str, value: Json) -> float:
     try:
         return _SECONDS.validate_python(value.strip() if isinstance(value, str) else value)
     except ValidationError:
-        raise _misfit(placeholder, value, "a number of seconds, or text such as 4h, of at most 100 years") from None
+        raise _wrong_value_error(
+            placeholder, value, "a number of seconds, or text such as 4h, of at most 100 years"
+        ) from None
 
 
 def count(placeholder: str, value: Json) -> int:
     """The number of approvals that a placeholder gave. Raises EvaluationError if it is none."""
     number = numbers.numeral(value) if isinstance(value, str) else value if numbers.is_number(value) else None
     if number is None or not 1 <= number <= 1_000_000 or number % 1:
-        raise _misfit(placeholder, value, "a whole number from 1 to 1,000,000")
+        raise _wrong_value_error(placeholder, value, "a whole number from 1 to 1,000,000")
     return int(number)
 
 
-def _misfit(placeholder: str, value: Json, wanted: str) -> EvaluationError:
+def _wrong_value_error(placeholder: str, value: Json, wanted: str) -> EvaluationError:
     return EvaluationError(f"'{placeholder}' must give {wanted}, but gave {values.dumps(value)[:80]}")

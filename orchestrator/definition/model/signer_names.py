@@ -17,7 +17,7 @@ Named = tuple[Type, str]
 
 @dataclass(frozen=True)
 class Reader:
-    """Its methods raise EvaluationError where a name is in doubt."""
+    """Turns templates into names. Raises EvaluationError if one does not clearly give a name."""
 
     # Fills a template from the run's state.
     fill: Callable[[str], Json]
@@ -25,7 +25,7 @@ class Reader:
     exists: Callable[[Type, str], bool]
 
     def approvers(self, stage: Stage) -> list[Named]:
-        """One who is null or empty is left out, unless that could drop a signature."""
+        """An approver that gives null or empty text is left out, unless that could drop a signature."""
         named, blank = self._read(stage.approvers)
         if blank and not named:
             raise EvaluationError(
@@ -68,7 +68,7 @@ class Reader:
         blank = None
         for each in approvers:
             if each.type == "role" and not any(templates.paths(each.value)):
-                # A role that the author spelt out is never split. While it has no members, others would sign for it.
+                # A literal role is never split. If it had no members, the roles named by its parts could sign.
                 named["role", values.as_text(self.fill(each.value)).strip()] = None
                 continue
             for text in self._texts(each.value, is_blank=_is_null_or_empty):

@@ -63,7 +63,7 @@ def violations(schema: Json, value: Json, *, formats: bool = False) -> list[str]
 
 
 def new_violations(schema: Json, before: JsonObject, after: JsonObject, *, formats: bool = False) -> list[str]:
-    """How `after` fails to fit, apart from keys, and rules on the whole object, that `before` did not fit either."""
+    """How `after` fails the schema, leaving out keys and whole-object rules that `before` failed too."""
 
     def about(error: "ValidationError") -> object:
         return error.path[0] if error.path else tuple(error.schema_path)

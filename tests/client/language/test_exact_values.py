@@ -42,7 +42,7 @@ LINES = [{"net": 0.1, "on": True}, {"net": 0.2, "on": True}, {"net": 5, "on": Fa
         "(null or 'no') == 'no'",
     ],
 )
-def test_it_holds(text):
+def test_amounts_and_times_are_compared_by_value(text):
     assert parse(text).holds({"lines": LINES})
 
 
@@ -77,7 +77,7 @@ def test_a_text_that_is_no_plain_numeral_is_not_compared_with_one(expression, te
         ("number('1e999999999')", "digits"),
     ],
 )
-def test_it_fails_with_a_remedy(text, cause):
+def test_an_ambiguous_value_fails_with_a_remedy(text, cause):
     with pytest.raises(EvaluationError, match=cause):
         parse(text).evaluate({})
 

@@ -59,7 +59,7 @@ def test_values(text, expected):
         ("tags.get('a')", "takes an object"),
     ],
 )
-def test_an_error_is_never_false(text, cause):
+def test_an_expression_that_cannot_be_evaluated_raises_instead_of_being_false(text, cause):
     with pytest.raises(EvaluationError, match=cause):
         parse(text).evaluate(STATE)
 
@@ -76,7 +76,7 @@ def test_an_error_is_never_false(text, cause):
     ],
     ids=lambda text: text[:20],
 )
-def test_anything_else_is_refused(text):
+def test_syntax_outside_the_language_is_refused(text):
     with pytest.raises(ValueError, match=r"\w"):
         parse(text)
 

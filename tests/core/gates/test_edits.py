@@ -193,7 +193,7 @@ def test_another_branch_that_changes_a_material_key_opens_the_gate_anew():
 
 
 @pytest.mark.parametrize("output", [{"amount": 50}, {"other": 1}, {"account": "A"}])
-def test_another_branch_that_changes_nothing_signed_leaves_the_votes(output):
+def test_votes_stay_if_another_branch_changes_no_signed_value(output):
     play = refund(**TWO)
     sign(play, "ann")
     play.finish("side", output)
@@ -264,7 +264,7 @@ def test_input_cannot_choose_who_decides_a_later_gate_unless_the_form_says_so(la
 
 
 @pytest.mark.parametrize("loops", [[], [edge("review", "first", "rejected", 1)]])
-def test_an_earlier_gate_is_a_later_one_if_a_loop_leads_back_to_it(loops):
+def test_input_cannot_choose_who_decides_an_earlier_gate_that_a_loop_leads_back_to(loops):
     play = Tabletop(flow([gate("first", exclude=["{payee}"]), gate()], line("first", "review") + loops), {"payee": "a"})
     play.approve()
     if loops:
@@ -282,7 +282,7 @@ def test_input_cannot_choose_who_decides_the_gates_own_next_round():
     assert sign(play, "ann", boss="ann").closed_gate
 
 
-def test_an_edit_keeps_the_one_before_it():
+def test_a_second_edit_keeps_the_values_of_the_first():
     play = refund(**TWO)
     sign(play, "ann", amount=60)
     sign(play, "bob", account="A")

@@ -27,7 +27,7 @@ class TestDefaults:
         play = Tabletop(flow([gate()], input_schema=described, defaults={"a": "flow", "b": "flow"}), {"a": None})
         assert play.state == {"a": None, "b": "flow", "c": "schema"}
 
-    def test_one_is_found_through_a_reference_but_not_under_a_condition(self):
+    def test_a_default_is_found_through_a_reference_but_not_under_a_condition(self):
         described = {
             "allOf": [{"properties": {"unit": {"$ref": "#/$defs/unit"}}}],
             "anyOf": [{"properties": {"maybe": {"default": 1}}}],
@@ -35,7 +35,7 @@ class TestDefaults:
         }
         assert Tabletop(flow([gate()], input_schema=described)).state == {"unit": "EUR"}
 
-    def test_none_can_forge_a_gates_record(self):
+    def test_a_default_cannot_forge_a_gates_record(self):
         forging = schema(approval_review={"default": {"approved": True}})
         assert Tabletop(flow([gate()], input_schema=forging)).state == {}
 
@@ -49,7 +49,7 @@ class TestDefaults:
         assert play.settle().state["to"] == 2
         assert [record.signed for record in play.decisions.values()] == [{"replicas": 2}]
 
-    def test_it_replaces_neither_the_state_nor_an_earlier_vote(self):
+    def test_a_default_replaces_neither_the_state_nor_an_earlier_vote(self):
         given, voted = scaling({"replicas": 7}), scaling(**BOTH)
         given.approve()
         voted.approve("ann", input={"replicas": 5})
@@ -89,7 +89,7 @@ class TestDefaults:
 class TestBlankFields:
     FORM = schema(note={"type": "string"})
 
-    def test_one_is_null_for_later_nodes_and_stays_out_of_the_state(self):
+    def test_a_blank_field_is_null_for_later_nodes_and_stays_out_of_the_state(self):
         test = condition("c", "note == null and approval_review.input.note == null and get('note', 1) == 1")
         nodes = [gate(form=self.FORM), test, put("send", sent=["{note}", "{approval_review.input.note}"])]
         play = Tabletop(flow(nodes, [edge("review", "c"), edge("c", "send", "true")]))
@@ -141,12 +141,12 @@ class TestChanges:
                 play.repair(**fields)
         play.repair(state={"amount": 90})
 
-    def test_not_if_the_old_value_did_not_fit_either(self):
+    def test_an_edit_need_not_fit_the_input_schema_if_the_old_value_did_not(self):
         play = self.paying(put("format", amount="12,000")).settle()
         play.approve(input={"amount": "9,000"})
         assert play.settle().state["paid"] == "9,000"
 
-    def test_a_rule_across_keys_holds_and_a_new_key_is_not_the_schemas_business(self):
+    def test_a_rule_across_keys_is_checked_but_a_new_key_is_allowed(self):
         capped = {"if": schema(pay_to={"const": "Other"}), "then": schema(amount={"maximum": 100})}
         play = self.paying(
             described=schema(**PAYMENT["properties"], memo={}) | capped | {"additionalProperties": False}

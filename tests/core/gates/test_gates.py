@@ -32,7 +32,7 @@ def test_an_approval_writes_its_record_and_input():
     voted, resolved = play.happened("gate_voted", "gate_resolved")
     assert voted.data == {"approved": True, "operation": "approve", "outcome": "approved", "stage": 0, **carried}
     assert (resolved.actor, resolved.data) == ("pat", {"approved": True, "outcome": "approved"})
-    who = {"person": "pat", "credential": "key-pat", "request": decided.record.request}
+    who = {"person": "pat", "credential": "key-pat", "request": decided.record.request, "by_human": True}
     what = {"outcome": "approved", "closed_gate": True, "signed": {"amount": 5}}
     assert play.decisions == {
         4: DecisionRecord(4, 1, "review", START, "approve", "passed", "pat", **who, **what, **carried)
@@ -91,7 +91,7 @@ def test_outcomes_choose_edges(operation, outcome, recorded, runs):
         ({"rejection_form": NOTE}, "reject", {"input": {"note": "no", "more": 1}}),
     ],
 )
-def test_what_a_gate_does_not_take(config, operation, fields):
+def test_input_that_a_gate_does_not_allow_is_refused(config, operation, fields):
     with pytest.raises(InvalidRequest):
         Tabletop(flow([gate(**config)])).decide(operation, "root", **fields)
 
@@ -105,7 +105,7 @@ def test_what_a_gate_does_not_take(config, operation, fields):
         ({"rejection_form": NOTE}, "approve", {"anything": 1}),
     ],
 )
-def test_what_a_gate_takes(config, operation, input):
+def test_input_that_a_gate_allows_is_accepted(config, operation, input):
     assert Tabletop(flow([gate(**config)])).decide(operation, "pat", input=input).record.closed_gate
 
 

@@ -35,7 +35,7 @@ def test_a_decision_that_names_no_gate_needs_a_run_paused_on_one_human_gate(node
         ({"stage": 1}, GateClosed),
     ],
 )
-def test_a_decision_that_names_the_wrong_thing(fields, refusal):
+def test_a_decision_that_names_the_wrong_gate_or_activation_is_refused(fields, refusal):
     play = Tabletop(sequence(put("a"), gate(gate_id="sign-off"), gate("later"))).settle()
     with pytest.raises(refusal):
         play.approve(**fields)

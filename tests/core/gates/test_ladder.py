@@ -52,7 +52,7 @@ def test_after_an_outage_rungs_fire_once_in_time_order_across_gates():
     assert (play.run.gates_due_at, [r.status for r in play.decisions.values()]) == (None, ["escalated"])
 
 
-def test_a_timer_that_ends_the_run_silences_later_ones():
+def test_no_timer_fires_after_one_has_ended_the_run():
     nodes = [
         node("nap", "delay", seconds=20),
         gate("other", reminders=LADDER),
@@ -71,7 +71,7 @@ def test_a_late_answer_finds_the_deadline_applied():
         play.approve(activation_id=activation)
 
 
-def test_a_late_answer_does_not_land_on_the_gate_that_the_deadline_opened():
+def test_a_late_answer_does_not_decide_the_gate_that_the_deadline_opened():
     play = Tabletop(sequence(gate(deadline_seconds=10, on_timeout="auto_approve"), gate("next")))
     play.now += 10
     with pytest.raises(GateClosed, match="moved on"):
@@ -134,7 +134,7 @@ def test_a_stages_own_on_timeout_comes_first():
     assert play.run.error_code == "timed_out"
 
 
-def test_silence_never_passes_a_gate_that_a_person_has_rejected():
+def test_auto_approve_does_not_pass_a_gate_that_a_user_has_rejected():
     play = timed(deadline_seconds=9, on_timeout="auto_approve")
     play.reject()
     play.resume()
@@ -142,7 +142,7 @@ def test_silence_never_passes_a_gate_that_a_person_has_rejected():
     assert (fired(play), play.run.status) == (["timed_out", "escalated"], "paused")
 
 
-def test_silence_never_passes_an_edit_even_after_the_gate_opens_anew_again():
+def test_auto_approve_does_not_pass_an_edit_even_after_the_gate_opens_anew_again():
     review = gate(approvers=FINANCE, mode="all", show=["x", "y"], deadline_seconds=9, on_timeout="auto_approve")
     play = Tabletop(flow([review, put("side", y=2)]), {"x": 1, "y": 1})
     play.approve("ann", "review", input={"x": 2})

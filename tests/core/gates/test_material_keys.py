@@ -78,7 +78,7 @@ def test_a_remark_that_no_node_reads_is_no_edit(expression):
     assert sign(play, "bob", note="agreed").closed_gate
 
 
-def test_input_keys_cause_no_refusal():
+def test_a_signed_input_key_that_no_node_reads_may_be_changed_later():
     edges = [edge("first", "review"), edge("review", "sorry", "rejected")]
     play = Tabletop(flow([gate("first", approvers=users("lee")), gate(**ALL), put("sorry")], edges), {"note": "a"})
     play.approve("lee")
@@ -98,7 +98,7 @@ def stored_by_schema_0002(play, *inputs):
         stored.held |= input
 
 
-def test_a_gate_parked_by_an_earlier_release_notices_a_swap():
+def test_a_gate_parked_by_an_earlier_release_notices_an_edit():
     play = Tabletop(sequence(gate(**TWO), put("pay", all="{approval_review.input}")))
     sign(play, "ann")
     stored_by_schema_0002(play, {"account": "A"})
@@ -107,7 +107,7 @@ def test_a_gate_parked_by_an_earlier_release_notices_a_swap():
     assert play.voters() == ["bob"]
 
 
-def test_a_swap_that_an_earlier_release_let_by_is_asked_again():
+def test_an_edit_that_an_earlier_release_missed_opens_the_gate_anew():
     play = Tabletop(flow([gate(**ALL)]), {"amount": 5})
     sign(play, "ann")
     sign(play, "bob")
@@ -119,7 +119,7 @@ def test_a_swap_that_an_earlier_release_let_by_is_asked_again():
     assert (play.run.status, play.state["amount"]) == ("success", 50_000)
 
 
-def test_silence_does_not_pass_an_edit_that_an_earlier_release_let_by():
+def test_auto_approve_does_not_pass_an_edit_that_an_earlier_release_missed():
     play = Tabletop(flow([gate(**TWO, deadline_seconds=9, on_timeout="auto_approve")]), {"amount": 5})
     sign(play, "ann")
     stored_by_schema_0002(play, {"amount": 50_000})

@@ -1,4 +1,4 @@
-"""Random policies and random goings-on at their gate, against a separate statement of who must have signed what."""
+"""Random policies and random commands at their gate, checked against an independent model of who must sign."""
 
 from collections import Counter
 from contextlib import suppress
@@ -49,7 +49,7 @@ def random_policy(chance):
 @dataclass
 class Signature:
     human: str
-    place: str
+    seat: str
     stage: int
     values: dict
 
@@ -92,22 +92,22 @@ class Approvals(RuleBasedStateMachine):
     def asks(self, stage, held_roles):
         return any(each["value"] in held_roles for each in self.policy["stages"][stage]["approvers"])
 
-    def check_eligible(self, human, place, stage):
-        assert self.is_fit(human) and place not in self.barred
+    def check_eligible(self, human, seat, stage):
+        assert self.is_fit(human) and seat not in self.barred
         escalated = any(event.kind == "gate_escalated" for event in self.play.events[max(self.first_event, 0) :])
-        as_fallback = place == FALLBACK and escalated
-        if (place, human) in self.handed and (as_fallback or self.asks(stage, self.handed[place, human])):
+        as_fallback = seat == FALLBACK and escalated
+        if (seat, human) in self.handed and (as_fallback or self.asks(stage, self.handed[seat, human])):
             return "reassigned"
-        assert self.is_fit(place) and (as_fallback or self.asks(stage, self.people.by_name[place].roles))
-        assert human == place or (self.policy["allow_delegation"] and self.people.delegate_of.get(place) == human)
-        return "own" if human == place else "delegated"
+        assert self.is_fit(seat) and (as_fallback or self.asks(stage, self.people.by_name[seat].roles))
+        assert human == seat or (self.policy["allow_delegation"] and self.people.delegate_of.get(seat) == human)
+        return "own" if human == seat else "delegated"
 
     def judge(self):
         """After every command."""
         play = self.play
         if play.gates and (stage := play.gate().stage) not in self.needed:
-            gone = {name for s in self.signatures for name in (s.human, s.place) if self.policy["distinct_approvers"]}
-            gone |= {place for place, _ in self.handed}
+            gone = {name for s in self.signatures for name in (s.human, s.seat) if self.policy["distinct_approvers"]}
+            gone |= {seat for seat, _ in self.handed}
             count = sum(self.is_fit(n) and self.asks(stage, self.people.by_name[n].roles) for n in {*NAMES} - gone)
             self.needed[stage] = {"all": count, "majority": count // 2 + 1}.get(
                 self.policy["stages"][stage].get("mode"), 1
@@ -126,7 +126,7 @@ class Approvals(RuleBasedStateMachine):
         for stage in self.stages:
             needed = max(self.policy["stages"][stage].get("min_approvals", 1), self.needed.get(stage, 1))
             here = [each for each in good if each.stage == stage]
-            assert min(len({each.human for each in here}), len({each.place for each in here})) >= needed
+            assert min(len({each.human for each in here}), len({each.seat for each in here})) >= needed
             total += needed
         assert not self.policy["distinct_approvers"] or len({each.human for each in good}) >= total
         self.reached["pass"] += 1
@@ -154,9 +154,9 @@ class Approvals(RuleBasedStateMachine):
             assert self.policy["on_timeout"] == "escalate" or self.elapsed() < DEADLINE
             self.see(fields["input"])
             if not (record := decided.record).lapsed:
-                place = record.on_behalf_of or name
-                self.reached[self.check_eligible(name, place, record.stage)] += 1
-                self.signatures.append(Signature(name, place, record.stage, self.values))
+                seat = record.on_behalf_of or name
+                self.reached[self.check_eligible(name, seat, record.stage)] += 1
+                self.signatures.append(Signature(name, seat, record.stage, self.values))
         self.judge()
 
     def elapsed(self):
@@ -205,13 +205,13 @@ class Approvals(RuleBasedStateMachine):
         self.people.delegate_of[absent] = delegate
 
     @rule()
-    def a_place_is_reassigned(self):
+    def a_seat_is_reassigned(self):
         leaver, heir = self.chance.sample(NAMES, 2)
         with suppress(OrchestratorError):
             self.play.reassign(leaver, heir)
-            places = [(place, held) for (place, holder), held in self.handed.items() if holder == leaver]
-            for place, held in [*places, (leaver, self.people.by_name[leaver].roles)]:
-                self.handed[place, heir] = {*held, *self.handed.get((place, heir), ())}
+            seats = [(seat, held) for (seat, holder), held in self.handed.items() if holder == leaver]
+            for seat, held in [*seats, (leaver, self.people.by_name[leaver].roles)]:
+                self.handed[seat, heir] = {*held, *self.handed.get((seat, heir), ())}
 
     @rule()
     def somebody_comments(self):

@@ -22,7 +22,7 @@ def refused(play, name, why=None, **fields):
         play.approve(name, **fields)
 
 
-def test_a_delegates_vote_records_both_names_and_fills_the_place():
+def test_a_delegates_vote_records_both_names_and_fills_the_seat():
     play = asking({"ann": "dan"})
     assert play.eligible() == ["ann", "bob", "cat", "dan"]
     record = play.approve("dan").record
@@ -31,7 +31,7 @@ def test_a_delegates_vote_records_both_names_and_fills_the_place():
     assert play.eligible() == ["bob", "cat"]
 
 
-def test_one_human_counts_once_whoever_they_stand_in_for():
+def test_one_user_counts_once_whoever_they_stand_in_for():
     play = asking({"ann": "cat", "bob": "cat"})
     assert play.approve("cat").record.on_behalf_of is None
     assert play.approve("cat", on_behalf_of="ann").idempotent
@@ -46,7 +46,7 @@ def test_a_delegate_does_not_sign_two_stages_that_need_distinct_people():
     refused(play, "dan", stage=1)
 
 
-def test_a_delegate_may_choose_whose_place_to_fill_even_with_an_edit():
+def test_a_delegate_may_choose_whose_seat_to_fill_even_with_an_edit():
     play = asking({"ann": "dan", "bob": "dan"})
     refused(play, "dan", "cannot stand in for 'cat'", on_behalf_of="cat")
     play.approve("dan", on_behalf_of="Bob", input={"x": 2})
@@ -79,7 +79,7 @@ def test_delegation_needs_a_gate_that_names_approvers_and_allows_it():
         play.reassign("pat", "dan")
 
 
-def test_reassigning_moves_a_place_and_adds_none():
+def test_reassigning_moves_a_seat_and_adds_none():
     play = asking({"ann": "eve"})
     play.reassign("ann", "dan")
     assert (play.events[-1].kind, play.events[-1].data) == (
@@ -93,7 +93,7 @@ def test_reassigning_moves_a_place_and_adds_none():
     assert play.approve("dan").record.on_behalf_of == "ann"
 
 
-def test_a_place_can_be_handed_on_and_back():
+def test_a_seat_can_be_handed_on_and_back():
     play = asking()
     play.reassign("ann", "dan")
     play.reassign("dan", "eve")
@@ -102,7 +102,7 @@ def test_a_place_can_be_handed_on_and_back():
     assert (play.eligible(), play.gate().handovers) == (["ann", "bob", "cat"], {})
 
 
-def test_the_place_of_somebody_who_has_left_is_handed_on_for_later_stages_and_outlasts_an_edit():
+def test_the_seat_of_somebody_who_has_left_is_handed_on_for_later_stages_and_outlasts_an_edit():
     play = asking(stages=[{"approvers": LEAD}, {"approvers": FINANCE, "mode": "all"}])
     play.people.change("ann", disabled=True)
     play.reassign("ann", "lee")
@@ -110,7 +110,7 @@ def test_the_place_of_somebody_who_has_left_is_handed_on_for_later_stages_and_ou
     assert (play.eligible(), play.gate().panel.needed) == (["bob", "cat", "lee"], 3)
 
 
-def test_a_place_is_not_stuck_with_an_heir_who_signed_for_somebody_else():
+def test_a_seat_is_not_stuck_with_an_heir_who_signed_for_somebody_else():
     play = asking({"bob": "dan"})
     play.reassign("ann", "dan")
     play.approve("dan", on_behalf_of="bob")
@@ -132,7 +132,7 @@ def test_a_place_is_not_stuck_with_an_heir_who_signed_for_somebody_else():
         ("bob", "dan", Conflict),
     ],
 )
-def test_reassigning_lifts_no_bar_and_gives_nobody_two_places(leaver, heir, refusal):
+def test_reassigning_lifts_no_bar_and_gives_nobody_two_seats(leaver, heir, refusal):
     play = asking({"ann": "dan"}, approvers=FINANCE + users("eve"), exclude=["eve"])
     play.approve("dan")
     with pytest.raises(refusal):
@@ -140,7 +140,7 @@ def test_reassigning_lifts_no_bar_and_gives_nobody_two_places(leaver, heir, refu
 
 
 @pytest.mark.parametrize(("leaver", "heir"), [("ann", "dan"), ("lee", "ann")])
-def test_with_distinct_approvers_a_signer_neither_gives_nor_takes_a_later_place(leaver, heir):
+def test_with_distinct_approvers_a_signer_neither_gives_nor_takes_a_later_seat(leaver, heir):
     stages = [{"approvers": FINANCE, "mode": "all"}, {"approvers": users(leaver)}]
     play = asking(stages=stages)
     play.approve("ann")
@@ -151,18 +151,18 @@ def test_with_distinct_approvers_a_signer_neither_gives_nor_takes_a_later_place(
         play.reassign(leaver, heir)
 
 
-def test_with_distinct_approvers_an_unused_place_can_be_handed_on():
+def test_with_distinct_approvers_an_unused_seat_can_be_handed_on():
     play = asking(distinct_approvers=True)
     play.reassign("ann", "dan")
     assert play.approve("dan").record.on_behalf_of == "ann"
 
 
-def test_somebody_whom_no_later_stage_asks_has_no_place_to_hand_on():
-    with pytest.raises(Conflict, match="no place"):
+def test_somebody_whom_no_later_stage_asks_has_no_seat_to_hand_on():
+    with pytest.raises(Conflict, match="no seat"):
         asking(stages=[{"approvers": LEAD}, {"approvers": FINANCE}]).reassign("lou", "dan")
 
 
-def test_an_edit_at_a_later_stage_records_the_place_that_it_fills_at_the_first():
+def test_an_edit_at_a_later_stage_records_the_seat_that_it_fills_at_the_first():
     play = asking({"lee": "ann"}, stages=[{"approvers": LEAD}, {"approvers": FINANCE}])
     play.approve("lee")
     record = play.approve("ann", input={"x": 2}).record

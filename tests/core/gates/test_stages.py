@@ -59,17 +59,15 @@ def test_the_number_is_fixed_when_the_stage_begins_but_roles_are_read_at_each_vo
         ("stranger", "no user's name"),
     ],
 )
-def test_who_neither_decides_nor_is_counted(operation, name, why):
+def test_a_user_who_is_not_eligible_is_refused_and_not_counted(operation, name, why):
     people = People().add("gone", disabled=True).add("bot", kind="agent").add("watcher", "viewer")
-    play = asking(
-        people=people, approvers=users("ann", "gone", "bot", "watcher"), mode="all", human_only=True
-    )
+    play = asking(people=people, approvers=users("ann", "gone", "bot", "watcher"), mode="all", human_only=True)
     with pytest.raises(NotEligible, match=f"{why}.* can be signed by ann .it asks: user ann, "):
         play.decide(operation, name)
     assert play.gate().panel.needed == 1
 
 
-def test_a_refusal_names_only_so_many_people():
+def test_a_refusal_names_at_most_eight_users():
     people = People()
     for number in range(10):
         people.add(f"u{number}", "crowd")
@@ -77,7 +75,7 @@ def test_a_refusal_names_only_so_many_people():
         asking(people=people, approvers=roles("crowd")).approve("ann")
 
 
-def test_a_gate_that_names_nobody_takes_those_whose_role_approves():
+def test_a_gate_with_no_approvers_takes_any_user_with_approve_gates():
     play = asking(people=People().add("bot", "approver", kind="agent"))
     with pytest.raises(NotEligible):
         play.approve("ann")
@@ -85,7 +83,7 @@ def test_a_gate_that_names_nobody_takes_those_whose_role_approves():
 
 
 @pytest.mark.parametrize("config", [{"exclude": ["ann"]}, {"min_approvals": 2}, {"allow_self_approval": False}])
-def test_a_stranger_decides_only_a_gate_that_need_not_know_them(config):
+def test_a_relayed_name_that_is_no_user_decides_only_a_gate_with_no_rules_on_signers(config):
     assert asking().approve("stranger").record.closed_gate
     with pytest.raises(NotEligible):
         asking(run={"started_by": "ann"}, **config).approve("stranger")
@@ -101,7 +99,7 @@ def test_an_agent_cannot_relay_to_a_gate_for_humans():
     assert play.happened("gate_voted")[0].data["relayed_by"] == "chat"
 
 
-def test_approvers_are_templates_that_give_any_of_a_persons_names():
+def test_approvers_are_templates_that_give_any_of_a_users_names():
     people = People().add("max", email="max@example.com", aliases=("U1@slack",))
     play = asking(
         {"who": ["MAX@example.com", "u1@slack"], "team": "lead"},
@@ -117,7 +115,7 @@ def test_a_template_that_gives_no_name_fails_the_gate(who):
     assert "must give a name" in asking({"who": who}, approvers=users("{who}")).run.error
 
 
-def test_those_who_asked_for_the_run_may_say_no_but_not_yes():
+def test_a_barred_requester_may_reject_but_not_approve():
     people = People().add("bob", "finance", email="bob@example.com")
     run = {"started_by": "ann", "requested_by": "Bob@example.com"}
     assert asking(None, people, run, approvers=FINANCE).eligible() == ["ann", "bob", "cat"]
@@ -167,7 +165,7 @@ def test_a_when_that_cannot_be_judged_fails_the_gate():
     assert "stage legal" in asking(stages=[{"name": "legal", "approvers": FINANCE, "when": "nope"}]).run.error
 
 
-def test_one_person_signs_a_later_stage_by_naming_it():
+def test_the_same_user_signs_a_later_stage_by_naming_it():
     play = asking(stages=[{"approvers": FINANCE}] * 2)
     play.approve("ann")
     assert play.approve("ann").idempotent
@@ -185,7 +183,7 @@ def test_distinct_approvers_sign_one_stage_and_are_not_counted_at_the_next():
 
 
 @pytest.mark.parametrize(("needed", "eligible"), [(1, ["lee"]), (2, ["dan", "lee"])])
-def test_a_stage_with_too_few_people_escalates_at_once(needed, eligible):
+def test_a_stage_with_too_few_users_escalates_at_once(needed, eligible):
     play = asking(approvers=roles("lead"), min_approvals=needed, fallback_approvers=users("dan"))
     assert play.eligible() == eligible
     assert [event.actor for event in play.happened("gate_escalated")] == ["system:policy"] * (needed - 1)

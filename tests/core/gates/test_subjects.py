@@ -36,7 +36,7 @@ def report(play, result, poll_id="1", **fields):
 
 @pytest.mark.parametrize("operation", ["approve", "reject", "waive"])
 @pytest.mark.parametrize("fields", [about("b"), about("a", more=1), about("a", type="tag"), {"reason": "read it"}])
-def test_a_decision_carries_the_pin_in_every_field(operation, fields):
+def test_a_decision_must_match_the_pinned_subject_in_every_field(operation, fields):
     with pytest.raises(SubjectMismatch):
         published("a").decide(operation, "root", **fields)
 
@@ -50,7 +50,7 @@ def test_a_subject_needs_a_reason_and_a_human():
         play.approve("bot", **about("a"))
 
 
-def test_the_record_holds_the_pin_as_it_was_pinned():
+def test_the_record_holds_the_subject_as_it_was_pinned():
     play = published(1)
     play.approve(**about(1.0))
     assert repr(play.state["approval_review"]["subject"]) == "{'type': 'commit', 'sha': 1}"
@@ -87,7 +87,7 @@ def test_an_unresolved_subject_does_not_approve_itself():
     assert published(None, human_only=False, stages=[{"approvers": FINANCE, "when": "false"}]).run.status == "failed"
 
 
-def test_a_loop_pins_the_new_head():
+def test_a_loop_pins_the_subject_again_from_the_new_output():
     play = published("a", [edge("review", "publish", "rejected", 1)])
     play.reject(**about("a"))
     play.finish("publish", {"sha": "b"})
@@ -104,7 +104,7 @@ def test_a_subject_may_be_bound_to_an_earlier_gates_output():
 
 
 @pytest.mark.parametrize("operation", ["approve", "waive"])
-def test_an_edit_that_moves_the_pin_signs_nothing(operation):
+def test_an_edit_that_changes_the_subject_does_not_count_as_a_vote(operation):
     play = Tabletop(flow([gate(subject_binding=FROM_STATE)]), {"sha": "a"})
     with pytest.raises(InvalidRequest, match="no sha"):
         play.decide(operation, "root", input={"sha": None}, **about("a"))
@@ -132,7 +132,7 @@ def test_what_a_machines_result_does(result, routed, step, run):
     assert play.happened("gate_voted")[0].data["approved"] == (result == "passed")
 
 
-def test_machines_and_people_keep_to_their_own_gates():
+def test_a_report_cannot_decide_a_human_gate_nor_a_vote_an_external_one():
     play = Tabletop(flow([external(), gate()]))
     for operation, fields in (("approve", {}), ("reject", {}), ("report", {"node_id": "review", "result": "passed"})):
         with pytest.raises(WrongGateType):
@@ -211,7 +211,7 @@ def test_a_waiver_passes_every_stage_whatever_earlier_votes_chose():
     assert (play.run.status, play.state["approval_review"]["outcome"]) == ("success", "a")
 
 
-def test_a_subject_needs_a_reason_to_be_given_at_all():
+def test_a_decision_with_a_subject_and_no_reason_is_refused():
     with pytest.raises(InvalidRequest, match="reason"):
         published("a").approve(subject=about("a")["subject"])
 

@@ -52,19 +52,19 @@ def test_a_condition_with_no_edge_or_no_value_fails_the_run(input, cause):
     assert cause in play.run.error
 
 
-def test_a_side_with_no_edge_just_ends():
+def test_a_conditions_result_with_no_edge_ends_that_branch():
     assert Tabletop(flow([condition("c", "x"), put("a")], [edge("c", "a", "true")]), {"x": 0}).run.status == "success"
 
 
 @pytest.mark.parametrize(("leads_on", "status"), [([], "skipped"), ([edge("sorry", "ship")], "success")])
-def test_only_the_refusing_gate_can_lead_the_run_past_its_no(leads_on, status):
+def test_a_node_behind_a_rejected_gate_runs_only_if_the_rejection_edge_leads_to_it(leads_on, status):
     edges = [*line("review", "pack", "ship"), edge("other", "ship"), edge("review", "sorry", "rejected"), *leads_on]
     play = Tabletop(flow([gate(), put("other"), put("pack"), put("sorry"), put("ship")], edges)).settle()
     play.reject()
     assert play.settle().history("ship") == [status]
 
 
-def test_a_failure_edge_refuses_what_lies_behind_success():
+def test_a_handled_failure_blocks_the_nodes_behind_the_success_edge():
     edges = [edge("a", "end"), edge("b", "end"), edge("a", "mend", "failed")]
     play = Tabletop(flow([put("a"), put("b"), put("mend"), put("end")], edges))
     play.fail("a")
@@ -72,7 +72,7 @@ def test_a_failure_edge_refuses_what_lies_behind_success():
     assert play.state == {"error": {"node_id": "a", "message": "boom"}}
 
 
-def test_a_skipped_gate_has_refused_nothing():
+def test_a_skipped_gate_blocks_no_later_node():
     edges = [edge("c", "review", "true"), edge("review", "end"), edge("b", "end")]
     play = Tabletop(flow([condition("c", "false"), gate(), put("b"), put("end")], edges)).settle()
     assert play.history("end") == ["success"]
@@ -98,7 +98,7 @@ def test_an_exhausted_loop_fails_the_run_and_its_count_never_resets():
     assert play.history("draft") == ["success"] * 2
 
 
-def test_an_exhausted_loop_takes_its_way_out():
+def test_an_exhausted_loop_takes_its_exhausted_edge():
     play = Tabletop(rework(edge("review", "quit", "exhausted")))
     play.settle().reject()
     play.settle().reject()
@@ -146,7 +146,7 @@ def test_a_loop_of_control_nodes_stops_at_the_limit(monkeypatch):
     assert "limit of 20 nodes" in play.run.error
 
 
-def test_large_values_and_many_edges_count_towards_that_limit(monkeypatch):
+def test_large_values_and_many_edges_count_towards_the_limit_on_looping(monkeypatch):
     monkeypatch.setattr(limits, "LOOPED_NODES", 100)
     heavy = Tabletop(flow([condition("c", "text != ''")], [edge("c", "c", "true", 1000)]), {"text": "x" * 200_000})
     assert (heavy.run.error_code, len(heavy.steps)) == ("loop_exhausted", 4)

@@ -17,7 +17,7 @@ def alone(**config):
     ("config", "output", "state"),
     [({}, {"x": 1}, {"x": 1}), ({}, 0, {"a": 0}), ({}, None, {}), ({"output_key": "k"}, {"x": 1}, {"k": {"x": 1}})],
 )
-def test_where_an_output_goes(config, output, state):
+def test_an_output_is_written_to_its_key_or_merged_into_the_state(config, output, state):
     play = alone(**config)
     play.finish("a", output)
     assert play.state == state
@@ -69,7 +69,7 @@ def test_recoveries_are_counted_apart_from_retries():
     assert "worker was lost" in play.run.error
 
 
-def test_only_the_executing_attempt_passes_the_fence():
+def test_only_the_executing_attempt_can_record_an_outcome():
     play = alone()
     play.lose("a")
     assert play.apply(lambda turn: work.current(turn, 1, 1)) is None

@@ -16,9 +16,9 @@ from orchestrator_client.values import Json
 _KINDS = {str: "text", bool: "a boolean", list: "a list", dict: "an object", Instant: "a time"}
 _FALSE_WORDS = ("false", "no", "off", "null")
 # How much of a text is looked at to tell whether it is an amount, a date or a boolean.
-_FIGURE_CHARACTERS = 100
+_INSPECTED_CHARACTERS = 100
 # Digits with separators, once the currency signs are gone: `10,000.00`, `US 900`, `(5)`, `31/01/2027`.
-_FIGURE = re.compile(r"[-+\u2212(\s]*+(?:[A-Z]{3}\s)?[-.,\s]*+\d[-\d.,:/'\u2019_\s]*+[%)]?\s*+(?:[A-Z]{3})?")
+_FORMATTED_NUMBER = re.compile(r"[-+\u2212(\s]*+(?:[A-Z]{3}\s)?[-.,\s]*+\d[-\d.,:/'\u2019_\s]*+[%)]?\s*+(?:[A-Z]{3})?")
 _LOOKS_LIKE_A_TIME = re.compile(r"\d{4}-\d\d?-\d\d?[Tt ]|\d\d?:\d\d")
 # Two texts of one of these shapes have the same order as text as they have in time.
 _SORTABLE = [re.compile(shape, re.ASCII) for shape in (r"\d\d:\d\d", r"\d\d:\d\d:\d\d", r"\d{4}-\d\d")]
@@ -55,7 +55,7 @@ def truth(value: Json) -> bool:
 
 
 def in_order(symbol: str, left: Json, right: Json) -> tuple[Json, Json]:
-    """Two values that Python orders as their author meant these to be ordered."""
+    """Converts both operands so that Python's `<` gives the intended order, such as numerals by their value."""
     if is_number(left) and is_number(right):
         return (left, right) if type(left) is type(right) else (exact(left), exact(right))
     if isinstance(left, Instant) and isinstance(right, Instant):
@@ -79,7 +79,7 @@ def _texts_in_order(symbol: str, left: str, right: str) -> tuple[Json, Json]:
         cause = "only one of them has a time zone; give both a zone, or use time(...) to read a date as midnight UTC"
     elif any(shape.fullmatch(left) and shape.fullmatch(right) for shape in _SORTABLE):
         return left, right
-    elif amounts != (None, None) or _is_figure(left) or _is_figure(right):
+    elif amounts != (None, None) or _is_formatted_number(left) or _is_formatted_number(right):
         cause = (
             "their order as text may not be that of their values; "
             "write both as plain numbers such as 10000.00, or both as times such as 2027-01-31T09:00:00Z"
@@ -89,10 +89,10 @@ def _texts_in_order(symbol: str, left: str, right: str) -> tuple[Json, Json]:
     raise EvaluationError(f"'{symbol}' cannot compare {shown(left)} and {shown(right)}, since {cause}")
 
 
-def _is_figure(text: str) -> bool:
-    text = text[:_FIGURE_CHARACTERS].strip()
+def _is_formatted_number(text: str) -> bool:
+    text = text[:_INSPECTED_CHARACTERS].strip()
     signs = "".join("$" if unicodedata.category(each) == "Sc" else each for each in text)
-    return bool(_FIGURE.fullmatch(re.sub(r"[A-Z]{0,3}\$", "", signs)) or _LOOKS_LIKE_A_TIME.match(text))
+    return bool(_FORMATTED_NUMBER.fullmatch(re.sub(r"[A-Z]{0,3}\$", "", signs)) or _LOOKS_LIKE_A_TIME.match(text))
 
 
 def equal(left: Json, right: Json) -> bool:
@@ -108,18 +108,18 @@ def is_among(value: Json, members: list[Json]) -> bool:
                 return True
             doubts = doubts or found
     if doubts:
-        raise _doubt(*doubts[0])
+        raise _ambiguity_error(*doubts[0])
     return False
 
 
 def identical(value: Json, singleton: bool | None) -> bool:
     if isinstance(value, str) and _spells(value, singleton):
-        raise _doubt(value, singleton)
+        raise _ambiguity_error(value, singleton)
     return value is singleton
 
 
 def _may_be_equal(left: Json, right: Json, doubts: list[tuple[str, Json]]) -> bool:
-    """Whether they are equal on some reading. `doubts` gains each text that only spells its counterpart."""
+    """Whether they are equal if a text such as "5" counts as 5. Each pair that needs that is added to `doubts`."""
     if isinstance(left, str) != isinstance(right, str):
         text, other = (left, right) if isinstance(left, str) else (right, left)
         doubts.append((text, other))
@@ -135,24 +135,24 @@ def _may_be_equal(left: Json, right: Json, doubts: list[tuple[str, Json]]) -> bo
 
 def _spells(text: str, other: Json) -> bool:
     if isinstance(other, bool):
-        return len(text) <= _FIGURE_CHARACTERS and text.strip().lower() == str(other).lower()
+        return len(text) <= _INSPECTED_CHARACTERS and text.strip().lower() == str(other).lower()
     if isinstance(other, Instant):
         return times.read(text) == other
     if not is_number(other):
         return False
     if (value := numbers.numeral(text)) is not None:
         return value == exact(other)
-    return len(text) <= _FIGURE_CHARACTERS and any(each == exact(other) for each in _readings(text))
+    return len(text) <= _INSPECTED_CHARACTERS and any(each == exact(other) for each in _possible_values(text))
 
 
 @lru_cache(16)
-def _readings(text: str) -> list[Decimal | None]:
+def _possible_values(text: str) -> list[Decimal | None]:
     """What a text such as `1.000,50` may mean: either the point or the comma may set off the decimals."""
     digits = (re.sub(r"[^-0-9.]", "", text), re.sub(r"[^-0-9,]", "", text).replace(",", "."))
-    return list(map(numbers.numeral, digits)) if _is_figure(text) else []
+    return list(map(numbers.numeral, digits)) if _is_formatted_number(text) else []
 
 
-def _doubt(text: str, other: Json) -> EvaluationError:
+def _ambiguity_error(text: str, other: Json) -> EvaluationError:
     if isinstance(other, bool):
         advice = "send true or false without quotes, or compare text(...) with a text"
     else:

@@ -26,7 +26,7 @@ _REMEDIES: dict[type[ast.AST], str] = {
     ast.ListComp: _GENERATOR,
 }
 # These take the same time however large their argument is.
-_QUICK = (operators.member, FUNCTIONS["len"][0], METHODS["get"][0])
+_CONSTANT_TIME = (operators.member, FUNCTIONS["len"][0], METHODS["get"][0])
 _STEPS_OF_A_POWER = 200
 
 
@@ -58,7 +58,7 @@ class Compiler:
                 return lambda scope: scope.read(name)
             case ast.List(members):
                 terms = self._terms(members, depth)
-                return lambda scope: _gather(terms, scope)
+                return lambda scope: _build_list(terms, scope)
             case ast.Attribute(owner, key):
                 return self._member(tree, owner, ast.Constant(key), depth)
             case ast.Subscript(owner, index) if not isinstance(index, ast.Slice):
@@ -73,7 +73,7 @@ class Compiler:
                 return self._arithmetic(tree, depth)
             case ast.BoolOp(connective, operands):
                 terms = self._terms(operands, depth)
-                return lambda scope: _first(isinstance(connective, ast.Or), terms, scope)
+                return lambda scope: _short_circuit(isinstance(connective, ast.Or), terms, scope)
             case ast.Compare():
                 return self._comparison(tree, depth)
             case ast.Call(ast.Name(name)) if name in AGGREGATES:
@@ -89,7 +89,7 @@ class Compiler:
         return [self.term(tree, depth) for tree in trees]
 
     def _as_written(self, tree: ast.expr, value: float) -> Json:
-        """Python's float has lost whatever digits came after the 17th."""
+        """Reads the number again from the source text, since Python's float keeps only 17 digits."""
         try:
             written = numbers.of_decimal(Decimal(ast.get_source_segment(self._source, tree) or value))
         except ArithmeticError:
@@ -98,9 +98,9 @@ class Compiler:
 
     def _applied(self, function: Callable[..., Json], arguments: list[ast.expr], depth: int) -> Term:
         terms = self._terms(arguments, depth)
-        if function in _QUICK:
+        if function in _CONSTANT_TIME:
             return lambda scope: function(*[term(scope) for term in terms])
-        return lambda scope: function(*[scope.weighed(term(scope)) for term in terms])
+        return lambda scope: function(*[scope.charge_for(term(scope)) for term in terms])
 
     def _member(self, tree: ast.expr, owner: ast.expr, index: ast.expr, depth: int) -> Term:
         container_of, key_of = self._terms([owner, index], depth)
@@ -128,7 +128,7 @@ class Compiler:
             result = first(scope)
             for apply, cost, term in reversed(steps):
                 scope.spend(cost)
-                result = apply(scope.weighed(result), scope.weighed(term(scope)))
+                result = apply(scope.charge_for(result), scope.charge_for(term(scope)))
             return result
 
         return calculate
@@ -146,8 +146,8 @@ class Compiler:
                 right = term(scope)
                 # Looking for a key in an object, or comparing with null, goes through neither value.
                 if right is not None and not (operator in (ast.In, ast.NotIn) and isinstance(right, dict)):
-                    scope.weighed(left)
-                    scope.weighed(right)
+                    scope.charge_for(left)
+                    scope.charge_for(right)
                 if not operators.COMPARISONS[operator](left, right):
                     return False
                 left = right
@@ -181,7 +181,7 @@ class Compiler:
         _check_count(name, counts, arguments)
         members = self._members(name, arguments[0], depth)
         others = self._terms([*arguments[1:], *(each.value for each in tree.keywords)], depth)
-        return lambda scope: function(map(scope.weighed, members(scope)), *[term(scope) for term in others])
+        return lambda scope: function(map(scope.charge_for, members(scope)), *[term(scope) for term in others])
 
     def _members(self, name: str, tree: ast.expr, depth: int) -> Callable[[Scope], Iterator[Json]]:
         match tree:
@@ -192,14 +192,14 @@ class Compiler:
                 raise ValueError("a generator has one `for` with one name, as in sum(line.amount for line in lines)")
             case _:
                 whole = self.term(tree, depth)
-                return lambda scope: _each(name, whole(scope), scope, 1)
+                return lambda scope: _iterate(name, whole(scope), scope, 1)
         list_of, cost = self.term(source, depth + 1), _nodes(tree) // 2
         self._bound.append(variable)
         result_of, *tests_of = self._terms([result, *tests], depth + 1)
         self._bound.pop()
 
         def generate(scope: Scope) -> Iterator[Json]:
-            for member in _each(name, list_of(scope), scope, cost):
+            for member in _iterate(name, list_of(scope), scope, cost):
                 scope.variables[variable] = member
                 if all(_truth(test(scope), scope) for test in tests_of):
                     yield result_of(scope)
@@ -207,7 +207,7 @@ class Compiler:
         return generate
 
 
-def _each(name: str, members: Json, scope: Scope, cost: int) -> Iterator[Json]:
+def _iterate(name: str, members: Json, scope: Scope, cost: int) -> Iterator[Json]:
     if not isinstance(members, list):
         raise EvaluationError(f"{name}() goes through a list, not {kind(members)}")
     for member in members:
@@ -231,10 +231,10 @@ def _is_singleton(tree: ast.expr) -> bool:
 
 
 def _truth(value: Json, scope: Scope) -> bool:
-    return truth(scope.weighed(value) if isinstance(value, str) else value)
+    return truth(scope.charge_for(value) if isinstance(value, str) else value)
 
 
-def _first(wanted: bool, terms: list[Term], scope: Scope) -> Json:
+def _short_circuit(wanted: bool, terms: list[Term], scope: Scope) -> Json:
     """The first value that has this truth, or else the last."""
     for term in terms[:-1]:
         if _truth(value := term(scope), scope) is wanted:
@@ -242,7 +242,7 @@ def _first(wanted: bool, terms: list[Term], scope: Scope) -> Json:
     return terms[-1](scope)
 
 
-def _gather(terms: list[Term], scope: Scope) -> list[Json]:
+def _build_list(terms: list[Term], scope: Scope) -> list[Json]:
     members, size = [], 0
     for term in terms:
         members.append(term(scope))

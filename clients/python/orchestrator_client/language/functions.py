@@ -17,7 +17,7 @@ _MOST_PLACES = 100
 
 
 def as_json(value: Json) -> Json:
-    """A result as it leaves the language, in which fractions and instants exist too."""
+    """Converts a result to JSON. Inside the language, values may also be fractions and instants."""
     if isinstance(value, Fraction):
         try:
             return float(value)

@@ -50,7 +50,7 @@ def of_decimal(number: Decimal) -> Exact:
 
 
 def bounded(number: Exact) -> Exact:
-    """A whole number as an int. Raises OverflowError past the limit on digits."""
+    """Rounds an overlong fraction, and makes a whole number an int. Raises OverflowError past the digit limit."""
     if number.denominator > 1 and bits(number) > _INTEGER_BITS:
         number = Fraction(_ROUNDED.divide(number.numerator, number.denominator))
     if bits(number) > _INTEGER_BITS:

@@ -48,8 +48,8 @@ class Scope:
                 f"it takes more than the limit of {limits.EXPRESSION_STEPS:,} steps; work the value out in a tool"
             )
 
-    def weighed(self, value: Json) -> Json:
-        """Counts the work of going through the whole value, and returns it."""
+    def charge_for(self, value: Json) -> Json:
+        """Spends as many steps as going through the whole value takes, and returns the value."""
         if isinstance(value, str):
             self.spend(len(value) // 64)
         elif isinstance(value, list | dict):
@@ -64,7 +64,7 @@ def size(value: Json) -> int:
 
 
 def paths(tree: ast.expr) -> Iterator[Path]:
-    """Of a tree that the compiler has accepted. It uses no recursion, because a long sum is a deep tree."""
+    """The paths that a valid expression reads. It uses no recursion, because a long sum is a deep tree."""
     unvisited: list[tuple[ast.AST, Path, frozenset[str]]] = [(tree, (), frozenset(LITERALS))]
     while unvisited:
         part, keys, bound = unvisited.pop()
