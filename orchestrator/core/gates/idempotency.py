@@ -36,7 +36,7 @@ def locate(turn: Turn, user: User, decision: Decision) -> Gate | DecisionRecord:
         return earlier[0]
     if decision.activation_id is None:
         return open_gate(turn, None, decision.node_id)
-    number = _number(turn, decision.activation_id)
+    number = _step_number(turn, decision.activation_id)
     if gate := turn.records.gates.get(number):
         return gate
     closing = turn.records.decisions.where(number=number, closed_gate=True)
@@ -47,15 +47,15 @@ def locate(turn: Turn, user: User, decision: Decision) -> Gate | DecisionRecord:
     for record in sorted(closing + same_source, key=lambda record: record.seq, reverse=True):
         if _repeats(turn, record, user, decision):
             return record
-    raise _closed(decision.activation_id, closing)
+    raise _closed_error(decision.activation_id, closing)
 
 
 def open_gate(turn: Turn, activation_id: str | None, node_id: str | None) -> Gate:
     """The open gate that is named, or else the one human gate on which the run is paused."""
     if activation_id is not None:
-        if gate := turn.records.gates.get(_number(turn, activation_id)):
+        if gate := turn.records.gates.get(_step_number(turn, activation_id)):
             return gate
-        raise _closed(activation_id, [])
+        raise _closed_error(activation_id, [])
     if node_id is not None:
         if node_id not in turn.graph.policies:
             raise InvalidRequest(f"'{node_id}' is not a gate of this workflow")
@@ -78,13 +78,13 @@ def open_gate(turn: Turn, activation_id: str | None, node_id: str | None) -> Gat
 
 
 def repeat_at(turn: Turn, gate: Gate, user: User, decision: Decision) -> DecisionRecord | None:
-    """The record of what this decision repeats at an open gate. Refuses one that contradicts it or comes late."""
+    """The earlier record, if this decision repeats one at an open gate. Refuses a conflicting or late decision."""
     if decision.operation == "report":
         return _repeated_poll(_with_poll_id(turn, gate.number, decision), decision)
     own = [vote for vote in gate.votes if vote.person == user.name and decision.stage in (None, vote.stage)]
     if own and decision.operation == "approve":
         for vote in reversed(own):
-            if _says_the_same(turn, record := turn.records.decisions[vote.receipt], decision):
+            if _has_same_content(turn, record := turn.records.decisions[vote.receipt], decision):
                 return record
         later = f"; to sign stage {gate.stage} too, name that stage" if own[-1].stage != gate.stage else ""
         raise Conflict(f"'{user.name}' has already approved gate '{gate.node_id}' with other values{later}")
@@ -93,14 +93,14 @@ def repeat_at(turn: Turn, gate: Gate, user: User, decision: Decision) -> Decisio
     return None
 
 
-def _number(turn: Turn, activation_id: str) -> int:
+def _step_number(turn: Turn, activation_id: str) -> int:
     run_id, number = split_activation_id(activation_id)
     if run_id != turn.run.id or not 0 < number <= turn.run.last_step:
         raise NotFound(f"The run has no activation '{activation_id}'; its open gates are in `pending_gates`")
     return number
 
 
-def _closed(activation_id: str, records: list[DecisionRecord]) -> GateClosed:
+def _closed_error(activation_id: str, records: list[DecisionRecord]) -> GateClosed:
     closing = next((record for record in records if record.closed_gate), None)
     what = f"was closed by {closing.actor} ({closing.status})" if closing else "is no longer an open gate"
     return GateClosed(f"Activation '{activation_id}' {what}; look at the run to see what is open now")
@@ -114,10 +114,10 @@ def _repeats(turn: Turn, record: DecisionRecord, user: User, decision: Decision)
     # An edit counts for the first stage of the gate that it opens, whichever stage it named.
     same_stage = decision.stage in (None, record.stage) or record.request == request_digest(decision)
     own = decision.operation != "report" and record.person == user.name and same_stage
-    return (own or (decision.anybody_may_repeat and record.closed_gate)) and _says_the_same(turn, record, decision)
+    return (own or (decision.anybody_may_repeat and record.closed_gate)) and _has_same_content(turn, record, decision)
 
 
-def _says_the_same(turn: Turn, record: DecisionRecord, decision: Decision) -> bool:
+def _has_same_content(turn: Turn, record: DecisionRecord, decision: Decision) -> bool:
     outcome = outcome_of(turn.graph.policies[record.node_id], decision)
     said = [record.operation, record.outcome, record.subject, record.input]
     return values.same(said, [decision.operation, outcome, decision.subject, decision.input])
