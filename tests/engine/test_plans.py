@@ -1,4 +1,6 @@
 from orchestrator.core.plan import replay
+from orchestrator.engine.commands import signals
+from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import plans
 from orchestrator.tools.registry import tool as register
 from support.flows import condition, edge, flow, gate, node, put, sequence, tool
@@ -120,3 +122,27 @@ def test_a_run_that_is_too_long_to_replay_is_unknown(bench, monkeypatch):
     bench.start(refund(1000), {"amount": 50})
     monkeypatch.setattr(replay, "MOVES_PER_RUN", 1)
     assert plan(bench, refund(5)) == ({}, 0, 1)
+
+
+def test_a_replay_passes_delays_and_uses_recorded_signals(bench):
+    def document(threshold):
+        quote = node("quote", "signal", name="quoted", key="{order}", deadline_seconds=60)
+        nodes = [node("pause", "delay", seconds=1), quote, put("copy", amount="{quote.amount}"), review(threshold)]
+        return sequence(*nodes, edges=[edge("quote", "late", "timed_out")]) | {"nodes": [*nodes, gate("late")]}
+
+    quoted, _ = (bench.start(document(1000), {"order": order}) for order in "ab")
+    bench.advance(1)
+    signals.send(bench.engine, Caller.system("test"), "quoted", "a", {"amount": 2000})
+    bench.advance(60)
+    bench.start("flow", {"order": "c"})
+    assert plan(bench, document(5000)) == ({quoted: ([LEAD, FINANCE], [LEAD])}, 1, 1)
+
+
+def test_a_replay_follows_clean_up_once_the_run_has_ended(bench):
+    def document(threshold):
+        return sequence(gate("first"), **{"finally": {"nodes": [review(threshold)]}})
+
+    ended, _ = (bench.start(document(1000), {"amount": 2000}) for _ in range(2))
+    bench.decide(ended)
+    first, lead, finance = "first: 1 of those who may approve gates", f"finally / {LEAD}", f"finally / {FINANCE}"
+    assert plan(bench, document(5000)) == ({ended: ([first, lead, finance], [first, lead])}, 0, 1)

@@ -54,7 +54,7 @@ def _print_plan(found: "Plan") -> None:
     for run in found.runs[:_MOST_RUNS_PRINTED]:
         lines.append(f"  {run.run_id}")
         lines += [
-            f"    {side:7}{'; '.join(needs) or 'nobody'}"
+            f"    {side}: {'; '.join(needs) or 'nobody'}"
             for side, needs in [("before", run.before), ("after", run.after)]
         ]
     if found.runs[_MOST_RUNS_PRINTED:]:

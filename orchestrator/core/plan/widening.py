@@ -6,6 +6,8 @@ from typing import Any
 
 # For each ordering: 1 if it holds more often as its left side grows, and whether it admits equality.
 _ORDERINGS = {ast.Gt: (1, False), ast.GtE: (1, True), ast.Lt: (-1, False), ast.LtE: (-1, True)}
+# Where two expressions differ in shape, each part of one may be tried against each part of the other.
+_MOST_PAIRS = 250_000
 _Comprehension = ast.GeneratorExp | ast.ListComp
 
 
@@ -13,7 +15,9 @@ def is_wider(before: str | None, after: str | None) -> bool:
     """Whether a stage with the `when` `after` applies to every run that it applied to with `before`."""
     if before is None or after is None:
         return after is None
-    return _implies(_parse(before), _parse(after))
+    trees = _parse(before), _parse(after)
+    old, new = ([type(node) for node in ast.walk(tree)] for tree in trees)
+    return (old == new or len(old) * len(new) <= _MOST_PAIRS) and _implies(*trees)
 
 
 def _parse(text: str) -> ast.expr:

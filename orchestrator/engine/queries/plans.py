@@ -1,5 +1,6 @@
 """Says what saving a workflow would change in who must sign. It saves and executes nothing."""
 
+import logging
 from collections import Counter
 from functools import cache, partial
 
@@ -15,8 +16,10 @@ from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
 from orchestrator.store import recordings, workflows
 from orchestrator_client.changes import Plan, PlannedRun
-from orchestrator_client.errors import InvalidRequest, NotFound
+from orchestrator_client.errors import InvalidRequest, NotFound, Unavailable
 from orchestrator_client.values import Json, JsonObject
+
+log = logging.getLogger(__name__)
 
 DEFAULT_RUNS, MOST_RUNS = 200, 1_000
 _MOST_CHANGES, _MOST_LINES_PER_RUN, _LONGEST_LINE = 200, 20, 1_000
@@ -86,6 +89,11 @@ def _replay(engine: Engine, run: Run, before: Graph, after: Graph, old: Replayer
             recording = recordings.FamilyLoader(connection, partial(engine.graph, connection)).load(run)
             was, now = old.replay(before, recording), new.replay(after, recording)
     except Unknown:
+        return "unknown"
+    except Unavailable:
+        raise
+    except Exception:
+        log.exception("A run could not be replayed; the plan counts it as unknown", extra={"run_id": run.id})
         return "unknown"
     return "unchanged" if was.is_like(now) else PlannedRun(run_id=run.id, before=_lines(was), after=_lines(now))
 
