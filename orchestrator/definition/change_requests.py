@@ -23,6 +23,6 @@ def document(approvers: list[str], shown: JsonObject) -> JsonObject:
     policy = {"allow_self_approval": False, "allow_delegation": False, "allow_waive": False, "allow_bulk": False}
     fields = {"prompt": NAME, "values": shown, "show": show, "approvers": approvers, "visible_to": ["admin"]}
     written = requests.document(ApprovalRequest.parse(fields | policy))
-    config = written["nodes"][0]["config"]
-    config["show"] = [entry for entry in config["show"] if entry != "before"]  # The diff shows it.
+    if isinstance(shown.get("before"), str):  # A whole earlier document would bury the diff.
+        written["nodes"][0]["config"]["show"].remove("before")
     return written | {"name": NAME}

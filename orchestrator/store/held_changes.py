@@ -62,7 +62,8 @@ def open_request(connection: Connection, change: Change) -> str | None:
     """The run that already asks for this very change."""
     wanted = select(runs.c.id).join(held_changes, held_changes.c.run_id == runs.c.id)
     wanted = wanted.where(_WAITING, held_changes.c.digest == _digest(change), runs.c.finished_at.is_(None))
-    return connection.scalar(wanted.limit(1))
+    run_id: str | None = connection.scalar(wanted.limit(1))
+    return run_id
 
 
 def answered(connection: Connection, limit: int) -> list[str]:

@@ -48,7 +48,7 @@ class FamilyLoader:
         @cache
         def child(node_id: str | None, visit: int, index: int) -> Recording | None:
             found = children().get((node_id, visit, index))
-            return found and self.load(found)
+            return self.load(found) if found else None
 
         return Recording(
             run,

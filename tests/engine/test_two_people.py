@@ -128,6 +128,9 @@ def test_a_change_is_not_made_once_what_it_changes_has_changed(company):
     first, second = (company.ask(workflows.save, sequence(gate(approvers=[who]))) for who in ("user:bob", "user:root"))
     assert company.run(first).pending_gate.context["plan"]["weaker"] is True
     promotion = company.ask(users.change, "bob", {"roles": ["finance"]})
+    shown = company.run(promotion).pending_gate
+    assert shown.prompt == "root asks to change the roles of the user bob."
+    assert [shown.context[side]["roles"] for side in ("before", "after")] == [["sales"], ["finance"]]
     stale = [
         second,
         company.ask(users.change, "bob", {"email": "root@example.com"}),

@@ -18,7 +18,7 @@ from orchestrator.console.routing import Visit
 from orchestrator.core.run import split_activation_id
 from orchestrator.core.users import ROLES, Capability, Kind, User
 from orchestrator.engine.commands import decisions
-from orchestrator.engine.identity import users
+from orchestrator.engine.identity import two_people, users
 from orchestrator.engine.queries import admin_queries, stranded, suggestions
 from orchestrator_client import limits
 from orchestrator_client.errors import InvalidRequest, OrchestratorError
@@ -71,6 +71,8 @@ def _carry_out(visit: Visit, name: str) -> str:
             return "Your changes are saved."
         case "disable" | "enable" as switch:
             users.change(engine, caller, name, {"disabled": switch == "disable"})
+            if two_people.applies(engine, caller) and switch == "disable":
+                return f"{name} is disabled. Gates still count them until a second person confirms it."
             return f"{name} is {switch}d."
         case "revoke_key":
             users.revoke_key(engine, caller, visit.text("key_id"))

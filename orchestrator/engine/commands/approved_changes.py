@@ -88,7 +88,8 @@ def _make(engine: Engine, author: Caller, change: Change) -> None:
         case "save_workflow":
             workflows.save(engine, author, **given)
         case "add_user":
-            users.add(engine, author, User(**given | {name: tuple(given[name]) for name in ("roles", "aliases")}))
+            user = replace(User(**given), roles=tuple(given["roles"]), aliases=tuple(given["aliases"]))
+            users.add(engine, author, user)
         case "change_user":
             users.change(engine, author, **given)
         case "create_key":

@@ -117,7 +117,8 @@ def repair(engine: Engine, caller: Caller, run_id: str, fix: Repair) -> None:
     with two_people.reviewed(engine, caller, "repair", {"run_id": run_id, "fix": vars(fix)}) as review:
 
         def command(turn: Turn) -> None:
-            shown = {"run_id": run_id, "workflow": turn.run.workflow_id, "error": turn.run.error, "reason": fix.reason}
+            shown: JsonObject = {"run_id": run_id, "workflow": turn.run.workflow_id, "error": turn.run.error}
+            shown["reason"] = fix.reason
             shown |= {} if fix.node_id is None else {"step_marked_done": fix.node_id, "its_output": fix.output}
             if fix.state:
                 before: Json = {key: turn.state[key] for key in fix.state if key in turn.state}

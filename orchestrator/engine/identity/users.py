@@ -96,8 +96,11 @@ def _store(unit: Unit, caller: Caller, before: User, user: User) -> None:
 def _prompt(caller: Caller, before: User, user: User) -> str:
     if user == replace(before, still_counted=False):
         return f"{user.name} is disabled. {caller.person.name} asks that gates stop counting them."
-    verb = "enable" if before.disabled and not user.disabled else "change"
-    return f"{caller.person.name} asks to {verb} the user {user.name}."
+    old, new = _fields(before), _fields(user)
+    switch = ["disable" if user.disabled else "enable"] if old.pop("disabled") != user.disabled else []
+    fields = ", ".join(name for name in old if old[name] != new[name])
+    verbs = " and ".join(switch + ([f"change the {fields} of"] if fields else []))
+    return f"{caller.person.name} asks to {verbs} the user {user.name}."
 
 
 def _changed(connection: Connection, identity: str, changes: dict[str, Any], seen: str | None) -> tuple[User, User]:
@@ -288,7 +291,7 @@ def _standing(user: User) -> dict[str, Any]:
 def described_change(before: User, user: User) -> dict[str, Any]:
     """For the audit trail: the user as they are now, and under `before` the old value of each field that changed."""
     now = _described(user)
-    return now | {"before": {name: old for name, old in _described(before).items() if old != now[name]}}
+    return now | {"before": {name: old for name, old in _described(before).items() if old != now.get(name)}}
 
 
 def _key(key: stored_keys.Key) -> models.Key:
