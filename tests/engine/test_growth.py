@@ -79,4 +79,4 @@ def test_not_what_a_vote_writes(bench, monkeypatch):
         run_id = bench.start(sequence(gate(approvers=users(*(f"voter{n}" for n in range(size))), min_approvals=2)))
         written.clear()
         bench.decide(run_id, by=voter)
-        assert written == {"gates": 1, "receipts": 1, "events": 1}
+        assert written == {"gates": 1, "receipts": 1, "events": 1, "vote_times": 1}

@@ -27,7 +27,7 @@ SECRET = "erase-me-4711"
 # Add a new table here only if it can hold nothing of a run's. Otherwise give it a `run_id`, and it is removed too.
 NOT_OF_RUNS = {
     *("workflows", "workflow_versions", "changes", "users", "user_tags", "keys", "delegations"),
-    "schedules",
+    *("schedules", "sent_forms", "user_zones"),
     *("identities", "dead_letters", "gauges", "ended_sessions", "recounts", "seals", "removals"),
 }
 # `tests/engine/families` fills and erases these.
