@@ -15,6 +15,11 @@ def too_large(what: str) -> TooLarge:
 def _limit(path: str, headers: Headers) -> tuple[int, TooLarge]:
     if path == "/api/files":
         return limits.FILE_BYTES, files.too_large()
+    if path.startswith("/dashboard/") and headers.get("content-type", "").startswith("multipart/form-data"):
+        # The console reads such a body only from somebody whom it knows.
+        return limits.FORM_BYTES, TooLarge(
+            f"The form's files are larger than the limit of {limits.FORM_BYTES >> 20} MiB"
+        )
     return limits.BODY_BYTES, too_large("The request's body")
 
 

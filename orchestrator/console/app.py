@@ -13,6 +13,7 @@ from orchestrator.console.pages import (
     changes,
     delegations,
     email_decision,
+    files,
     inbox,
     insights,
     run_list,
@@ -25,7 +26,7 @@ from orchestrator.console.slack import slack_routes
 from orchestrator_client.errors import NotFound
 
 _PAGES = (sign_in, inbox, batch, run_list, runs, workflows, schedules, insights, delegations, changes, users, admin)
-_ROUTERS = [each.router for each in _PAGES]
+_ROUTERS = [each.router for each in (*_PAGES, files)]
 _elsewhere = routing.router(public=True)
 
 

@@ -10,7 +10,7 @@ import jinja2
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
-from orchestrator.console import template_filters
+from orchestrator.console import shown_files, template_filters
 from orchestrator.console.auth import sessions
 from orchestrator.console.auth.cookies import SignedCookie
 from orchestrator_client.errors import OrchestratorError
@@ -23,7 +23,7 @@ REFRESH_HEADER = "x-refresh"
 HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
-        "form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
+        "frame-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
     ),
     "X-Frame-Options": "DENY",
     "X-Content-Type-Options": "nosniff",
@@ -65,6 +65,7 @@ def render(request: Request, template: str, status: int = 200, /, **context: Any
         "error": None,
         "typed": {},
     }
+    shown_files.current_request.set(request)
     template_filters.language.set(request.headers.get("accept-language", "")[:200])
     response = HTMLResponse(_templates.get_template(template).render(shared | context), status, HEADERS)
     sessions.keep(request, response)

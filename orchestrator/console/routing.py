@@ -9,10 +9,11 @@ from fastapi import APIRouter, Depends, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
+from starlette.datastructures import FormData
 from starlette.exceptions import HTTPException
 
 from orchestrator.api.errors import invalid
-from orchestrator.console import reader_zone, rendering
+from orchestrator.console import file_inputs, reader_zone, rendering
 from orchestrator.console.auth import sessions
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import users
@@ -62,8 +63,17 @@ async def _visit(request: Request) -> _Visit:
 Visit = Annotated[_Visit, Depends(_visit)]
 
 
-def router(prefix: str = "", *, public: bool = False, csrf: bool = True) -> APIRouter:
-    """Pages under `/dashboard`. Leave out `csrf` only where the address itself is the secret."""
+def router(
+    prefix: str = "",
+    *,
+    public: bool = False,
+    csrf: bool = True,
+    uploader: Callable[[Request], Caller] = sessions.identify,
+) -> APIRouter:
+    """Pages under `/dashboard`. Leave out `csrf` only where the address itself is the secret.
+
+    `uploader` says who sends a form that has files, or refuses them.
+    """
 
     class Page(APIRoute):
         def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
@@ -71,16 +81,27 @@ def router(prefix: str = "", *, public: bool = False, csrf: bool = True) -> APIR
 
             async def guarded(request: Request) -> Response:
                 try:
-                    request.state.form = await _form(request) if request.method == "POST" else {}
+                    if file_inputs.may_be_large(request):
+                        await run_in_threadpool(uploader, request)
+                    sent = await _form(request) if request.method == "POST" else FormData()
+                    texts = ((name, text) for name, text in sent.items() if isinstance(text, str))
+                    request.state.form = {name: text.replace("\r\n", "\n") for name, text in texts}
                     if not public and (turned_away := await run_in_threadpool(_admit, request)):
                         return turned_away
                     if csrf and request.method == "POST":
                         sessions.check_csrf(request, request.state.form.get("csrf", ""))
+                    if file_inputs.chosen(sent):
+                        caller, engine = await run_in_threadpool(uploader, request), request.app.state.engine
+                        request.state.form |= await run_in_threadpool(
+                            file_inputs.stored, engine, caller, sent, request.url.path
+                        )
                     return await handle(request)
                 except RequestValidationError as error:
                     return rendering.refusal(request, invalid(error.errors()))
                 except OrchestratorError as error:
                     return rendering.refusal(request, error)
+                finally:
+                    await request.close()  # Removes the temporary copies of a form's files.
 
             return guarded
 
@@ -114,9 +135,10 @@ def _admit(request: Request) -> Response | None:
     return None
 
 
-async def _form(request: Request) -> Form:
+async def _form(request: Request) -> FormData:
     try:
-        sent = await request.form(max_files=0, max_fields=_MOST_FIELDS, max_part_size=limits.BODY_BYTES)
+        return await request.form(
+            max_files=file_inputs.MOST_FILES, max_fields=_MOST_FIELDS, max_part_size=limits.BODY_BYTES
+        )
     except HTTPException as error:
         raise InvalidRequest(f"The form cannot be read: {error.detail}") from None
-    return {name: str(value).replace("\r\n", "\n") for name, value in sent.items()}

@@ -12,12 +12,13 @@ from urllib.parse import quote, urlencode
 from fastapi import Request
 from markupsafe import Markup
 
-from orchestrator.console import states
+from orchestrator.console import shown_files, states
 from orchestrator.console.forms import refusals
 from orchestrator.definition.explain.gate_wording import listed
-from orchestrator.display import hidden_characters, markdown, money
+from orchestrator.display import files, hidden_characters, markdown, money
 from orchestrator.display.facts import is_web_address, words
 from orchestrator_client import durations, limits, models, values
+from orchestrator_client.files import is_file
 from orchestrator_client.values import Json, JsonObject
 
 _MOST_COLUMNS = 6
@@ -45,7 +46,7 @@ def plain(value: Json) -> str:
 
 def columns(items: list[Json]) -> list[str]:
     """The headings under which a list of objects reads as a table, or none if it does not."""
-    if not all(isinstance(item, dict) for item in items):
+    if not all(isinstance(item, dict) and not is_file(item) for item in items):
         return []
     keys = list(dict.fromkeys(key for item in items for key in item))
     return keys if len(keys) <= _MOST_COLUMNS else []
@@ -85,7 +86,9 @@ def commas(names: list[str]) -> str:
 
 def gist(value: Json, most: int = 140) -> str:
     """The start of a value, on one line."""
-    if isinstance(value, dict):
+    if is_file(value):
+        value = value["name"]
+    elif isinstance(value, dict):
         given = (key for key in value if value[key] not in (None, "", [], {}))
         value = " · ".join(f"{words(key)}: {gist(value[key], most)}" for key in islice(given, _MOST_COLUMNS))
     elif isinstance(value, list):
@@ -135,6 +138,10 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "size": values.size,
     "segment": lambda text: quote(text, safe=""),
     "is_web_address": is_web_address,
+    "is_file": is_file,
+    "file_size": files.size,
+    "file_address": shown_files.address,
+    "previews": shown_files.previews,
     "numeric_columns": numeric_columns,
     "count": count,
     "final_input": final_input,

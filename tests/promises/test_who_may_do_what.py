@@ -1,5 +1,6 @@
 """Every route, page, action, tool, method and command, against every role. One that has no row here fails a test."""
 
+import io
 import json
 import re
 import sqlite3
@@ -21,6 +22,7 @@ from orchestrator.cli.main import app as program
 from orchestrator.core.users import ROLES
 from orchestrator.engine import notices
 from orchestrator.engine.commands import dead_letters, signals
+from orchestrator.engine.files import uploads
 from orchestrator.engine.identity import access, delegations, users
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import approvals, reviews
@@ -70,6 +72,8 @@ GET /api/runs/{run_id}/events/{seq}               401 404 yes yes yes yes yes ye
 GET /api/runs/{run_id}/receipts                   401 404 yes yes yes yes yes yes yes yes yes 403
 GET /api/runs/{run_id}/steps                      401 404 yes yes yes yes yes yes yes yes yes 403
 GET /api/runs/{run_id}/events/stream              401 404 yes yes yes yes yes yes yes yes yes 403
+POST /api/files                                   401 403 yes 403 yes yes 403 403 403 yes 403 yes
+GET /api/runs/{run_id}/files/{file_id}            401 404 yes yes yes yes yes yes yes yes yes 403
 POST /api/runs/{run_id}/cancel                    401 404 403 403 403 yes 403 403 403 yes 403 yes
 POST /api/runs/{run_id}/resume                    401 404 403 403 403 yes 403 403 403 yes 403 yes
 POST /api/runs/{run_id}/repair                    401 404 403 403 403 403 403 403 403 yes 403 403
@@ -160,6 +164,7 @@ POST /dashboard/runs/{run_id}/gate comment        401 404 yes 403 yes yes 403 40
 POST /dashboard/runs/{run_id}/gate cancel         401 404 403 403 403 yes 403 403 403 yes 403 403
 POST /dashboard/runs/{run_id}/gate waive          401 404 403 403 403 403 403 403 403 yes 403 403
 POST /dashboard/runs/{run_id}/gate reassign       401 404 403 403 403 403 403 403 403 yes 403 403
+GET /dashboard/files/{file_id}                    401 404 yes yes yes yes yes yes yes yes yes 403
 GET /dashboard/workflows                          401 403 403 yes yes yes yes yes yes yes yes 403
 GET /dashboard/workflows/{workflow_id}            401 403 403 yes yes yes yes yes yes yes yes 403
 GET /dashboard/workflows/{workflow_id}/compare    401 403 403 yes yes yes yes yes yes yes yes 403
@@ -203,6 +208,7 @@ POST /dashboard/act-as                            403 403 403 403 403 403 403 40
 GET /dashboard/oidc/callback                      401 401 401 401 401 401 401 401 401 401 401 401
 GET /dashboard/decide/{rest}                      401 401 401 401 401 401 401 401 401 401 401 401
 POST /dashboard/decide/{rest}                     401 401 401 401 401 401 401 401 401 401 401 401
+GET /dashboard/decide/{token}/files/{file_id}     401 401 401 401 401 401 401 401 401 401 401 401
 POST /slack/interactions                          401 401 401 401 401 401 401 401 401 401 401 401
 """
 _LINES = (line.rsplit(maxsplit=len(CALLERS)) for line in TABLE.splitlines() if line[:1].isalpha())
@@ -365,7 +371,8 @@ class World:
 
     def _fill(self):
         bench, engine, admin = self.bench, self.bench.engine, self.bench.admin
-        state = {"what": CONFIDENTIAL, "sha": "abc"}
+        file = uploads.begin(engine, admin, "a.txt").read_from(io.BytesIO(CONFIDENTIAL.encode()))
+        state = {"what": CONFIDENTIAL, "sha": "abc", "attachment": file}
         failed = bench.start(flows.sequence(REVIEW, flows.condition("broken", "ok"), name="Broken"), state)
         bench.decide(failed)
         run_id = bench.start(
@@ -384,6 +391,7 @@ class World:
             "step_id": self.gates["review"],
             "shown": self.shown,
             "seq": 1,
+            "file_id": file["$file"],
             "workflow_id": "flow",
             "name": "bob",
             "seen": users.fingerprint(users.change(engine, admin, "bob", {})),
@@ -437,6 +445,8 @@ class World:
         elif path == "/api/approvals/decide":
             decision = {"run_id": ids["run_id"], "activation_id": ids["step_id"], "stage": 0, "approved": True}
             options = {"json": {"decisions": [decision]}}
+        elif path == "/api/files":
+            options = {"params": {"name": "a.txt"}, "content": b"Text"}
         elif path == "/api/mcp":
             options = {"json": rpc("tools/call", {"name": action[0], "arguments": sent})}
         elif path == "/api/rpc":

@@ -7,6 +7,8 @@ STATE_BYTES = 8 * MIB
 # Of state that one command copies into the steps and gates that it starts.
 COPIED_BYTES = 256 * MIB
 FILE_BYTES = 25 * MIB
+# Of one of the console's forms, with the files chosen in it.
+FORM_BYTES = 100 * MIB
 FILE_NAME_CHARACTERS = 255
 # How long a file is kept if no run takes it.
 UNUSED_FILE_SECONDS = 86_400

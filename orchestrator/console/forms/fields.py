@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Container, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from typing import Literal
@@ -10,11 +11,11 @@ from orchestrator.console import template_filters
 from orchestrator.console.forms import refusals, typed_values
 from orchestrator.definition.schemas import user_schemas
 from orchestrator.display.facts import words
-from orchestrator_client import values
+from orchestrator_client import files, values
 from orchestrator_client.errors import InvalidRequest, OrchestratorError
 from orchestrator_client.values import Json, JsonObject
 
-Control = Literal["line", "text", "number", "date", "checkbox", "choice", "several", "json"]
+Control = Literal["line", "text", "number", "date", "checkbox", "choice", "several", "file", "files", "json"]
 
 NOTHING: Json = object()
 
@@ -47,6 +48,15 @@ class Field:
         return self.control == "checkbox" and self.value is NOTHING
 
     @property
+    def takes_files(self) -> bool:
+        return self.control in ("file", "files")
+
+    def files_shown(self, typed: Mapping[str, str]) -> list[JsonObject]:
+        with suppress(values.NotJson):
+            return list(filter(files.is_file, files.mentioned(values.parse(self.shown(typed)))))
+        return []
+
+    @property
     def options(self) -> list[tuple[str, str]]:
         """Each choice as the form sends it, and as it reads."""
         return [
@@ -64,8 +74,8 @@ class Field:
         if self.control == "several":
             chosen = [each for each in self.choices if _among(each, self.value)]
             return values.dumps(chosen) if chosen else ""
-        if self.control in ("choice", "json"):
-            return values.dumps(self.value) if self.control == "choice" else template_filters.pretty(self.value)
+        if self.control in ("choice", "file", "files", "json"):
+            return template_filters.pretty(self.value) if self.control == "json" else values.dumps(self.value)
         return re.sub(r"\r\n?", "\n", values.as_text(self.value))
 
     @property
@@ -156,8 +166,7 @@ def of(schema: JsonObject | None, current: JsonObject, prefix: str, answered: Co
         # Each signer confirms for themselves, in every round.
         if key in required and (_is_confirmation(own) or (value is True and key in answered)):
             value = NOTHING
-        items = _described(schema, own.get("items")).get("enum", [])
-        control, choices = _control(own, items, value, required=key in required)
+        control, choices = _control(own, _described(schema, own.get("items")), value, required=key in required)
         name, rule = f"{prefix}-{values.digest(key)[:12]}", definitions | {"allOf": [written]}
         fields.append(Field(key, name, own, rule, key in required, control, choices, value))
     return fields
@@ -211,8 +220,12 @@ def _types(schema: JsonObject) -> set[str]:
     return set([declared] if isinstance(declared, str) else declared) - {"null"}
 
 
-def _control(schema: JsonObject, items: list[Json], value: Json, *, required: bool) -> tuple[Control, list[Json]]:
-    filled = value is not NOTHING and value is not None
+def _control(schema: JsonObject, item: JsonObject, value: Json, *, required: bool) -> tuple[Control, list[Json]]:
+    filled, items = value is not NOTHING and value is not None, item.get("enum", [])
+    if schema.get("format") == "file" or files.is_file(value):
+        return "file", []
+    if item.get("format") == "file":
+        return "files", []
     if required and _is_confirmation(schema):
         return "checkbox", []
     if items and _types(schema) <= {"array"} and (isinstance(value, list) or not filled):

@@ -40,6 +40,11 @@ def of_card(card: Card, button: Button, description: list[JsonObject]) -> JsonOb
     if len(fields) > _MOST_FIELDS or not _options_fit(choices):
         too_large = paragraph("This form is too large for Slack. Open the run to decide it.", bold=True)
         return _modal("Orchestrator", [*description, too_large], close="Close")
+    if needed := next((each for each in fields if each.takes_files and each.required and not each.text), None):
+        needs_file = paragraph(
+            f"{cut(needed.label, 200)} needs a file. Open the run to attach it and decide.", bold=True
+        )
+        return _modal("Orchestrator", [*description, needs_file], close="Close")
     blocks = [*description, *(_field(field, typed) for field in fields)]
     if len(gate.allowed_outcomes if button.approving else gate.rejection_outcomes) > 1:
         blocks.append(_input("outcome", "Outcome", _select(choices, typed.get("outcome", outcomes[0]))))
@@ -99,6 +104,8 @@ def _modal(
 
 
 def _field(field: Field, typed: Mapping[str, str]) -> JsonObject:
+    if field.takes_files:
+        return paragraph(f"{cut(field.label, 200)} takes a file. To attach one, open the run and decide there.")
     text = field.shown(typed)
     options = [("true", "Yes"), ("", "No")] if field.control == "checkbox" else field.options
     if len(text) > _INPUT_CHARACTERS or not _options_fit(options):

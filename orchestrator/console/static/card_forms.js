@@ -69,7 +69,8 @@ async function send(event) {
   card.ariaBusy = "true";
   overtake();
   try {
-    const body = new URLSearchParams(new FormData(form, event.submitter));
+    const fields = new FormData(form, event.submitter);
+    const body = form.enctype === "multipart/form-data" ? fields : new URLSearchParams(fields);
     const response = await fetch(form.action, { method: "POST", body });
     const page = await parse(response);
     const said = page.querySelector("#notices")?.textContent;

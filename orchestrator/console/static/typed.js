@@ -11,15 +11,17 @@ function isTyped(field) {
 }
 
 export function typedIn(root) {
-  return fieldsOf(root).filter(isTyped).map(({ name, value, checked }) => ({ name, value, checked, from: root.id }));
+  return fieldsOf(root).filter(isTyped).map(({ name, value, checked, files }) => ({ name, value, checked, files, from: root.id }));
 }
 
 export function retype(root, typed) {
-  for (const { name, value, checked, from } of typed) {
+  for (const { name, value, checked, files, from } of typed) {
     const field = fieldsOf(root).find((each) => each.name === name);
     // A tick that confirmed one request does not confirm a changed one.
     if (!field || ("confirms" in field.dataset && from !== root.id)) continue;
-    Object.assign(field, field.type === "checkbox" ? { checked } : { value });
+    // Chosen files outlive a redrawn card, but not a page.
+    if (field.type === "file" && !(files instanceof FileList)) continue;
+    Object.assign(field, { checkbox: { checked }, file: { files } }[field.type] ?? { value });
     field.dataset.typed = "";
     if (field.closest("details")) field.closest("details").open = true;
   }

@@ -34,7 +34,7 @@ def check(engine: Engine, caller: Caller, given: Json, run_id: str | None = None
     with engine.database.connect() as connection:
         stored = _stored(connection, wanted)
         allowed = holders.held(connection, run_id, stored) if run_id else set()
-        allowed |= _readable(connection, now, caller, [file for file in stored.values() if file.id not in allowed])
+        allowed |= readable(connection, now, caller, [file for file in stored.values() if file.id not in allowed])
     if refused := _first_refused(wanted, stored, allowed):
         raise InvalidRequest(refusal(refused))
     return allowed
@@ -61,7 +61,7 @@ def refusal_of_output(engine: Engine, run_id: str, number: int, output: Json) ->
             if not run.started_by or run.started_by.startswith("system:"):  # The broker or a schedule may use any.
                 allowed |= stored.keys()
         if others and run.started_by and (starter := find(StoredDirectory(connection, now), run.started_by)):
-            allowed |= set() if starter.disabled else _readable(connection, now, Caller(starter), others)
+            allowed |= set() if starter.disabled else readable(connection, now, Caller(starter), others)
     # Passing on what the run has already adds nothing to it, even if that was stored before there were files.
     known = set(map(values.digest, files.mentioned(work.inserts)))
     refused = _first_refused([each for each in wanted if values.digest(each) not in known], stored, allowed)
@@ -86,7 +86,8 @@ def _stored(connection: Connection, wanted: list[JsonObject]) -> dict[str, File]
     return contents.by_id(connection, {each[files.KEY] for each in wanted if files.is_id(each[files.KEY])})
 
 
-def _readable(connection: Connection, now: float, caller: Caller, candidates: list[File]) -> set[str]:
+def readable(connection: Connection, now: float, caller: Caller, candidates: list[File]) -> set[str]:
+    """The ids of those that the caller uploaded, or that a run which they can see holds."""
     own = {file.id for file in candidates if caller.trusted or file.uploaded_by == caller.person.name}
     others = {file.id for file in candidates} - own
     if others and caller.key_allows("view"):

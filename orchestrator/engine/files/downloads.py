@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from typing import Any, BinaryIO
 
 from orchestrator.engine.engine import Engine
+from orchestrator.engine.files import admission
 from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
 from orchestrator.store.files import contents, holders
@@ -18,6 +19,23 @@ def find(engine: Engine, caller: Caller, run_id: str, file_id: str) -> File:
     if file := held_by(engine, run_id, [file_id]).get(file_id):
         return file
     raise NotFound("This run holds no such file")
+
+
+def find_anywhere(engine: Engine, caller: Caller, file_id: str) -> File:
+    """For a page, which may show the files of many runs, and those that its reader has just uploaded."""
+    if not caller.key_allows("view"):
+        raise caller.lacks("view")
+    now, file = engine.now(), described(engine, [file_id]).get(file_id)
+    with engine.database.connect() as connection:
+        if file and admission.readable(connection, now, caller, [file]):
+            return file
+    raise NotFound("There is no such file, or you may not see it")
+
+
+def described(engine: Engine, ids: Collection[str]) -> dict[str, File]:
+    """It does not ask who calls."""
+    with engine.database.connect() as connection:
+        return contents.by_id(connection, list(filter(files.is_id, ids)))
 
 
 def held_by(engine: Engine, run_id: str, ids: Collection[str]) -> dict[str, File]:

@@ -55,16 +55,17 @@ class Upload:
         if self._waiting:
             self._store_chunk()
         file, sha256 = self._file, self._sha256.hexdigest()
-        retry_key = self._idempotency_key and values.digest(
-            [file.uploaded_by, self._idempotency_key, file.name, sha256]
-        )
-        file = replace(file, sha256=sha256, retry_key=retry_key or None)
+        key = retry_key(file.uploaded_by, self._idempotency_key, file.name, sha256) if self._idempotency_key else None
+        file = replace(file, sha256=sha256, retry_key=key)
         try:
             with self._engine.database.transaction() as connection:
                 if not contents.complete(connection, file):
                     raise Conflict("The upload took so long that it expired. Send the file again.")
         except IntegrityError:
-            return self._earlier_copy(retry_key or "")
+            self.discard()
+            if earlier := earlier_copy(self._engine, key or ""):
+                return earlier
+            raise Unavailable("The first copy of this upload has just been removed. Send the file again.") from None
         return file.value
 
     def discard(self) -> None:
@@ -91,20 +92,25 @@ class Upload:
         self._sha256.update(data)
         self._chunks += 1
 
-    def _earlier_copy(self, retry_key: str) -> JsonObject:
-        self.discard()
-        with self._engine.database.transaction() as connection:
-            if (earlier := contents.by_retry_key(connection, retry_key)) is None:
-                raise Unavailable("The first copy of this upload has just been removed. Send the file again.")
-            contents.keep_until(connection, [earlier.id], self._file.expires_at or 0)
-        return earlier.value
-
 
 def begin(engine: Engine, caller: Caller, name: str, idempotency_key: str | None = None) -> Upload:
     check_storable(idempotency_key)
     if not (caller.has("run") or caller.has("approve_gates") or _is_asked(engine, caller)):
         raise caller.lacks("run")
     return Upload(engine, name, caller.person.name, idempotency_key)
+
+
+def retry_key(uploaded_by: str | None, idempotency_key: str, name: str, sha256: str) -> str:
+    return values.digest([uploaded_by, idempotency_key, name, sha256])
+
+
+def earlier_copy(engine: Engine, key: str) -> JsonObject | None:
+    """The file that has this `retry_key`. If no run holds it, its day begins again."""
+    expires_at = engine.now() + limits.UNUSED_FILE_SECONDS
+    with engine.database.transaction() as connection:
+        if earlier := contents.by_retry_key(connection, key):
+            contents.keep_until(connection, [earlier.id], expires_at)
+    return earlier.value if earlier else None
 
 
 def _is_asked(engine: Engine, caller: Caller) -> bool:

@@ -37,10 +37,17 @@ def to_decide(engine: Engine, gate_stage: GateStage, user: User, now: float, sec
     return f"{engine.settings.public_url.rstrip('/')}{PATH}/{_signer(engine).dumps(said)}/review"
 
 
-def read(engine: Engine, token: str) -> Link:
+def to_files(engine: Engine, link: Link) -> str:
+    """Where the link's page gets its files. A PDF can learn its own address, so this token decides nothing."""
+    gate_stage = link.gate_stage
+    said = [gate_stage.run_id, gate_stage.number, gate_stage.stage, link.name, link.mailbox, link.issued_at]
+    return f"{PATH}/{_signer(engine, for_files=True).dumps([*said, link.expires_at])}/files"
+
+
+def read(engine: Engine, token: str, *, for_files: bool = False) -> Link:
     """What a link of ours says, whether or not it still holds."""
     try:
-        run_id, number, stage, *rest = _signer(engine).loads(values.storable(token))
+        run_id, number, stage, *rest = _signer(engine, for_files=for_files).loads(values.storable(token))
     except BadData:
         raise Unauthenticated("This link is not valid. Part of it may have been lost in copying.") from None
     return Link(GateStage(run_id, number, stage), *rest)
@@ -62,6 +69,7 @@ def _mailbox(user: User) -> str:
     return values.digest(user_tag(user.email or ""))[:8]
 
 
-def _signer(engine: Engine) -> URLSafeSerializer:
+def _signer(engine: Engine, *, for_files: bool = False) -> URLSafeSerializer:
     key = engine.settings.required("signing_key")
-    return URLSafeSerializer(key, salt="email-link", signer_kwargs={"digest_method": hashlib.sha256})
+    salt = "email-link-files" if for_files else "email-link"
+    return URLSafeSerializer(key, salt=salt, signer_kwargs={"digest_method": hashlib.sha256})
