@@ -546,7 +546,8 @@ def test_the_table_has_every_button_of_the_console():
 
 def leaves(command, path=()):
     children = getattr(command, "commands", {})
-    return [leaf for name, child in children.items() for leaf in leaves(child, (*path, name))] or [" ".join(path)]
+    own = [" ".join(path)] if getattr(command, "invoke_without_command", True) else []
+    return own + [leaf for name, child in children.items() for leaf in leaves(child, (*path, name))]
 
 
 def test_every_command_is_listed():
