@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from orchestrator.definition.checks import (
     call_faults,
     graph_faults,
+    lost_edits,
     node_faults,
     pydantic_errors,
     risks,
@@ -92,7 +93,7 @@ def _faults(outline: Outline) -> Iterator[Fault]:
 
 
 def _warnings(graph: Graph) -> Iterator[Fault]:
-    yield from chain(risks.warnings(graph), call_faults.warnings(graph))
+    yield from chain(risks.warnings(graph), call_faults.warnings(graph), lost_edits.of_inline_children(graph))
     yield from chain(signal_faults.warnings(graph), schedule_faults.warnings(graph))
     for prefix, inner in call_faults.inline_graphs(graph):
         yield from (Fault((*prefix, *location), message) for location, message in _warnings(inner))

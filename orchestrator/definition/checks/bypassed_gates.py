@@ -19,7 +19,7 @@ def bypassed(graph: Graph, order: Order) -> Iterator[tuple[str, str]]:
     conditional = graph.reachable(conditions)
     gates = [
         gate_id
-        for gate_id in [*graph.policies, *filter(partial(_may_contain_gate, graph), graph.calls)]
+        for gate_id in [*graph.policies, *filter(partial(may_contain_gate, graph), graph.calls)]
         if gate_id in conditional
     ]
     if not gates:
@@ -39,12 +39,12 @@ def bypassed(graph: Graph, order: Order) -> Iterator[tuple[str, str]]:
             yield gates[(exposed & -exposed).bit_length() - 1], node_id
 
 
-def _may_contain_gate(graph: Graph, node_id: str) -> bool:
+def may_contain_gate(graph: Graph, node_id: str) -> bool:
     """Whether the node's child runs may have a gate. A saved workflow can change, so it is assumed to have one."""
     if isinstance(graph.calls[node_id].workflow, str):
         return True
     inner = graph.inline(node_id)
-    return bool(inner.policies) or any(_may_contain_gate(inner, each) for each in inner.calls)
+    return bool(inner.policies) or any(may_contain_gate(inner, each) for each in inner.calls)
 
 
 class _Branches:

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from orchestrator.definition.checks.bypassed_gates import may_contain_gate
+from orchestrator.definition.explain import child_runs
 from orchestrator.definition.explain.forecast import CERTAIN, Choice, Forecast, ForecastState, Undecided
 from orchestrator.definition.explain.gate_wording import describe_gate, listed, stage_name
 from orchestrator.definition.explain.signals_and_schedules import describe_schedule, describe_wait
@@ -23,7 +25,23 @@ def explain(graph: Graph, input: JsonObject) -> str:
     """Raises InvalidRequest for input that could not start a run."""
     if not isinstance(input, dict):
         raise InvalidRequest('The input must be a JSON object, such as {"amount": 50}')
-    forecast = Forecast(graph, input)
+    return "\n\n".join([graph.workflow.name, *_paragraphs(Forecast(graph, input), nested=False)])
+
+
+def _explain_child(graph: Graph, known: JsonObject, unknown: dict[str, str]) -> list[str]:
+    try:
+        forecast = Forecast(graph, known)
+    except InvalidRequest as refusal:
+        return [f"It could not start. {refusal.message}."]
+    forecast.state.awaited |= unknown
+    return "\n".join(_paragraphs(forecast, nested=True)).split("\n")
+
+
+def _paragraphs(forecast: Forecast, *, nested: bool) -> list[str]:
+    graph = forecast.graph
+    asking = graph.policies.keys() | {node_id for node_id in graph.calls if may_contain_gate(graph, node_id)}
+    turns = list(child_runs.describe_turns(graph, forecast.state))
+    calls_without_gates: list[str] = []
     gates: list[str] = []
     unreached: list[str] = []
     waits: list[str] = []
@@ -31,17 +49,24 @@ def explain(graph: Graph, input: JsonObject) -> str:
     for node_id in forecast.walk():
         taken = [edge.source for edge in graph.inputs[node_id] if forecast.routes_along(edge)]
         before = list(dict.fromkeys(gate_id for source in taken for gate_id in latest[source]))[: _MOST_NAMED + 1]
-        latest[node_id] = [node_id] if node_id in graph.policies else before
+        latest[node_id] = [node_id] if node_id in asking else before
         if node_id in graph.signals and forecast.routes[node_id]:
             said = describe_wait(graph.signals[node_id], forecast.state, _destination(graph, node_id, "timed_out"))
             waits.append(f"{_title(graph, node_id)}: {' '.join(said)}")
         if node_id in graph.policies and forecast.routes[node_id]:
             lines = [*_arrival(forecast, node_id, before), *_GateExplanation(forecast.state).lines(graph, node_id)]
             gates.append(_paragraph(f"{len(gates) + 1}. {_title(graph, node_id)}", lines))
-        elif node_id in graph.policies:
+        elif node_id in graph.calls and forecast.routes[node_id]:
+            lines = list(child_runs.describe_call(graph, node_id, forecast.state, _explain_child, nested=nested))
+            if node_id in asking:
+                lines = [*_arrival(forecast, node_id, before), *lines, *_child_refusals(graph, node_id)]
+                gates.append(_paragraph(f"{len(gates) + 1}. {_title(graph, node_id)}", lines))
+            else:
+                calls_without_gates.append(_paragraph(_title(graph, node_id), lines))
+        elif node_id in asking:
             unreached.append(_title(graph, node_id))
 
-    paragraphs = [graph.workflow.name]
+    paragraphs = [_paragraph("Turns", turns)] if turns else []
     if graph.schedules:
         paragraphs.append(_paragraph("Schedules", list(map(describe_schedule, graph.schedules.values()))))
     if waits:
@@ -51,16 +76,19 @@ def explain(graph: Graph, input: JsonObject) -> str:
     if failures := [f"{_title(graph, node_id)}: {why}." for node_id, why in forecast.failures.items()]:
         paragraphs.append(_paragraph("Steps that would fail", failures))
     paragraphs += gates or ["Nobody has to sign: with this input the run meets no gate."]
+    paragraphs += calls_without_gates
+    if clean_up := list(child_runs.describe_clean_up(graph, _explain_child)):
+        paragraphs.append(_paragraph("Clean-up", clean_up))
     if unreached:
         paragraphs.append(f"Not reached with this input: {listed(unreached)}.")
-    if gates and (calendar := graph.workflow.calendar):
+    if gates and not nested and (calendar := graph.workflow.calendar):
         hours = f"{listed(calendar.hours)} on {', '.join(calendar.days)} ({calendar.time_zone})"
         paragraphs.append(
             f"Times count only business hours: {hours}{', except holidays' if calendar.holidays else ''}."
         )
-    if forecast.state.open_writers and graph.policies:
+    if forecast.state.open_writers and asking and not nested:
         paragraphs.append("This supposes that no step or reviewer replaces a value of the input or the defaults.")
-    return "\n\n".join(paragraphs)
+    return paragraphs
 
 
 def _paragraph(heading: str, lines: list[str]) -> str:
@@ -104,6 +132,13 @@ def _refusals(graph: Graph, gate_id: str, policy: Policy) -> Iterator[str]:
     if "auto_reject" in policy.timeouts:
         destination = _destination(graph, gate_id, "timed_out") or _destination(graph, gate_id, "rejected")
         yield f"When a deadline rejects it, the run {destination or 'fails'}."
+
+
+def _child_refusals(graph: Graph, node_id: str) -> Iterator[str]:
+    for what, edges in [("is rejected", ["rejected", "failed"]), ("times out", ["timed_out", "rejected", "failed"])]:
+        if edges[0] not in graph.calls[node_id].tolerated:
+            destination = next(filter(None, (_destination(graph, node_id, each) for each in edges)), "fails")
+            yield f"If a child {what}, this run {destination}."
 
 
 class _GateExplanation:

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from orchestrator.core.schedules import first_time
 from orchestrator.core.users import ANY_APPROVER, Directory, role_tag, user_tag
 from orchestrator.definition import document as documents
-from orchestrator.definition.checks import call_faults
+from orchestrator.definition.checks import call_faults, lost_edits
 from orchestrator.definition.checks.faults import Fault, quoted
 from orchestrator.definition.model.graph import Graph
 from orchestrator.definition.model.workflow import FINALLY
@@ -44,7 +44,7 @@ def save(engine: Engine, caller: Caller, document: Json) -> models.SavedWorkflow
             engine.audit(connection, now, "workflow_saved", caller.actor, workflow_id=workflow.id, version=version)
     with engine.database.connect() as connection:
         warnings = checked.warnings + staffing_warnings(checked.graph, StoredDirectory(connection, now))
-        warnings += map(str, islice(_unsaved(connection, checked.graph), _MOST_WARNINGS_OF_A_KIND))
+        warnings += map(str, islice(_called_workflow_warnings(connection, checked.graph), _MOST_WARNINGS_OF_A_KIND))
     named = {"name": workflow.name, "description": workflow.description}
     return models.SavedWorkflow(id=workflow.id, version=version, warnings=warnings, created=created, **named)
 
@@ -115,15 +115,24 @@ def _follow_schedules(connection: Connection, graph: Graph, now: float) -> None:
     schedules.add(connection, new)
 
 
-def _unsaved(connection: Connection, graph: Graph) -> Iterator[Fault]:
-    """The workflows and versions that this one names, and that do not exist today."""
+def _called_workflow_warnings(connection: Connection, graph: Graph) -> Iterator[Fault]:
+    """About the saved workflows that this one names: those that are missing, and edits in them that it ignores."""
     newest_of = cache(partial(workflows.newest, connection))
+    compiled = cache(lambda workflow_id, version: Graph(workflows.definition(connection, workflow_id, version)))
     for location, workflow_id, version in call_faults.named_workflows(graph):
         if (newest := newest_of(workflow_id)) is None:
             effect = "no run can start" if location[-1] == FINALLY else "the step fails"
             yield Fault(location, f"there is no workflow {quoted(workflow_id)}; until it is saved, {effect}")
         elif version and version > newest.version:
             yield Fault(location, f"{quoted(workflow_id)} has no version {version}; its newest is {newest.version}")
+
+    def saved_child(node_id: str) -> Graph | None:
+        config = graph.calls[node_id]
+        if not isinstance(config.workflow, str) or (newest := newest_of(config.workflow)) is None:
+            return None
+        return compiled(config.workflow, min(config.version or newest.version, newest.version))
+
+    yield from lost_edits.warnings(graph, saved_child)
 
 
 def staffing_warnings(graph: Graph, directory: Directory) -> list[str]:
