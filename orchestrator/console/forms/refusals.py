@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from orchestrator_client import durations
 from orchestrator_client.errors import InvalidRequest, OrchestratorError
 
-_SCHEMA_REFUSAL = re.compile(r"The input does not fit [^:]*: (.*)", re.DOTALL)
+_SCHEMA_REFUSAL = re.compile(r"The (?:input|change) does not fit [^:]*: (.*)", re.DOTALL)
 _TIMEOUT = re.compile(r"(?<=imed out after )(\d{3,10}(?:\.\d+)?) seconds")
 FORMATS = {
     "date": "a date such as 2030-01-31",

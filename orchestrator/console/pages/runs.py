@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import Query, Response
 
 from orchestrator.console import graph_layout, rendering, routing, states, template_filters
-from orchestrator.console.forms import once, repairs
+from orchestrator.console.forms import fields, once, repairs
 from orchestrator.console.forms.cards import Card
 from orchestrator.console.forms.once import Done
 from orchestrator.console.routing import Visit
@@ -120,9 +120,10 @@ def _page(
     state = {step.id: states.of_step(graph, step, portrait.timed_out) for step in run.steps}
     steps = [step for step in run.steps if (not node or step.node_id in chosen) and status in ("", state[step.id])]
     repairing = visit.caller.has("manage") and (run.status == "failed" or visit.text("command") == "repair")
+    state_fields = repairs.state_fields(portrait) if repairing else []
     return visit.render(
         "run.html",
-        error,
+        error and fields.by_label(error, state_fields),
         portrait=portrait,
         revision=_page_revision(portrait.revision, overdue),
         overdue=overdue,
@@ -130,7 +131,7 @@ def _page(
         cards=[Card(review) for review in portrait.reviews],
         drawing=graph_layout.of(graph),
         state=state,
-        state_fields=repairs.state_fields(portrait) if repairing else [],
+        state_fields=state_fields,
         statuses={step.node_id: state[step.id] for step in run.steps},
         tally=Counter(state.values()),
         chosen=chosen or {step.node_id for step in steps if status},

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from orchestrator.core.families import children, signed_values
-from orchestrator.core.families.records import CLEAN_UP, Child, Ending
+from orchestrator.core.families.records import CLEAN_UP, Child, Ending, Family
 from orchestrator.core.turn import Turn
-from orchestrator.definition.model.workflow import FINALLY, inline_id
+from orchestrator.definition.model.workflow import FINALLY, Workflow, inline_id
 from orchestrator_client.errors import InvalidRequest
 
 
@@ -25,8 +25,12 @@ def make_due(turn: Turn) -> None:
 
 
 def prevents_resuming(turn: Turn) -> bool:
-    workflow = turn.graph.workflow
-    return bool(workflow.finally_) and not (workflow.resume_after_finally or turn.family.refused)
+    return is_final(turn.graph.workflow, turn.family)
+
+
+def is_final(workflow: Workflow, family: Family) -> bool:
+    """Whether the run has a clean-up after which it cannot go on."""
+    return bool(workflow.finally_) and not (workflow.resume_after_finally or family.refused)
 
 
 def start(turn: Turn, ending: Ending) -> None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
 
+from orchestrator.core.families import clean_up
 from orchestrator.core.families.records import Parent
 from orchestrator.core.run import activation_id
 from orchestrator.definition.checks import risks
@@ -74,7 +75,7 @@ def of_run(
         last = run.last_event if before_event is None else max(0, min(before_event - 1, run.last_event))
         latest, _ = audit_trail.events_of(read.connection, run_id, last + 1, _MOST_EVENTS, newest_first=True)
         events = [views.event(run_id, each) for each in reversed(latest)]
-        shown, workflow, family = read.view(), graph.workflow, run_family.Family(None, [])
+        shown, family = read.view(), run_family.Family(None, [])
         if run.family:
             family = run_family.of(engine, read.connection, access.scope(read.connection, now, caller), graph, run)
         refused = any(step.status == "failed" and step.node_id in graph.policies for step in shown.steps)
@@ -93,9 +94,7 @@ def of_run(
                 activation_id(run_id, d.number) for d in decisions if d.closed_gate and d.operation == "timeout"
             },
             hold=run_standing.hold(run),
-            cleaned_up=bool(
-                run.family and not run.family.refused and workflow.finally_ and not workflow.resume_after_finally
-            ),
+            cleaned_up=bool(run.family and clean_up.is_final(graph.workflow, run.family)),
             link=run.family.parent if run.family else None,
             family=family,
         )

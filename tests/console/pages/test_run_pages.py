@@ -124,6 +124,13 @@ def test_repair_offers_the_values_and_sends_only_those_typed_over(site, admin, b
     assert bench.events(run, "run_repaired")[0].data["state"] == {"account": "DE89", "amount": 13}
 
 
+def test_a_refused_repair_names_the_field_in_plain_words(admin, bench):
+    schema = {"properties": {"amount": {"type": "number", "maximum": 50, "title": "Total"}}}
+    page = run_page(admin, bench.start(BROKEN | {"input_schema": schema}, {"amount": 5}))
+    refused = admin.press(page, "Repair and resume", {"Total": "99", "Reason": "Typo"})
+    assert "Total must be at most 50" in refused.text and refused.form("Repair and resume")["Total"] == "99"
+
+
 def test_a_step_that_was_marked_done_says_so(admin, bench):
     run = bench.start(BROKEN)
     text = admin.press(run_page(admin, run), "Repair and resume", {"done": "charge", "Reason": "Paid by phone"}).text
