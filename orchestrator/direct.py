@@ -161,6 +161,7 @@ class Direct:
         workflow_id: str | None = None,
         status: RunStatus | None = None,
         parent_id: str | None = None,
+        roots_only: bool = False,
         q: str | None = None,
         requested_by: str | None = None,
         decided_by: str | None = None,
@@ -170,7 +171,7 @@ class Direct:
     ) -> Iterator[RunSummary]:
         """Newest first, fetched a page at a time. A time with no zone is in UTC, and `until` is exclusive."""
         start, end = (each.replace(tzinfo=each.tzinfo or UTC).timestamp() if each else None for each in (since, until))
-        wanted, cursor = Filter(q, workflow_id, requested_by, start, end, decided_by), None
+        wanted, cursor = Filter(q, workflow_id, requested_by, start, end, decided_by, roots_only=roots_only), None
         while True:
             page = run_queries.runs(
                 self._engine,

@@ -22,11 +22,15 @@ _SELF_EXPLAINING = ("prompt", "outcome", "error", "text", "why")
 def run(shown: Run, comments: Sequence[Event]) -> None:
     title = typer.style(one_line(shown.workflow_name), bold=True)
     typer.echo(f"{title}: {output.status(_ending(shown))}")
+    parent = shown.parent
     starter = f" by {shown.started_by}" if shown.started_by else ""
     _fields(
         {
             "Run": shown.id,
             "Workflow": f"{shown.workflow_id}, version {shown.workflow_version}",
+            "Child of": parent and parent.node_id and f"{parent.run_id}, step '{parent.node_id}'",
+            "Clean-up of": parent and not parent.node_id and parent.run_id,
+            "Waits for": "its turn" if shown.status == "pending" and not shown.steps else None,
             "Started": f"{one_line(shown.created_at)}{starter}",
             "Requested by": shown.requested_by,
             "Ended": shown.finished_at,
@@ -49,7 +53,8 @@ def run(shown: Run, comments: Sequence[Event]) -> None:
         output.say()
         gate(shown.id, each, comments=[said for said in comments if said.activation_id == each.activation_id])
     if shown.status == "failed":
-        output.say(f"\nTo try again: {output.command('run', 'resume', shown.id)}")
+        failed_first = parent.run_id if parent and shown.error_code == "parent_failed" else shown.id
+        output.say(f"\nTo try again: {output.command('run', 'resume', failed_first)}")
 
 
 def gate(run_id: str, shown: Gate, workflow_name: str | None = None, comments: Sequence[Event] = ()) -> None:
@@ -147,6 +152,7 @@ def _step(step: Step) -> list[Any]:
         step.label if step.label != step.node_id else None,
         step.outcome and f"→ {step.outcome}",
         f"waits for the signal '{signal.name}' with the key '{signal.key}'" if (signal := step.waits_for) else None,
+        f"({count:,} child run{'s' * (count > 1)})" if (count := len(step.child_run_ids)) else None,
         f"until {one_line(step.waits_until)}" if step.waits_until else None,
         f"({step.attempts} attempts)" if step.attempts > 1 else None,
         step.error and f"— {one_line(step.error, _VALUE_CHARACTERS)}",

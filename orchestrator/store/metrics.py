@@ -48,6 +48,9 @@ class Vitals:
     signal_waits: Waiting
     kept_signals: int
     schedules: schedules.Counts
+    runs_awaiting_turn: int
+    # Commands between runs. The age counts from when beat should have delivered the oldest.
+    run_commands: Waiting
 
 
 def read(connection: Connection, now: float) -> Vitals:
@@ -64,6 +67,8 @@ def read(connection: Connection, now: float) -> Vitals:
     ).one()
     overdue, overdue_since = sent_tasks.count_overdue(connection, now)
     waits, waits_since = signals.count_waits(connection)
+    commands, commands_due = connection.execute(select(func.count(), func.min(tables.commands.c.due_at))).one()
+    awaiting_turn = select(func.count()).select_from(tables.tickets).where(~tables.tickets.c.has_turn)
     last_sweep = gauges.read(connection, gauges.LAST_SWEEP)
     return Vitals(
         runs=dict.fromkeys(LIVE_STATUSES, 0) | dict(connection.execute(live).all()),
@@ -84,4 +89,6 @@ def read(connection: Connection, now: float) -> Vitals:
         signal_waits=Waiting(waits, age(waits_since)),
         kept_signals=signals.count_kept(connection),
         schedules=schedules.counts(connection, now),
+        runs_awaiting_turn=connection.execute(awaiting_turn).scalar_one(),
+        run_commands=Waiting(commands, age(commands_due)),
     )

@@ -128,6 +128,7 @@ POST /api/mcp request_approval                    401 403 403 403 403 yes 403 40
 POST /api/mcp get_answer                          401 404 yes yes yes yes yes yes yes yes yes 403
 POST /api/mcp send_signal                         401 403 403 403 403 403 403 403 yes 403 403 403
 POST /api/mcp list_schedules                      401 403 403 yes yes yes yes yes yes yes yes 403
+POST /api/mcp list_runs                           401 403 403 yes yes yes yes yes yes yes yes 403
 POST /api/mcp cancel_run                          401 404 403 403 403 yes 403 403 403 yes 403 yes
 POST /api/mcp approve_gate                        401 404 yes 403 yes 403 403 403 403 yes 403 403
 
@@ -230,7 +231,7 @@ COMMANDS = {
     "signal list": ["GET /api/signals"],
     "signal discard {signal_id}": ["DELETE /api/signals/{signal_id}"],
     "run list": ["GET /api/runs"],
-    "run show {run_id}": ["GET /api/runs/{run_id}", "GET /api/runs/{run_id}/events"],
+    "run show {run_id}": ["GET /api/runs", "GET /api/runs/{run_id}", "GET /api/runs/{run_id}/events"],
     "run steps {run_id}": ["GET /api/runs/{run_id}/steps"],
     "run receipts {run_id}": ["GET /api/runs/{run_id}/receipts"],
     "run watch {failed}": [f"GET /api/runs/{{run_id}}{part}" for part in ("", "/events", "/events/stream")],

@@ -1,5 +1,6 @@
 """What an agent can do over MCP. Each class is a tool's arguments, and its docstring is what the agent reads."""
 
+from dataclasses import replace
 from typing import Annotated, Any, ClassVar, Generic
 
 from fastapi import Request
@@ -9,14 +10,16 @@ from pydantic import BaseModel, Field
 from orchestrator.api import long_polls
 from orchestrator.api.rest.gates import DecisionRequest
 from orchestrator.api.rest.requests import Wait
-from orchestrator.api.rest.routing import Body
+from orchestrator.api.rest.routing import Body, Moment
 from orchestrator.api.rest.runs import StartRequest
 from orchestrator.api.rest.signals import SignalRequest
+from orchestrator.core.run import RunStatus
 from orchestrator.definition.model.request import ApprovalRequest
 from orchestrator.engine.commands import requests, runs, schedules, workflows
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import approvals, run_queries
+from orchestrator.engine.queries.filters import Filter
 from orchestrator_client import limits, models
 from orchestrator_client.answers import Answer
 from orchestrator_client.models import Item
@@ -53,7 +56,23 @@ class Listing(Tool):
     """The `next_cursor` of the page before."""
 
 
-class ListPendingApprovals(Listing):
+class Search(Listing):
+    q: str | None = None
+    """Words that must all be in the run's id, its title, a prompt or its input."""
+    workflow_id: str | None = None
+    requested_by: str | None = None
+    """The name, email or alias of the run's requester or starter."""
+    since: Annotated[Moment, Field(strict=False)] | None = None
+    """The earliest time at which the run started, or the gate opened. A time with no zone is in UTC."""
+    until: Annotated[Moment, Field(strict=False)] | None = None
+    """Only those from before this time."""
+
+    def as_filter(self) -> Filter:
+        since, until = (moment.timestamp() if moment else None for moment in (self.since, self.until))
+        return Filter(self.q, self.workflow_id, self.requested_by, since, until)
+
+
+class ListPendingApprovals(Search):
     """Lists the open human gates that you may see, oldest first. Each has its question, context, subject, form and
     outcomes, and the `activation_id` and `stage` that approve_gate takes. Changes nothing."""
 
@@ -67,7 +86,14 @@ class ListPendingApprovals(Listing):
     def run(self, engine: Engine, caller: Caller) -> BaseModel:
         view = approvals.OpenGate.view
         page = approvals.listed(
-            engine, caller, view, mine=self.mine, stalled=self.stalled, limit=self.limit, cursor=self.cursor
+            engine,
+            caller,
+            view,
+            mine=self.mine,
+            stalled=self.stalled,
+            wanted=self.as_filter(),
+            limit=self.limit,
+            cursor=self.cursor,
         )
         return self.answer(result=page.items, next_cursor=page.next_cursor)
 
@@ -108,10 +134,41 @@ class ListWorkflows(Listing):
         return self.answer(result=page.items, next_cursor=page.next_cursor)
 
 
+class ListRuns(Search):
+    """Lists the runs that you may see, newest first and without their steps. Use it to search, or to follow a run's
+    children. Changes nothing."""
+
+    title, answer, read_only = "List runs", Listed[models.RunSummary], True
+
+    limit: Annotated[int, Field(ge=1, le=limits.PAGE_SIZE)] = limits.DEFAULT_PAGE_SIZE
+    """The most items to return."""
+    status: RunStatus | None = None
+    decided_by: str | None = None
+    """The name, email or alias of somebody who decided one of its gates."""
+    parent_id: str | None = None
+    """Only this run's children, including its clean-up."""
+    roots_only: bool = False
+    """Leaves out child runs."""
+
+    def run(self, engine: Engine, caller: Caller) -> BaseModel:
+        wanted = replace(self.as_filter(), decided_by=self.decided_by, roots_only=self.roots_only)
+        page = run_queries.runs(
+            engine,
+            caller,
+            status=self.status,
+            parent_id=self.parent_id,
+            wanted=wanted,
+            limit=self.limit,
+            cursor=self.cursor,
+        )
+        return self.answer(result=page.items, next_cursor=page.next_cursor)
+
+
 class GetRun(Tool):
     """Returns a run: its status, state, steps and open gates. `paused` means that it waits for a decision, and
     `success`, `failed` and `cancelled` that it has ended. A step or gate marked `truncated` was too large to include:
-    list_pending_approvals has such a gate whole. Changes nothing."""
+    list_pending_approvals has such a gate whole. A paused run with no open gate waits for its children, which its
+    steps' `child_run_ids` name. Changes nothing."""
 
     title, answer, read_only = "Get a run", models.Run, True
 
@@ -139,7 +196,8 @@ class RunWorkflow(Tool, StartRequest):
 
 
 class CancelRun(Tool):
-    """Cancels a run that has not ended, withdraws its open gates, and returns it. This cannot be undone."""
+    """Cancels a run that has not ended, with its children, withdraws their open gates, and returns it. Its clean-up
+    still runs. This cannot be undone."""
 
     title, answer, read_only = "Cancel a run", models.Run, False
 
@@ -206,6 +264,7 @@ TOOLS: dict[str, type[Tool]] = {
     "list_pending_approvals": ListPendingApprovals,
     "approve_gate": ApproveGate,
     "list_workflows": ListWorkflows,
+    "list_runs": ListRuns,
     "get_run": GetRun,
     "run_workflow": RunWorkflow,
     "cancel_run": CancelRun,

@@ -48,6 +48,10 @@ class _Scrape:
         yield _by("state", "schedules", "Schedules", {"active": schedules.active, "paused": schedules.paused})
         yield _gauge("failing_schedules", "Active schedules that could not start their latest run", schedules.failing)
         yield _gauge("schedule_lag_seconds", "How late the most overdue schedule is", schedules.lag_seconds)
+        yield _gauge("runs_awaiting_turn", "Runs that wait for a turn under `concurrency`", now.runs_awaiting_turn)
+        commands = now.run_commands
+        yield _gauge("run_commands", "Starts, stops and results on their way between runs", commands.count)
+        yield _gauge("run_command_lag_seconds", "How late the most overdue of them is", commands.longest_seconds)
         yield _gauge("timer_lag_seconds", "How late the most overdue timer is", now.timer_lag_seconds)
         since_sweep = math.inf if now.since_sweep_seconds is None else now.since_sweep_seconds
         yield _gauge("beat_age_seconds", "How long ago beat last swept", since_sweep)

@@ -64,12 +64,13 @@ def list_runs(
     wanted: TheFilter,
     status: RunStatus | None = None,
     parent_id: str | None = None,
+    roots_only: Annotated[bool, Query(description="Leaves out child runs.")] = False,
     decided_by: Annotated[str | None, Query(description="A name, email or alias.")] = None,
     limit: Limit = PAGE,
     cursor: str | None = None,
 ) -> Page[RunSummary]:
     """Newest first, without their steps. `parent_id` gives that run's children."""
-    wanted = replace(wanted, decided_by=decided_by)
+    wanted = replace(wanted, decided_by=decided_by, roots_only=roots_only)
     return run_queries.runs(
         engine, caller, status=status, wanted=wanted, parent_id=parent_id, limit=limit, cursor=cursor
     )

@@ -20,7 +20,7 @@ from orchestrator_client.errors import InvalidRequest
 
 if TYPE_CHECKING:
     from orchestrator_client.client import Client
-    from orchestrator_client.models import Run, RunSummary
+    from orchestrator_client.models import Run
 
 Status = Literal["pending", "running", "paused", "success", "failed", "cancelled"]
 
@@ -53,14 +53,24 @@ def list_runs(
     since: options.Since = None,
     until: options.Until = None,
     decided_by: Annotated[str | None, typer.Option(metavar="USER", help="Only runs that this user decided.")] = None,
+    parent: Annotated[str | None, typer.Option(metavar="RUN", help="Only this run's children.")] = None,
+    children: Annotated[bool, typer.Option("--children", help="List child runs too, as any filter does.")] = False,
     limit: Limit = 50,
     as_json: AsJson = False,
 ) -> None:
     """List runs, newest first."""
+    from orchestrator.cli import family_display
+
     wanted = options.list_filter(search, requested_by, since, until)
-    narrowed = any([status, workflow, decided_by, *wanted.values()])
+    narrowed = any([status, workflow, decided_by, parent, *wanted.values()])
     found = output.client().runs(
-        status=status, workflow_id=workflow, decided_by=decided_by, limit=limit + 1 if limit else None, **wanted
+        status=status,
+        workflow_id=workflow,
+        decided_by=decided_by,
+        parent_id=parent,
+        roots_only=not (narrowed or children),
+        limit=limit + 1 if limit else None,
+        **wanted,
     )
     output.listing(
         output.first(limit, found),
@@ -71,7 +81,7 @@ def list_runs(
             run.workflow_id,
             run.status,
             run.created_at,
-            ": ".join(filter(None, [output.one_line(run.title, 60), _about(run)])),
+            ": ".join(filter(None, [output.one_line(run.title, 60), family_display.about(run)])),
         ],
         empty="There are no such runs." if narrowed else "There are no runs.",
     )
@@ -161,17 +171,21 @@ def erase(
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Remove an ended run for good, and leave only who decided, which way and when."""
+    """Remove an ended run and its whole family for good, and leave only who decided, which way and when."""
     if not yes:
         if not sys.stdin.isatty():
             raise InvalidRequest("Erasing cannot be undone, and there is no terminal to ask on; add --yes")
-        typer.confirm(f"Erase run {output.one_line(run_id)}? This cannot be undone", abort=True, err=True)
+        typer.confirm(
+            f"Erase run {output.one_line(run_id)}, with any parent and child runs? This cannot be undone",
+            abort=True,
+            err=True,
+        )
     erased = output.client().erase(run_id, reason)
     output.answer(erased, as_json, f"Erased run {run_id}. Decisions still on record: {erased.decisions_kept}")
 
 
 def report(client: "Client", run: "Run", summary: str | None, asked: Waiting, as_json: bool) -> None:
-    """The answer to a command on a run: its summary, or else the whole run."""
+    """Waits if asked to, and prints the whole run. Without --wait or --json, `summary` is printed instead."""
     run = asked.follow(client, run)
     if asked.wanted or as_json or summary is None:
         _show(client, run, as_json)
@@ -181,18 +195,11 @@ def report(client: "Client", run: "Run", summary: str | None, asked: Waiting, as
 
 
 def _show(client: "Client", run: "Run", as_json: bool) -> None:
-    from orchestrator.cli import run_display
+    from orchestrator.cli import family_display, run_display
 
     if as_json:
         output.print_json(run)
     else:
         events = client.events(run.id) if run.pending_gates else ()
         run_display.run(run, [event for event in events if event.kind == "gate_commented"])
-
-
-def _about(run: "RunSummary") -> str:
-    if run.pending_gates:
-        return f"waiting at {', '.join(gate.node_id for gate in run.pending_gates)}"
-    if run.status == "success" and run.outcome not in (None, "success"):
-        return f"its outcome is {run.outcome}"
-    return output.one_line(run.error, 100)
+        family_display.children(client, run)

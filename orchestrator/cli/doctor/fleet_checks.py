@@ -163,6 +163,12 @@ def _tasks(numbers: Vitals, overdue: list[OverdueTask]) -> Finding:
 
 
 def _leftovers(numbers: Vitals) -> Iterator[Finding]:
+    if (commands := numbers.run_commands).longest_seconds > _LATE_SECONDS:
+        message = f"Commands between runs: {commands.count:,}, up to {commands.longest_seconds:,.0f} s late."
+        remedy = "Child runs, clean-up and turns wait for them. Look for errors in beat's log, or start another beat."
+        yield Finding("families", "warning", message, remedy)
+    if numbers.runs_awaiting_turn:
+        yield Finding("turns", "ok", f"Runs waiting for their turn: {numbers.runs_awaiting_turn:,}.")
     if failing := numbers.schedules.failing:
         message = f"Schedules that could not start their latest run: {failing:,}."
         yield Finding("schedules", "warning", message, "`orchestrator schedule list` says why.")

@@ -15,7 +15,7 @@ from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import run_queries
 from orchestrator.engine.queries.run_queries import Reading
-from orchestrator.store import audit_trail, large_runs, listings
+from orchestrator.store import audit_trail, families, large_runs, listings
 from orchestrator.store.large_runs import Room
 from orchestrator_client import limits, values
 from orchestrator_client.values import JsonObject
@@ -43,6 +43,7 @@ _LEFT_OUT_OF_A_DECISION: JsonObject = {
 
 
 def instance(run: Run) -> JsonObject:
+    parent = run.family.parent if run.family else None
     return {
         "workflow_id": run.id,
         "template_id": run.workflow_id,
@@ -50,6 +51,7 @@ def instance(run: Run) -> JsonObject:
         "status": _ENDINGS.get(run.status, "active"),
         "revision": run.revision,
         "terminal_outcome": _ENDINGS.get(run.status, ""),
+        **({"parent": {"workflow_id": parent.run_id, "node_id": parent.node_id}} if parent else {}),
     }
 
 
@@ -69,6 +71,7 @@ def inspect(engine: Engine, caller: Caller, run_id: str, *, pending_gates: bool 
         decisions = list(_gate_rows(read))
         pending = views.pending_gates(graph, read.contents, read.people) if pending_gates else []
         activations, outputs = _activations_and_outputs(read)
+        children = families.child_ids(read.connection, run.id) if run.family else {}
     return {
         "workflow_id": run.id,
         "revision": run.revision,
@@ -81,6 +84,7 @@ def inspect(engine: Engine, caller: Caller, run_id: str, *, pending_gates: bool 
             for evidence_id in row["evidence_ids"]
         ],
         "outputs": outputs,
+        **({"children": [child_id for started in children.values() for child_id in started]} if children else {}),
         **({"pending_gates": pending} if pending_gates else {}),
     }
 

@@ -69,6 +69,7 @@ def test_each_tool_says_what_it_does_and_whether_it_changes_things(dev):
         "list_pending_approvals",
         "list_workflows",
         "list_schedules",
+        "list_runs",
         "get_run",
         "get_answer",
     }

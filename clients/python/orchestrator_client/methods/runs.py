@@ -61,13 +61,16 @@ class RunMethods(Transport):
         status: str | None = None,
         workflow_id: str | None = None,
         parent_id: str | None = None,
+        roots_only: bool = False,
         decided_by: str | None = None,
         limit: int | None = None,
         **wanted: Unpack[ListFilter],
     ) -> AsyncIterator[models.RunSummary]:
-        """Newest first. `parent_id` gives that run's children, and `q` those that have all of its words."""
+        """Newest first. `parent_id` gives a run's children, `roots_only` no children, and `q` searches."""
         filters = {"status": status, "workflow_id": workflow_id, "parent_id": parent_id, "decided_by": decided_by}
-        return self._list(models.RunSummary, "/api/runs", {**filters, **wanted}, limit=limit)
+        return self._list(
+            models.RunSummary, "/api/runs", {**filters, "roots_only": roots_only or None, **wanted}, limit=limit
+        )
 
     @call
     async def cancel(self, run_id: str, reason: str | None = None) -> models.Run:
@@ -93,7 +96,7 @@ class RunMethods(Transport):
 
     @call
     async def erase(self, run_id: str, reason: str | None = None) -> models.Erased:
-        """Removes an ended run for good, and leaves only who decided, which way and when."""
+        """Removes an ended run and its whole family for good, and leaves only who decided, which way and when."""
         return models.Erased.model_validate(
             await self.request("POST", f"{run_route(run_id)}/erase", {"reason": reason})
         )
