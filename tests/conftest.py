@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import closing
 
@@ -7,12 +8,15 @@ from hypothesis import HealthCheck, settings
 
 from orchestrator.api.app import create_app
 from orchestrator.engine.identity import users
-from orchestrator.store.tables import metadata
+from support import shared_routes
 from support.control import OverSocket, dev_with_socket
-from support.engines import Bench, migrated_database
+from support.databases import SharedDatabases
+from support.engines import Bench
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
+shared_routes.install()
+gc.set_threshold(50_000)  # As the `orchestrator` program does.
 
 # The developer's own settings must not reach a test, least of all their Slack channel.
 for name in list(os.environ):
@@ -20,24 +24,31 @@ for name in list(os.environ):
         del os.environ[name]
 
 
-@pytest.fixture(scope="session", params=["sqlite", "postgresql"])
-def shared_database(request, tmp_path_factory):
-    with migrated_database(request.param, tmp_path_factory.mktemp("store")) as database:
-        yield database
+@pytest.fixture(scope="session")
+def databases(tmp_path_factory):
+    with SharedDatabases(tmp_path_factory.mktemp("store")) as shared:
+        yield shared
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def shared_database(request, databases):
+    """Parametrize this one indirectly to run a test on one kind alone."""
+    return databases.emptied(request.param)
 
 
 @pytest.fixture
 def database(shared_database):
     """An empty database with the current schema, once on SQLite and once on PostgreSQL."""
-    with shared_database.transaction() as connection:
-        for table in metadata.sorted_tables:
-            connection.execute(table.delete())
     return shared_database
 
 
 @pytest.fixture
 def bench(database):
     return Bench(database)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # The modules and the collected tests stay to the end, so no collection needs to visit them.
 
 
 @pytest.hookimpl(wrapper=True)

@@ -1,5 +1,7 @@
 """The `orchestrator` program. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Callable
 from typing import Annotated
@@ -93,6 +95,9 @@ def _program(
 
 
 def main() -> None:
+    # Imports make many objects that never die. By default, searching them for cycles takes a sixth of a server's start.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)  # Python would search them all again as it exits.
     try:
         app()
     except OrchestratorError as error:

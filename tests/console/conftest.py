@@ -10,9 +10,8 @@ from fastapi.testclient import TestClient
 
 from orchestrator.beat import alerts
 from orchestrator.cli.processes import serving
-from orchestrator.store.tables import metadata
 from support import openid
-from support.engines import Bench, migrated_database
+from support.engines import Bench
 from support.pages import SIGNING_KEY, Site
 from support.services import HttpService, set_channels
 from support.slack import Slack
@@ -108,18 +107,9 @@ def _company(database, monkeypatch):
         yield Company(database, monkeypatch, stack.enter_context(HttpService()), stack.enter_context(Slack()))
 
 
-@pytest.fixture(scope="module")
-def sqlite(tmp_path_factory):
-    with migrated_database("sqlite", tmp_path_factory.mktemp("store")) as database:
-        yield database
-
-
 @pytest.fixture
-def company(sqlite, monkeypatch):
-    with sqlite.transaction() as connection:
-        for table in metadata.sorted_tables:
-            connection.execute(table.delete())
-    with _company(sqlite, monkeypatch) as company:
+def company(databases, monkeypatch):
+    with _company(databases.emptied("sqlite"), monkeypatch) as company:
         yield company
 
 

@@ -24,6 +24,11 @@ from orchestrator.store.database import Database
 from support.engines import HeldBroker, missing
 from support.processes import FAST, PROGRAM, Process, Server, free_port
 
+_ERLANG_FLAGS = [
+    "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
+    "+sbwt none +sbwtdcpu none +sbwtdio none",  # Idle schedulers sleep. By default they spin.
+]
+
 
 def server_home(stack, owner):
     """A directory for a server, and how to run it. PostgreSQL refuses to run as root."""
@@ -45,6 +50,7 @@ class Postgres(Process):
         port = free_port()
         self.url = f"postgresql://postgres@127.0.0.1:{port}/postgres"
         argv = [initdb.with_name("postgres"), "-D", home / "data", "-h", "127.0.0.1", "-p", port, "-k", ""]
+        argv += ["-c", "fsync=off"]  # What a killed server wrote is still in the system's cache.
         super().__init__(argv, home / "postgres.log", **owner)
 
     def ready(self):
@@ -101,7 +107,7 @@ class RabbitMQ(_Broker):
             "RABBITMQ_LOGS": "-",
             "RABBITMQ_CONFIG_FILE": str(self.home / "rabbitmq.config"),
             "RABBITMQ_ENABLED_PLUGINS_FILE": str(self.home / "plugins"),
-            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
+            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": " ".join(_ERLANG_FLAGS),
         }
         super().__init__([program], self.home / "rabbitmq.log", env)
 
