@@ -4,26 +4,37 @@ To add to it: `PYTHONPATH=tests python tests/promises/test_public_surface.py`. T
 """
 
 import dataclasses
+import functools
 import importlib
 import inspect
+import os
 import pkgutil
+import re
+import subprocess
+import sys
+import tempfile
 from pathlib import Path
 
 import typer.main
+from fastapi.testclient import TestClient
 from pydantic import BaseModel
 
 import orchestrator
 from orchestrator import errors
 from orchestrator.api.app import create_app
+from orchestrator.api.mcp.mcp_tools import TOOLS
 from orchestrator.cli.main import app as program
 from orchestrator.definition.document import json_schema
 from orchestrator.engine.engine import Engine
+from orchestrator.engine.identity import users
 from orchestrator.settings import Environment, Settings
 from orchestrator.store.database import Database
-from support.engines import HeldBroker
+from support.docs import ROOT
+from support.engines import Bench, HeldBroker, migrated_database
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
 MODULES = ["orchestrator", *(f"orchestrator.{name}" for name in ("client", "direct", "errors", "models", "testing"))]
+MODULES += ["orchestrator_client", "orchestrator_client.errors"]
 
 
 def parameters(name, function):
@@ -86,6 +97,42 @@ def settings(kind=Environment):
         yield from settings(child)
 
 
+def in_source(pattern):
+    for folder in ("orchestrator", "workers", "beat"):
+        for path in (ROOT / folder).rglob("*.py"):
+            yield from re.findall(pattern, path.read_text(), re.MULTILINE)
+
+
+def celery_names():
+    """The app is found as `celery -A` finds it, in a process of its own, because importing it builds an engine."""
+    program = "from celery.app.utils import find_app; print(*find_app('orchestrator.workers.app').tasks)"
+    env = os.environ | {"ORCHESTRATOR_DATABASE_URL": "sqlite:///unused", "ORCHESTRATOR_BROKER_URL": "memory://"}
+    tasks = subprocess.check_output([sys.executable, "-c", program], env=env, text=True).split()
+    yield "celery app orchestrator.workers.app"
+    yield from (f"task {name}" for name in tasks if not name.startswith("celery."))
+    # Some messages are read from their queue directly, and have a task's name but no registered task.
+    yield from (f"task {name}" for name in in_source(r'^[A-Z_]+_TASK = "(.+)"'))
+    yield from (f"queue {name}" for name in in_source(r'^[A-Z_]+_QUEUE = "(.+)"'))
+
+
+def event_kinds():
+    return (f"event {kind}" for kind in in_source(r'\.(?:emit|announce)\(\s*"(\w+)"'))
+
+
+def mcp_tools():
+    yield from (f"mcp {name}" for name in TOOLS)
+    yield from fields("mcp", {name: tool.model_json_schema() for name, tool in TOOLS.items()})
+
+
+def metrics():
+    with tempfile.TemporaryDirectory() as directory, migrated_database("sqlite", directory) as database:
+        bench = Bench(database)
+        headers = {"Authorization": f"Bearer {users.create_key(bench.engine, bench.admin, 'admin').token}"}
+        text = TestClient(create_app(bench.engine, dev=False)).get("/metrics", headers=headers).text
+    return (f"metric {name_and_type}" for name_and_type in re.findall(r"^# TYPE (.+)", text, re.MULTILINE))
+
+
+@functools.cache
 def surface():
     for module in pkgutil.walk_packages(orchestrator.__path__, "orchestrator."):
         if ".migrations" not in module.name:
@@ -97,6 +144,10 @@ def surface():
         *routes(),
         *commands(),
         *settings(),
+        *celery_names(),
+        *event_kinds(),
+        *mcp_tools(),
+        *metrics(),
         *fields("document", {"Workflow": schema, **schema["$defs"]}),
     }
 

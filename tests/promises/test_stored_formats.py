@@ -1,9 +1,11 @@
 """What a release stored opens whole in every later one, parked runs included."""
 
+import base64
 import json
 import os
 import shutil
 import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
@@ -12,14 +14,17 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import MetaData
 
 from orchestrator.beat import lost_work
-from orchestrator.engine.commands import runs, workflows
+from orchestrator.engine.commands import gated_tasks, runs, signals, workflows
+from orchestrator.engine.files import downloads
 from orchestrator.engine.identity import access
-from orchestrator.engine.queries import run_queries
+from orchestrator.engine.queries import answers, run_queries
 from orchestrator.engine.queries.filters import Filter
 from orchestrator.store import schema
 from orchestrator.store.database import Database
-from support.docs import blocks
+from support import proof
+from support.docs import ROOT, blocks
 from support.engines import Bench, empty_database, missing
+from support.families import children
 
 DUMPS = sorted(Path(__file__).with_name("formats").glob("*.jsonl"))
 
@@ -29,9 +34,13 @@ class Reopened(Bench):
         return access.acting_as(self.engine, name)
 
 
+def bytes_from_json(value):
+    return base64.b64decode(value["$base64"]) if value.keys() == {"$base64"} else value
+
+
 def load(dump, url):
     """Into the schema of the dump's own day."""
-    facts, *rows = map(json.loads, dump.read_text().splitlines())
+    facts, *rows = (json.loads(line, object_hook=bytes_from_json) for line in dump.read_text().splitlines())
     with closing(Database(url)) as database:
         schema.upgrade(database, dump.stem)
         with database.transaction() as connection:
@@ -45,7 +54,8 @@ def load(dump, url):
 def upgrade_and_finish(url, facts):
     with closing(Database(url)) as database:
         schema.upgrade(database)
-        bench, ids = Reopened(database), facts["runs"]
+        settings = {"signing_key": facts["proof"]["key"]} if "proof" in facts else {}
+        bench, ids = Reopened(database, **settings), facts["runs"]
         bench.now = facts["now"]
         second = access.authenticate(bench.engine, facts["token"])
         assert bench.run(ids["mid-quorum"]).pending_gate.eligible == ["second"]
@@ -61,6 +71,10 @@ def upgrade_and_finish(url, facts):
         bench.decide(ids["mid-loop"], "reject")
         verdict = {"result": "passed", "poll_id": "1", "source": "ci", "subject": {"type": "payment", "amount": 50}}
         bench.decide(ids["awaiting-a-verdict"], "report", node_id="ci", by=access.Caller.system("test"), **verdict)
+        if "composed" in facts:
+            finish_composed(bench, ids, **facts["composed"])
+        if "asked" in facts:
+            finish_asked(bench, **facts["asked"])
         for _ in range(15):
             bench.advance(10)
         for marker in bench.broker.markers:
@@ -76,6 +90,50 @@ def upgrade_and_finish(url, facts):
         assert len(bench.events(ids["on-the-ladder"], "gate_reminded")) == 1
         document = workflows.get(bench.engine, bench.admin, "mid-quorum").definition
         assert not workflows.save(bench.engine, bench.admin, document).created
+        if "composed" in facts:
+            bench.advance(3_600 - 150)
+            [scheduled] = run_queries.runs(bench.engine, bench.admin, workflow_id="scheduled").items
+            assert bench.run(scheduled.id).output["paid"] == 50
+        if "proof" in facts:
+            check_proof(bench, ids["rejected"], facts["proof"]["receipt"])
+
+
+def finish_composed(bench, ids, open_item, waiting_for_a_turn):
+    bench.decide(open_item)
+    called_items_and_clean_up = children(bench, ids["mid-family"])
+    assert [bench.run(child).status for child in called_items_and_clean_up] == ["success"] * 4
+
+    assert bench.run(waiting_for_a_turn).pending_gate is None
+    bench.decide(ids["holding-the-turn"])
+    bench.decide(waiting_for_a_turn)
+    assert bench.run(waiting_for_a_turn).output["paid"] == 50
+
+    sent = signals.send(bench.engine, bench.user("adapter"), "signed", "late")
+    assert sent.run_id == ids["awaiting-a-signal"]
+    bench.decide(ids["before-its-signal"])
+    assert bench.run(ids["before-its-signal"]).output["wait"] == {"by": "Zoë"}
+
+
+def finish_asked(bench, request, file, parked, task):
+    assert bench.run(request).pending_gate.prompt == "Pay this?"
+    bench.decide(request)
+    answer = answers.answer(bench.engine, bench.admin, request)
+    assert (answer.approved, answer.values) == (True, {"amount": 50, "invoice": file})
+    found = downloads.find(bench.engine, bench.admin, request, file["$file"])
+    assert b"".join(downloads.chunks(bench.engine, found)) == b"%PDF-1.4 \xff\x00"
+
+    bench.decide(parked)
+    [due] = gated_tasks.lease(bench.engine, bench.admin, [task["name"]])
+    assert (due.run_id, due.message) == (parked, task["message"])
+    claim = gated_tasks.claim(bench.engine, bench.admin, gated_tasks.Received(**task))
+    assert (claim.verdict, claim.run_id, claim.answer.approved) == ("answered", parked, True)
+
+
+def check_proof(bench, resumed_run, old_receipt):
+    assert proof.tokens(bench, resumed_run)[0] == old_receipt
+    assert [claims["approved"] for claims in proof.claims(bench, resumed_run)] == [False, True]
+    assert proof.seal(bench)
+    proof.verify_trail(bench)  # Raises unless the old seals still hold, and the new ones follow them.
 
 
 def test_the_newest_schema_has_a_dump():
@@ -87,6 +145,20 @@ def test_the_newest_schema_has_a_dump():
 def test_its_runs_finish_after_an_upgrade(dump, kind, tmp_path):
     with empty_database(kind, tmp_path) as url:
         upgrade_and_finish(url, load(dump, url))
+
+
+@pytest.fixture(scope="module")
+def todays_dump(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("formats")
+    env = os.environ | {"PYTHONPATH": str(ROOT / "tests")}
+    subprocess.run([sys.executable, Path(__file__).with_name("fill.py"), folder], env=env, check=True)
+    [dump] = folder.iterdir()
+    return dump
+
+
+def test_runs_finish_from_a_dump_made_today(todays_dump, tmp_path):
+    with empty_database("sqlite", tmp_path) as url:
+        upgrade_and_finish(url, load(todays_dump, url))
 
 
 def test_runs_finish_from_a_backup_made_as_the_docs_say(tmp_path):
