@@ -37,7 +37,7 @@ class MemoryFiles:
             raise InvalidRequest(refusal)
 
     def check_output(self, output: Json) -> None:
-        if refusal := self._refusal(admission.claimed_by_output(output)):
+        if refusal := self._refusal(files.claimed(output)):
             raise StepError(after_work(f"The step's output is refused. {refusal}"), permanent=True)
 
     def _refusal(self, wanted: list[JsonObject]) -> str | None:

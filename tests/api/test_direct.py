@@ -149,3 +149,15 @@ def test_a_request_is_made_once_and_answered(acting_as):
     assert (ann.answer(run_id).values, ann.answer(run_id).decided_by) == ({"amount": 4}, ["bob"])
     with pytest.raises(errors.InvalidRequest, match=r"approvers\[0\]: 'bob' does not say"):
         ann.request_approval("Pay?", approvers=["bob"])
+
+
+def test_a_file_is_uploaded_and_read_by_those_who_see_its_run(acting_as, tmp_path):
+    ann, path = acting_as("ann"), tmp_path / "invoice.pdf"
+    path.write_bytes(b"%PDF-1.4")
+    file = ann.upload(path)
+    run_id = ann.start("payout", {"invoice": file})
+    assert (file["name"], b"".join(acting_as("bob").download(run_id, file))) == ("invoice.pdf", b"%PDF-1.4")
+    with pytest.raises(errors.NotFound):
+        acting_as("cy").download(run_id, file)
+    with pytest.raises(errors.Forbidden):
+        acting_as("cy").upload(str(path))

@@ -41,6 +41,17 @@ def mentioned(value: Json) -> list[JsonObject]:
     return list(_with_key(value)) if MARK in values.dumps(value) else []
 
 
+def claimed(value: Json) -> list[JsonObject]:
+    """Those with the form or the id of one of our files. Another service may use the key `$file` for something else."""
+    return [each for each in mentioned(value) if is_file(each) or is_id(each[KEY])]
+
+
+def not_among(wanted: list[JsonObject], source: Json) -> list[JsonObject]:
+    """Those of the objects that the source does not have anywhere."""
+    known = set(map(values.digest, mentioned(source))) if wanted else set()
+    return [each for each in wanted if values.digest(each) not in known]
+
+
 def _with_key(value: Json) -> Iterator[JsonObject]:
     if isinstance(value, dict) and KEY in value:
         yield value

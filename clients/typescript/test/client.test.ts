@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
-import { randomUUID } from "node:crypto";
+import { createHash, randomUUID } from "node:crypto";
+import { readFile } from "node:fs/promises";
 import { test } from "node:test";
 import { Client, Rejected } from "gated-orchestrator-client";
 import { all, SERVER, until } from "./support.js";
@@ -18,6 +19,18 @@ test("ask returns the approved values, with edits and with every digit", async (
   const day: string = answer.values.day;
   assert.deepEqual(answer.values, { amount: 12.5, account: 2n ** 63n + 1n, huge: 1e20, day, name: "Zoë 🦊" });
   assert.deepEqual([day, answer.decided_by], ["1970-01-01T00:00:00.000Z", ["local"]]);
+});
+
+test("upload takes a path or bytes, and its object can be asked about", async () => {
+  const bytes = await readFile(process.argv[1] ?? "");
+  const file = await client.upload(process.argv[1] ?? "");
+  const sha256 = createHash("sha256").update(bytes).digest("hex");
+  assert.deepEqual([file.name, file.size, file.sha256], ["client.test.js", bytes.length, sha256]);
+  assert.equal((await client.upload(bytes, { name: "copy" })).sha256, sha256);
+  assert.deepEqual((await client.submit({ prompt: "Pay?", values: { file } })).input, { file });
+  await assert.rejects(client.upload(bytes), { message: /give the file a `name`/ });
+  await assert.rejects(client.upload("no-such-file"), { code: "invalid_request" });
+  await assert.rejects(client.upload(new Uint8Array(25 * 2 ** 20 + 1), { name: "large" }), { code: "too_large" });
 });
 
 test("every outcome but approval throws", async () => {

@@ -10,9 +10,9 @@ from orchestrator.core.run import Activation, Step, Work
 from orchestrator.core.turn import Turn
 from orchestrator.definition.model.nodes import CallConfig, ForEachConfig
 from orchestrator.definition.model.workflow import inline_id
-from orchestrator_client import limits, values
+from orchestrator_client import files, limits, values
 from orchestrator_client.errors import EvaluationError
-from orchestrator_client.language import comparisons
+from orchestrator_client.language import comparisons, templates
 from orchestrator_client.values import Json, JsonObject
 
 # One turn starts no more children than this, and stops early once their inputs come to so many bytes.
@@ -67,7 +67,11 @@ def _plan(turn: Turn, activation: Activation) -> Call:
         raise EvaluationError(f"Child runs would be nested deeper than the limit of {limits.CHILD_DEPTH} levels")
     workflow_id, version = called_version(turn, node_id, config)
     turn.state.load(turn.graph.reads(node_id))
-    filled = turn.filled(node_id, config.template)
+    inserts = turn.inserts(node_id, config.template)
+    filled = templates.fill(config.template, inserts)
+    # A child holds the files in its input, so a template must not make one out of text that anybody may have given.
+    if files.not_among(files.claimed(filled), inserts):
+        raise EvaluationError("A file cannot be written out or pieced together in a template; pass it on whole")
     items = _checked_items(filled["items"]) if isinstance(config, ForEachConfig) else [None]
     for index, item in enumerate(items):
         turn.records.children[child_key(activation.number, index)] = Child(activation.number, index, item)

@@ -20,7 +20,7 @@ from orchestrator.engine.identity.access import Caller
 from orchestrator.store import listings
 from orchestrator.store import signals as stored_signals
 from orchestrator.store.users import StoredDirectory
-from orchestrator_client import limits
+from orchestrator_client import files, limits
 from orchestrator_client.errors import Forbidden, GateClosed, InvalidRequest, NotEligible, NotFound
 
 Result = TypeVar("Result")
@@ -32,7 +32,7 @@ def decide(
     """`actor` is the person in whose name the decision is recorded, if the surface takes one."""
     access.check_storable(actor, *vars(decision).values())
     voter = replace(_voter(engine, caller, run_id, decision, actor), in_bulk=in_bulk)
-    admission.check(engine, caller, decision.input, run_id)
+    admission.check(engine, caller, [decision.input, files.claimed(decision.subject)], run_id)
     seen: list[int] = []
 
     def command(turn: Turn) -> Decided:

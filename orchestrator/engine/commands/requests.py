@@ -14,7 +14,7 @@ from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
 from orchestrator.store import listings, request_definitions, starts, workflows
 from orchestrator.store.workflows import REQUEST_PREFIX
-from orchestrator_client import values
+from orchestrator_client import files, values
 from orchestrator_client.errors import Conflict
 from orchestrator_client.values import JsonObject
 
@@ -45,7 +45,7 @@ def make(
 
     if earlier := _made_before(engine, scope, run, request.values, document):
         return earlier
-    admission.check(engine, caller, [request.values, document])
+    admission.check(engine, caller, [request.values, files.claimed(document)])  # A form may have defaults.
     replacement_key = values.digest(request.replaces) if request.replaces else None
     try:
         runs.store(engine, run, request.values, caller.actor, replacement_key, scope=scope, prepare=hold_definition)

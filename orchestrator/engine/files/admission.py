@@ -18,7 +18,7 @@ from orchestrator.store.files.contents import File
 from orchestrator.store.runs import StoredRun
 from orchestrator.store.users import StoredDirectory
 from orchestrator.tools.registry import BUILT_IN
-from orchestrator_client import files, values
+from orchestrator_client import files
 from orchestrator_client.errors import InvalidRequest
 from orchestrator_client.values import Json, JsonObject
 
@@ -42,7 +42,7 @@ def check(engine: Engine, caller: Caller, given: Json, run_id: str | None = None
 
 def refusal_of_output(engine: Engine, run_id: str, number: int, output: Json) -> str | None:
     """A step may return the files of its run, and those that the run's starter could have put in it."""
-    if not (wanted := claimed_by_output(output)):
+    if not (wanted := files.claimed(output)):
         return None
     now = engine.now()
     with engine.database.connect() as connection:
@@ -63,14 +63,8 @@ def refusal_of_output(engine: Engine, run_id: str, number: int, output: Json) ->
         if others and run.started_by and (starter := find(StoredDirectory(connection, now), run.started_by)):
             allowed |= set() if starter.disabled else readable(connection, now, Caller(starter), others)
     # Passing on what the run has already adds nothing to it, even if that was stored before there were files.
-    known = set(map(values.digest, files.mentioned(work.inserts)))
-    refused = _first_refused([each for each in wanted if values.digest(each) not in known], stored, allowed)
-    return refused and f"The step's output is refused. {refusal(refused)}"
-
-
-def claimed_by_output(output: Json) -> list[JsonObject]:
-    """Another service's answer may use the key `$file` for something else, which is left as ordinary data."""
-    return [each for each in files.mentioned(output) if files.is_file(each) or files.is_id(each[files.KEY])]
+    refused = _first_refused(files.not_among(wanted, work.inserts), stored, allowed)
+    return f"The step's output is refused. {refusal(refused)}" if refused else None
 
 
 def refusal(file: JsonObject) -> str:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from opentelemetry import context
 from opentelemetry.sdk.trace.id_generator import RandomIdGenerator
+from opentelemetry.sdk.trace.sampling import Decision
 from opentelemetry.trace import get_current_span
 from sqlalchemy import Connection
 
@@ -65,7 +66,7 @@ class Tracer:
 
     def _report_step(self, turn: Turn, trace: Trace, step: Step) -> None:
         run, ended = turn.run, step.finished_at or turn.now
-        about = {"node_id": step.node_id, "node_type": turn.graph.nodes[step.node_id].type, "attempts": step.attempts}
+        about = {"node_id": step.node_id, "node_type": turn.graph.nodes[step.node_id].type, "status": step.status}
         # A refusal is a decision and no fault. A gate that failed without one has no outcome.
         refused = step.outcome not in (None, "failed")
         self._exporter.send(
@@ -74,14 +75,16 @@ class Tracer:
             span_id=step_span_id(run.id, step.number),
             parent_id=trace.span_id,
             times=(step.started_at or ended, ended),
-            attributes=_attributes(run, **about, status=step.status, outcome=step.outcome),
+            attributes=_attributes(run, **about, attempts=step.attempts, outcome=step.outcome),
             failed=step.status == "failed" and not refused,
         )
 
     def _under_current_span(self, run: Run, span_id: str) -> Trace:
         caller = get_current_span().get_span_context()
         trace_id = caller.trace_id if caller.is_valid else RandomIdGenerator().generate_trace_id()
-        sampled = self._exporter.sampler.should_sample(None, trace_id, _name(run)).decision.is_sampled()
+        sampled = (
+            self._exporter.sampler.should_sample(None, trace_id, _name(run)).decision is Decision.RECORD_AND_SAMPLE
+        )
         parent_id, state = f"{caller.span_id:016x}" if caller.is_valid else None, caller.trace_state.to_header()
         state = state if len(state) <= _LONGEST_STATE else ""
         return Trace(f"{trace_id:032x}", span_id, run.created_at, parent_id, sampled, state)

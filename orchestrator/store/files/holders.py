@@ -43,11 +43,7 @@ def _marked_values(batch: Batch) -> Iterator[Json]:
 
 def hold(connection: Connection, run: Run, written: list[JsonObject]) -> None:
     """Needs the transaction that writes them. Objects that were never issued are ordinary data."""
-    ids = {file[KEY] for file in written}
-    if run.revision == 1 and run.family and run.family.parent:
-        # A child's input comes from templates, which could piece together a file that the parent was never given.
-        ids = held(connection, run.family.parent.run_id, ids)
-    stored = contents.by_id(connection, ids, lock=True)
+    stored = contents.by_id(connection, {file[KEY] for file in written}, lock=True)
     issued = {file[KEY] for file in written if file[KEY] in stored and stored[file[KEY]].value == file}
     add(connection, run.id, issued)
     for some in contents.in_batches([each for each in issued if stored[each].expires_at is not None]):

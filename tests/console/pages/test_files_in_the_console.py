@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from orchestrator.engine.files import downloads, uploads
 from orchestrator.engine.identity import users
 from orchestrator_client import limits
-from support import flows, sample_files
+from support import flows, sample_files, slack
 from support.browser import PHONE, chromium, overflows, tab, violations
 from support.pages import Page, Site, Visitor
 
@@ -86,6 +86,15 @@ def test_an_emails_link_opens_the_files_that_it_names_and_takes_one(company):
     assert "You approved" in attach(holder, page, "Approve", "Proof", ("proof.txt", b"Checked")).text
     assert contents(company, run, company.run(run).state["proof"]) == b"Checked"
     assert company.http.get(address).status_code == 404
+
+
+def test_slack_names_a_file_and_sends_the_reviewer_to_the_console_for_an_upload(company):
+    company.person("ann")
+    company.ask(asks_ann(show=["scans"], form=PROOF), {"scans": [upload(company, "invoice.pdf", PDF)]})
+    [message] = company.slack.to("UANN")
+    assert "invoice.pdf (file, " in slack.words(message)
+    company.slack.press("UANN", slack.buttons(message)["approve"])
+    assert "Proof needs a file" in slack.words(company.slack.view)
 
 
 @pytest.fixture(scope="module")

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import json
 import pickle
 import zipfile
 from contextlib import contextmanager
@@ -12,8 +13,10 @@ from sqlalchemy import event, func, select
 
 from orchestrator import Context, tool
 from orchestrator.beat import retention, unused_files
+from orchestrator.broker.envelopes import Envelope
 from orchestrator.core.lifecycle import Repair
 from orchestrator.engine.commands import runs, signals
+from orchestrator.engine.commands.triggers import Intake
 from orchestrator.engine.files import downloads, uploads
 from orchestrator.engine.queries import decision_records
 from orchestrator.errors import InvalidRequest, NotFound
@@ -177,6 +180,10 @@ def test_nobody_puts_in_a_run_a_file_that_they_cannot_see(bench, rest):
             "/api/signals": {"name": "paid", "key": "1", "data": file},
         }.items():
             assert "not one that can be used here" in api.post(route, json=body).text, route
+        form = {"type": "object", "properties": {"a": {"default": file}}}
+        assert "not one that can be used" in api.post("/api/requests", json={"prompt": "Go?", "form": form}).text
+        with pytest.raises(InvalidRequest, match="not one that can be used"):
+            bench.decide(open_run, by=olga, subject={"type": "scan", "of": file})
         with pytest.raises(NotFound):
             read(bench, open_run, file, olga)
 
@@ -230,13 +237,23 @@ def test_a_step_cannot_reach_a_file_that_its_starter_cannot_see(bench, read_it):
         read(bench, run.id, file)
 
 
-def test_a_child_does_not_get_a_file_that_a_template_pieced_together(bench):
+def test_a_template_cannot_piece_a_file_together_for_a_child(bench):
     file = hidden_file(bench)
     forged = {"a": file | {"$file": "{id}"}}
     document = flows.sequence(families.call(families.inline(flows.gate()), input=forged))
-    child_id = families.child(bench, bench.start(document, {"id": file["$file"]}))
-    with pytest.raises(NotFound):
-        read(bench, child_id, file)
+    run_id = bench.start(document, {"id": file["$file"]})
+    assert "pass it on whole" in bench.run(run_id).error
+    assert families.children(bench, run_id) == []
+
+
+def test_a_trigger_may_carry_a_file_and_an_altered_one_is_a_dead_letter(bench, rest):
+    file, api = upload(bench), rest()
+    bench.save(WAITS)
+    for each in (file, file | {"size": 1}):
+        Intake(bench.engine).accept(Envelope(json.dumps({"workflow": "flow", "input": {"invoice": each}}).encode()))
+    [run] = api.get("/api/runs").json()["items"]
+    assert read(bench, run["id"], file) == PDF
+    assert "exactly as it was issued" in api.get("/api/dead-letters").text
 
 
 def test_a_tool_may_return_what_it_uploaded_with_a_key_of_its_own(bench):
