@@ -15,12 +15,14 @@ class _Stopped(Exception):
 
 
 class Load:
+    DOCUMENTS = tuple(promise.DOCUMENTS)
+
     def __init__(self, api, seed):
         self.started, self.cancelled, self.answers, self.surprises = [], set(), [], []
         self._seed, self._planned, self._tasks = seed, 0, []
         self._tokens = {name: api.add_user(name, "reviewer") for name in promise.REVIEWERS}
         self._tokens["admin"] = api.env["ORCHESTRATOR_API_KEY"]
-        for document in promise.DOCUMENTS:
+        for document in self.DOCUMENTS:
             api.call("POST", "/api/workflows", document)
         # Shorter than a freeze of the API, so that requests which were given up on still arrive beside their repeats.
         self._http = httpx2.Client(base_url=api.url, timeout=1.5, trust_env=False)
@@ -52,6 +54,9 @@ class Load:
         for index, number in enumerate(numbers):
             self._submit(self._starters, self._start, number, now + over * index / len(numbers))
         self._planned = total
+
+    def judge(self, engine, executions):
+        return promise.judge(engine, self.started, self.cancelled, self.answers, executions)
 
     def _start(self, number, at):
         self._stopped.wait(at - time.monotonic())

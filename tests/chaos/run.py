@@ -16,11 +16,12 @@ import pytest
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+from chaos.families import FamilyLoad
 from chaos.havoc import Havoc
 from chaos.load import Load
 
 from orchestrator.store import gauges
-from support import promise, witness
+from support import witness
 from support.fleets import Fleet
 from support.proxies import StallingProxy
 
@@ -45,7 +46,7 @@ def trial(broker, options, directory):
         StallingProxy(fleet.postgres.url) as proxy,
     ):
         faults = Havoc(fleet, proxy, random.Random(options.seed), handoff=options.handoff)
-        with Load(fleet.api, options.seed) as load, faults:
+        with (FamilyLoad if options.families else Load)(fleet.api, options.seed) as load, faults:
             plan = faults.plan(options.faults)
             for number, fault in enumerate(plan, 1):
                 # Runs are spread over the faults, so that the last fault meets as much load as the first.
@@ -62,7 +63,7 @@ def trial(broker, options, directory):
             while time.monotonic() < deadline and not (faults.healed and load.idle and _all_ended(fleet)):
                 time.sleep(0.5)
         executions = witness.executions(directory)
-        verdict = promise.judge(fleet.engine, load.started, load.cancelled, load.answers, executions)
+        verdict = load.judge(fleet.engine, executions)
         with fleet.engine.database.connect() as connection:
             recoveries = int(gauges.read(connection, gauges.RECOVERIES) or 0)
     print(
@@ -75,12 +76,15 @@ def trial(broker, options, directory):
         wrong.append(f"It did not get through its runs and faults in {options.timeout} s")
     counts = [len(load.started), faults.inflicted.total(), len(load.answers)]
     counts += map(len, [verdict.decisions_lost, verdict.recorded_twice, verdict.ahead_of_a_gate])
-    return [broker + (", hand-off" if options.handoff else ""), *(f"{count:,}" for count in counts)], wrong
+    name = broker + (", hand-off" if options.handoff else "") + (", families" if options.families else "")
+    return [name, *(f"{count:,}" for count in counts)], wrong
 
 
 def _all_ended(fleet):
     with fleet.engine.database.connect() as connection:
-        return not connection.exec_driver_sql("SELECT count(*) FROM runs WHERE finished_at IS NULL").scalar()
+        # A command may be about to start a clean-up, which in turn may wait for a cancelled step.
+        left = "SELECT id FROM runs WHERE finished_at IS NULL UNION ALL SELECT run_id FROM commands"
+        return not connection.exec_driver_sql(f"{left} UNION ALL SELECT run_id FROM queue LIMIT 1").first()
 
 
 def main():
@@ -90,6 +94,7 @@ def main():
     parser.add_argument("--faults", type=int, default=50, help="for each broker (default: %(default)s)")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--handoff", action="store_true", help="start the workers with --handoff")
+    parser.add_argument("--families", action="store_true", help="use child runs, lists, clean-up, turns and signals")
     parser.add_argument("--timeout", type=int, default=600, help="seconds for each broker (default: %(default)s)")
     options = parser.parse_args()
     if options.runs < 1 or options.faults < 0:

@@ -128,7 +128,7 @@ POST /api/mcp request_approval                    401 403 403 403 403 yes 403 40
 POST /api/mcp get_answer                          401 404 yes yes yes yes yes yes yes yes yes 403
 POST /api/mcp send_signal                         401 403 403 403 403 403 403 403 yes 403 403 403
 POST /api/mcp list_schedules                      401 403 403 yes yes yes yes yes yes yes yes 403
-POST /api/mcp list_runs                           401 403 403 yes yes yes yes yes yes yes yes 403
+POST /api/mcp list_runs                           401 yes yes yes yes yes yes yes yes yes yes 403
 POST /api/mcp cancel_run                          401 404 403 403 403 yes 403 403 403 yes 403 yes
 POST /api/mcp approve_gate                        401 404 yes 403 yes 403 403 403 403 yes 403 403
 

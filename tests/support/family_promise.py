@@ -61,10 +61,11 @@ class Verdict(promise.Verdict):
     children_lost_or_doubled: list = field(default_factory=list)
 
 
-class _Families:
+class Families:
     def __init__(self, engine):
         root = Caller.system("test")
-        ids = [run.id for run in run_queries.runs(engine, root, limit=1000).items]
+        with engine.database.connect() as connection:
+            ids = connection.exec_driver_sql("SELECT id FROM runs ORDER BY id DESC").scalars().all()
         self.runs = {run_id: run_queries.run(engine, root, run_id) for run_id in ids}
         self.events = {run_id: run_queries.events(engine, root, run_id, limit=1000).items for run_id in ids}
 
@@ -80,7 +81,7 @@ class _Families:
 
 
 def judge(engine, started, answers, executions, seen):
-    verdict, families = Verdict(), _Families(engine)
+    verdict, families = Verdict(), Families(engine)
     with engine.database.connect() as connection:
         for table in ("commands", "tickets", "queue", "gates"):
             verdict.unfinished += [f"{table}: {row}" for row in connection.exec_driver_sql(f"SELECT * FROM {table}")]
