@@ -3,6 +3,7 @@
 import logging
 import threading
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,9 +38,9 @@ class Duty:
     name: str
     # One bounded pass, which returns how much it did.
     run: Callable[[Engine], int]
-    # How many passes one process may have under way. A tick that finds them all busy is dropped.
+    # How many passes one process may have under way. A tick that finds them all busy skips the duty.
     slots: int = 1
-    # A duty that is off gets no ticks.
+    # A duty that is off is not named in a tick.
     is_on: Callable[[], bool] = lambda: True
 
 
@@ -57,8 +58,7 @@ DUTIES = [
     Duty("unused_files", unused_files.remove),
     Duty("retention", retention.remove_old, is_on=retention.is_on),
 ]
-# One more than the duties can fill, so that a slow one holds up no other's tick.
-THREADS = sum(duty.slots for duty in DUTIES) + 1
+TICK_TASK = "orchestrator.tick"
 # Ticks pile up while their worker is down. The margin is for machines whose clocks differ.
 _SHORTEST_EXPIRY_SECONDS = 30
 
@@ -71,7 +71,7 @@ class Scheduler(beat.Scheduler):
         self.update_from_dict(self.app.conf.beat_schedule)
 
     def apply_entry(self, entry: Any, producer: object = None) -> None:
-        self.broker.send(BEAT_QUEUE, entry.task, [], **entry.options)
+        self.broker.send(BEAT_QUEUE, entry.task, list(entry.args), **entry.options)
 
     def adjust(self, n: Any, drift: float = 0) -> Any:
         """Celery would wake 10 ms early, and spin until the tick is due."""
@@ -83,32 +83,40 @@ class Scheduler(beat.Scheduler):
 
 
 def register(app: Celery, engine: Engine) -> None:
-    tick = engine.settings.tick_seconds
-    options = {"expires": max(_SHORTEST_EXPIRY_SECONDS, tick)}
+    """One message names all the duties. Each then runs on a thread of its own, so a slow one holds up no other."""
+    threads = ThreadPoolExecutor(sum(duty.slots for duty in DUTIES), thread_name_prefix="duty")
+    passes = {duty.name: _Passes(duty, engine, threads) for duty in DUTIES}
+
+    @app.task(name=TICK_TASK, shared=False, send_events=False)
+    def tick(*names: str) -> None:
+        for name in filter(passes.__contains__, names):  # A newer beat may know further duties.
+            passes[name].begin()
+
+    seconds = engine.settings.tick_seconds
+    entry = {"task": TICK_TASK, "args": [duty.name for duty in DUTIES if duty.is_on()], "schedule": seconds}
     app.conf.beat_scheduler = f"{__name__}:Scheduler"
-    app.conf.beat_schedule = {}
-    for duty in DUTIES:
-        task = f"orchestrator.tick.{duty.name}"
-        app.task(name=task, shared=False, send_events=False)(_guarded(duty, engine))
-        if duty.is_on():
-            app.conf.beat_schedule[task] = {"task": task, "schedule": tick, "options": options}
+    app.conf.beat_schedule = {TICK_TASK: entry | {"options": {"expires": max(_SHORTEST_EXPIRY_SECONDS, seconds)}}}
 
 
-def _guarded(duty: Duty, engine: Engine) -> Callable[[], int]:
-    slots = threading.Semaphore(duty.slots)
-    progress = Progress(engine, duty.name, engine.settings.tick_seconds)
+class _Passes:
+    """One duty's passes in this process."""
 
-    def tick() -> int:
-        if not slots.acquire(blocking=False):
-            return 0
+    def __init__(self, duty: Duty, engine: Engine, threads: ThreadPoolExecutor) -> None:
+        self._duty, self._engine, self._threads = duty, engine, threads
+        self._slots = threading.Semaphore(duty.slots)
+        self._progress = Progress(engine, duty.name, engine.settings.tick_seconds)
+
+    def begin(self) -> None:
+        if self._slots.acquire(blocking=False):
+            self._threads.submit(self._run)
+
+    def _run(self) -> None:
         try:
-            done = duty.run(engine)
-            progress.note()
-            return done
+            self._duty.run(self._engine)
+            self._progress.note()
         except Unavailable as error:
-            log.warning("The duty '%s' waits: %s", duty.name, error.message)
-            return 0
+            log.warning("The duty '%s' waits: %s", self._duty.name, error.message)
+        except Exception:
+            log.exception("The duty '%s' failed. The next tick tries it again.", self._duty.name)
         finally:
-            slots.release()
-
-    return tick
+            self._slots.release()

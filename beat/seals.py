@@ -1,8 +1,10 @@
 """Duty: seal the audit trail, and sign what processes without the key have left. `serve` stands in for this duty."""
 
 import logging
+import os
 import threading
 import time
+from functools import lru_cache
 
 from orchestrator.engine.commands import late_receipts, sealing
 from orchestrator.engine.engine import Engine
@@ -41,10 +43,16 @@ def sign_and_seal(engine: Engine, after_seconds: float = _SEAL_AFTER_SECONDS) ->
 
 
 def confirm_retention(engine: Engine) -> int:
-    ages = RetentionSettings.load()
+    ages = _ages(os.environ.get("ORCHESTRATOR_KEEP_RUNS"), os.environ.get("ORCHESTRATOR_KEEP_DECISIONS"))
     runs = sealing.confirm_removals(engine, "run_retention", ages.keep_runs) if ages.keep_runs else 0
     old = sealing.confirm_removals(engine, "decision_retention", ages.keep_decisions) if ages.keep_decisions else 0
     return runs + old
+
+
+@lru_cache(maxsize=1)
+def _ages(*_variables: str | None) -> RetentionSettings:
+    """Read again only when the variables change, since reading settings costs more than the rest of an idle pass."""
+    return RetentionSettings.load()
 
 
 def stand_in(engine: Engine) -> None:

@@ -1,6 +1,7 @@
 """Duty: apply the timers that are due. Deadlines, reminders, retries, delays and timeouts are all rows."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from orchestrator.core.gates import ladder
@@ -14,6 +15,8 @@ _BATCH = 500
 _LONGEST_PASS_SECONDS = 10
 # Each is a parameter of the next query.
 _MOST_SKIPPED = 20_000
+# With this many runs due, a few threads share them, so that one decides while another waits for its commit.
+_MANY_RUNS, _THREADS = 100, 3
 
 
 def fire(engine: Engine) -> int:
@@ -21,14 +24,23 @@ def fire(engine: Engine) -> int:
     total, isolation = 0, RunIsolation(engine, "Applying timers")
     until = time.monotonic() + _LONGEST_PASS_SECONDS
     while len(isolation.skipped) < _MOST_SKIPPED:
-        now, fired, skipped = engine.now(), 0, len(isolation.skipped)
+        now, skipped = engine.now(), len(isolation.skipped)
         with engine.database.connect() as connection:
             due = queue.due(connection, now, _BATCH, isolation.skipped)
-        for run_id, numbers in due.items():
-            with isolation.of(run_id):
-                fired += engine.change(run_id, partial(ladder.fire_due, work_numbers=numbers))[0]
-        total += fired
+        total += (fired := _fire_in_runs(engine, isolation, due))
         # The next pass would meet the same skipped runs first, so this one must get past them, however long it takes.
         if len(isolation.skipped) == skipped and (not fired or time.monotonic() > until):
             break
     return total
+
+
+def _fire_in_runs(engine: Engine, isolation: RunIsolation, due: dict[str, list[int]]) -> int:
+    def fire_in(run_id: str) -> int:
+        with isolation.of(run_id):
+            return engine.change(run_id, partial(ladder.fire_due, work_numbers=due[run_id]))[0]
+        return 0
+
+    if len(due) < _MANY_RUNS or engine.database.is_sqlite:  # SQLite has one writer at a time.
+        return sum(map(fire_in, due))
+    with ThreadPoolExecutor(_THREADS, thread_name_prefix="timers") as threads:
+        return sum(threads.map(fire_in, due))

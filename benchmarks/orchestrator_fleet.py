@@ -7,8 +7,8 @@
 # ///
 """Orchestrator on PostgreSQL and Redis: real `orchestrator worker` and `beat` processes.
 
-PEERS_HANDOFF=1 turns hand-off on. PEERS_DEFAULTS=1 leaves the workers untuned. PEERS_REST=1 starts and decides
-over HTTP, through `orchestrator serve`, instead of in this process.
+With no switch, every step goes through the broker. PEERS_HANDOFF=1 turns hand-off on. PEERS_DEFAULTS=1 gives the
+workers no flags. PEERS_REST=1 starts and decides over HTTP, through `orchestrator serve`, instead of in this process.
 """
 
 import os
@@ -117,7 +117,8 @@ class OrchestratorFleet(harness.Peer[str]):
         from celery import Celery
 
         if options is None:
-            options = [*([] if switched_on("DEFAULTS") else TUNED), *(["--handoff"] if switched_on("HANDOFF") else [])]
+            handoff = "--handoff" if switched_on("HANDOFF") else "--no-handoff"
+            options = [] if switched_on("DEFAULTS") else [*TUNED, handoff]
         pids = [self.spawn("worker", "--queues", QUEUE, *options) for _ in range(count)]
         with Celery(broker=harness.REDIS_URL) as app:
             harness.wait_until(lambda: all(f"worker-{pid}@" in str(app.control.ping(timeout=0.3)) for pid in pids))

@@ -81,6 +81,11 @@ def _after_fork(**_: object) -> None:
     wiring.celery_broker(engine).forget_connections()
 
 
+@signals.worker_shutting_down.connect
+def _take_no_more_steps(**_: object) -> None:
+    runner.end_handoff()
+
+
 @signals.worker_process_shutdown.connect
 def _send_last_spans(**_: object) -> None:
     """A pool's process leaves without running `atexit`."""

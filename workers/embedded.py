@@ -40,6 +40,7 @@ class _Threads(TaskPool):
 def start_worker(engine: Engine) -> tuple[NodeRunner, threading.Thread]:
     """The only worker of an in-memory broker."""
     app, runner = celery_broker(engine).app, NodeRunner(engine, AttemptThreads().run)
+    runner.handoff_queues = [DEFAULT_QUEUE]
     runner.register(app)
     lost_work.restart(engine)
     leases.keep(engine)
@@ -60,7 +61,7 @@ def start_beat(engine: Engine) -> list[threading.Thread]:
     app.conf.worker_send_task_events = False
     schedule.register(app, engine)
     beat: Any = EmbeddedService(app, thread=True, scheduler_cls=schedule.Scheduler)
-    worker = _start(app, BEAT_QUEUE, schedule.THREADS)
+    worker = _start(app, BEAT_QUEUE, 1)
     beat.start()
     return [worker, beat]
 

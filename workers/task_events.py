@@ -1,27 +1,44 @@
-"""Tells Flower of work that had no Celery task of its own: steps that were handed on, and tasks' results."""
+"""Tells Flower of work that had no Celery task of its own: steps that were handed on or batched, and tasks' results."""
 
+import threading
 import time
 import uuid
-from collections.abc import Callable
-from typing import Any
 
 from orchestrator.broker.celery_broker import CeleryBroker
-from orchestrator.engine.commands.steps import Claim, Finished
+from orchestrator.engine.commands.steps import Claim
 from orchestrator_client.values import JsonObject
 
 Event = tuple[str, JsonObject]
 
 
-def shown(broker: CeleryBroker, request: Any, claim: Claim, attempt: Callable[[], Finished]) -> Finished:
-    """Runs the attempt between the events that Celery would have sent for it."""
-    if not broker.app.conf.worker_send_task_events:
-        return attempt()
-    task_id, began = str(uuid.uuid4()), time.monotonic()
-    name = f"{claim.workflow_id}/{claim.node_id}"
-    broker.send_events(request.hostname, _beginning(task_id, name, claim.activation_id, request.id))
-    finished = attempt()
-    broker.send_events(request.hostname, [_end(task_id, finished.error, time.monotonic() - began)])
-    return finished
+class StepEvents:
+    """Collects the events that Celery would have sent for each step, so that several share one message."""
+
+    def __init__(self, broker: CeleryBroker, hostname: str, parent_id: str) -> None:
+        self._broker, self._hostname, self._parent_id = broker, hostname, parent_id
+        self._on = broker.app.conf.worker_send_task_events
+        self._begun: dict[int, tuple[str, float]] = {}
+        self._unsent: list[Event] = []
+        self._lock = threading.Lock()  # A batch that is slow is recorded from a second thread.
+
+    def began(self, claim: Claim) -> None:
+        if self._on:
+            task_id, name = str(uuid.uuid4()), f"{claim.workflow_id}/{claim.node_id}"
+            with self._lock:
+                self._begun[claim.number] = task_id, time.monotonic()
+                self._unsent += _beginning(task_id, name, claim.activation_id, self._parent_id)
+
+    def ended(self, claim: Claim, error: str | None) -> None:
+        """Does nothing for a step that `began` was not told of, such as the one that the Celery task stands for."""
+        with self._lock:
+            if begun := self._begun.pop(claim.number, None):
+                self._unsent.append(_end(begun[0], error, time.monotonic() - begun[1]))
+
+    def send(self) -> None:
+        with self._lock:
+            events, self._unsent = self._unsent, []
+        if events:
+            self._broker.send_events(self._hostname, events)
 
 
 def show_ended(broker: CeleryBroker, hostname: str, name: str, activation_id: str, error: str | None) -> None:
@@ -31,9 +48,10 @@ def show_ended(broker: CeleryBroker, hostname: str, name: str, activation_id: st
 
 
 def _beginning(task_id: str, name: str, activation_id: str, parent_id: str | None) -> list[Event]:
-    received = {"uuid": task_id, "name": name, "args": repr([activation_id]), "kwargs": "{}", "retries": 0}
+    task = {"uuid": task_id, "timestamp": time.time()}
+    received = {"name": name, "args": repr([activation_id]), "kwargs": "{}", "retries": 0}
     family = {"parent_id": parent_id, "root_id": parent_id or task_id}
-    return [("task-received", received | family), ("task-started", {"uuid": task_id})]
+    return [("task-received", task | received | family), ("task-started", task)]
 
 
 def _end(task_id: str, error: str | None, seconds: float) -> Event:

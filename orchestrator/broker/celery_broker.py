@@ -1,19 +1,24 @@
 """The Celery app, and the broker behind it."""
 
 import logging
+import os
 import time
 import uuid
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from amqp.exceptions import NotFound, ResourceLocked
 from celery import Celery
-from kombu import Queue
+from celery.events import Event, get_exchange
+from celery.utils.time import utcoffset
+from kombu import Exchange, Queue
 
 from orchestrator.broker import broker_address
-from orchestrator.broker.interface import BEAT_QUEUE, Message
+from orchestrator.broker.interface import BEAT_QUEUE, NARROWEST_BATCHED, Message
+from orchestrator.core.run import split_activation_id
 from orchestrator.definition.model.nodes import DEFAULT_QUEUE
 from orchestrator.settings import TransportOptions
 from orchestrator_client import values
@@ -24,6 +29,9 @@ log = logging.getLogger(__name__)
 NODE_TASK = "orchestrator.run_node"
 MARKER_TASK = "orchestrator.marker"
 MEMORY_URL = "memory://localhost"
+# Headers of a node's task. One lists a batch's activation ids. The other gives a first claim's timeout, or 0 for none.
+BATCH_HEADER, FIRST_CLAIM_HEADER = "step_batch", "first_claim_timeout"
+_BATCH_SIZE = 32
 
 # A task may take on further steps for this long, so its own time limit leaves that much room.
 HANDOFF_SECONDS = 1
@@ -79,10 +87,16 @@ class CeleryBroker:
 
     def publish(self, messages: list[Message]) -> None:
         with self._best_effort() as producer:
-            for message in messages if producer else ():
+            for batch in in_batches(messages) if producer else ():
+                message, headers = batch[0], dict[str, Any]()
+                if len(batch) > 1:
+                    headers[BATCH_HEADER] = [each.activation_id for each in batch]
+                elif message.is_first_claim:
+                    headers[FIRST_CLAIM_HEADER] = str(message.timeout_seconds or 0)
                 soft = message.timeout_seconds and message.timeout_seconds + HANDOFF_SECONDS
                 limits = {"soft_time_limit": soft, "time_limit": soft and soft + _WIND_UP_SECONDS}
-                self._send(producer, message.queue, NODE_TASK, [message.activation_id], shadow=message.name, **limits)
+                args = [message.activation_id]
+                self._send(producer, message.queue, NODE_TASK, args, headers, shadow=message.name, **limits)
 
     def send_marker(self, queue: str, sent_at: float) -> None:
         self.send(queue, MARKER_TASK, [queue, sent_at])
@@ -91,15 +105,21 @@ class CeleryBroker:
         """One task of ours, as briefly tried as any."""
         with self._best_effort() as producer:
             if producer:
-                self._send(producer, queue, task, args, **options)
+                self._send(producer, queue, task, args, {}, **options)
 
     def send_events(self, hostname: str, events: list[tuple[str, JsonObject]]) -> None:
-        """Celery's monitoring events, in a worker's name."""
+        """Celery's monitoring events, in a worker's name. They go as one message, as Celery's own buffered ones do."""
+        sender = {"hostname": hostname, "utcoffset": utcoffset(), "pid": os.getpid()}
+        body = [Event(kind, clock=self.app.clock.forward(), **sender, **fields) for kind, fields in events]
         with self._best_effort() as producer:
             if producer:
-                dispatcher = self.app.events.Dispatcher(producer.connection, hostname, enabled=False)
-                for kind, fields in events:
-                    dispatcher.publish(kind, fields, producer, retry=False)
+                exchange = self._event_exchange
+                route = {"exchange": exchange.name, "routing_key": "task.multi", "declare": [exchange]}
+                producer.publish(body, serializer="json", headers={"hostname": hostname}, delivery_mode=1, **route)
+
+    @cached_property
+    def _event_exchange(self) -> Exchange:
+        return get_exchange(self.app.connection_for_write(), name=self.app.conf.event_exchange)
 
     def reply(self, queue: str, body: JsonObject) -> None:
         with self.producer() as producer:
@@ -163,7 +183,7 @@ class CeleryBroker:
             if not entered:
                 yield None
 
-    def _send(self, producer: Any, queue: str, task: str, args: list[Any], **options: Any) -> None:
+    def _send(self, producer: Any, queue: str, task: str, args: list[Any], headers: JsonObject, **options: Any) -> None:
         queue = DEFAULT_QUEUE if self.embedded and queue != BEAT_QUEUE else queue  # One worker serves them all.
         message = self.app.amqp.as_task_v2(
             str(uuid.uuid4()),
@@ -179,7 +199,7 @@ class CeleryBroker:
         producer.publish(
             message.body,
             routing_key=queue,
-            headers=message.headers,
+            headers=message.headers | headers,
             serializer="json",
             delivery_mode=2,
             # RabbitMQ drops a message to a queue that no worker has declared yet. Redis has nothing to declare.
@@ -187,6 +207,21 @@ class CeleryBroker:
             confirm_timeout=2,
             **message.properties,
         )
+
+
+def in_batches(messages: list[Message]) -> list[list[Message]]:
+    """What each task carries. Steps share one only if they have the same run, queue and timeout."""
+    batches: list[list[Message]] = []
+    alike: dict[object, list[Message]] = defaultdict(list)
+    for message in messages:
+        if message.may_join_batch:
+            alike[split_activation_id(message.activation_id)[0], message.queue, message.timeout_seconds].append(message)
+        else:
+            batches.append([message])
+    for group in alike.values():
+        size = _BATCH_SIZE if len(group) >= NARROWEST_BATCHED else 1
+        batches += [group[start : start + size] for start in range(0, len(group), size)]
+    return batches
 
 
 def redis_lists(channel: Any, name: str) -> list[str]:

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import Protocol
 
+from orchestrator.core.graph import batches
 from orchestrator.core.run import Run, Work, activation_id
 from orchestrator.definition.model.graph import Graph
+from orchestrator.definition.model.nodes import CeleryTaskConfig
 from orchestrator.store.rows import queue_of
 from orchestrator_client.values import JsonObject
 
@@ -12,6 +14,8 @@ BEAT_QUEUE = "orchestrator.beat"
 TRIGGER_QUEUE = "orchestrator.triggers"
 # Where the user's workers send the outcomes of `celery_task` nodes.
 RESULT_QUEUE = "orchestrator.results"
+# A fan-out is sent in batches from this width on. It is more than one batch, so what a batch gives back goes singly.
+NARROWEST_BATCHED = 64
 
 
 @dataclass(frozen=True)
@@ -23,14 +27,20 @@ class Message:
     # Flower makes a metric of each name, so it has no run id.
     name: str
     timeout_seconds: float | None
+    # It may be worth trying `store.first_claim`.
+    is_first_claim: bool = False
+    may_join_batch: bool = False
 
     @classmethod
     def of(cls, graph: Graph, run: Run, work: Work) -> "Message":
+        config = graph.work_config(work.node_id)
         return cls(
             activation_id(run.id, work.number),
             queue_of(graph, work.node_id),
             f"{run.workflow_id}/{work.node_id}",
-            graph.work_config(work.node_id).timeout_seconds,
+            config.timeout_seconds,
+            is_first_claim=not (work.attempts or run.family or run.trace or isinstance(config, CeleryTaskConfig)),
+            may_join_batch=run.live_work >= NARROWEST_BATCHED and batches.may_join(graph, run, work),
         )
 
 

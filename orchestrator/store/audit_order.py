@@ -9,6 +9,7 @@ for each other: commands take no lock for it.
 import math
 import sys
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 from sqlalchemy import Column, Connection, Select, Table, case, literal_column, select, tuple_, update
@@ -104,8 +105,12 @@ def _waiting(table: Table) -> Select[Any]:
 
 def _waiting_times(connection: Connection, skip: int) -> list[float | None]:
     """For each table, the time of the row that waits behind `skip` others, if there is one."""
-    times = (_waiting(table).offset(skip).limit(1).scalar_subquery() for table in _TABLES)
-    return list(connection.execute(select(*times)).one())
+    return list(connection.execute(_select_waiting_times(skip)).one())
+
+
+@cache
+def _select_waiting_times(skip: int) -> Select[Any]:
+    return select(*(_waiting(table).offset(skip).limit(1).scalar_subquery() for table in _TABLES))
 
 
 def _list(connection: Connection, table: Table, earliest: float, cut: float | None) -> list[float]:

@@ -1,7 +1,8 @@
 """Named numbers that the processes of a fleet share."""
 
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import Connection, delete
 
+from orchestrator.store import driver_sql
 from orchestrator.store.database import insert
 from orchestrator.store.tables import gauges
 
@@ -11,18 +12,21 @@ RECOVERIES = "recoveries"
 # The time of the last entry that was stored before the audit trail had seals.
 UNSEALED_UNTIL = "unsealed_until"
 
+_READ = "SELECT value FROM gauges WHERE name = :name"
+_WRITE = """
+INSERT INTO gauges (name, value) VALUES (:name, :value)
+ON CONFLICT (name) DO UPDATE SET value = excluded.value {} RETURNING name
+"""
+
 
 def read(connection: Connection, name: str) -> float | None:
-    value: float | None = connection.scalar(select(gauges.c.value).where(gauges.c.name == name))
-    return value
+    return next((value for (value,) in driver_sql.run(connection, _READ, {"name": name})), None)
 
 
 def write(connection: Connection, name: str, value: float, *, if_at_most: float | None = None) -> bool:
     """Returns whether it did. With `if_at_most`, one of several racing processes does."""
-    statement = insert(connection, gauges).values(name=name, value=value)
-    condition = None if if_at_most is None else gauges.c.value <= if_at_most
-    statement = statement.on_conflict_do_update(index_elements=["name"], set_={"value": value}, where=condition)
-    return connection.execute(statement.returning(gauges.c.name)).first() is not None
+    statement = _WRITE.format("" if if_at_most is None else "WHERE gauges.value <= :if_at_most")
+    return bool(driver_sql.run(connection, statement, {"name": name, "value": value, "if_at_most": if_at_most}))
 
 
 def lock(connection: Connection, name: str) -> float:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from sqlalchemy import Connection, select, text, update
+from sqlalchemy import Connection, bindparam, select, text, update
 
 from orchestrator.store.batch import Row
 from orchestrator.store.rows import Body
@@ -18,6 +18,9 @@ Status = Literal["waiting", "applied", "declined", "failed"]
 
 # Written out, so that the partial index is used.
 _WAITING = text("held_changes.status = 'waiting'")
+_ENDED_AT = select(runs.c.finished_at).where(runs.c.id == held_changes.c.run_id).scalar_subquery()
+_ANSWERED = select(held_changes.c.run_id).where(_WAITING, _ENDED_AT.is_not(None))
+_ANSWERED = _ANSWERED.order_by(_ENDED_AT).limit(bindparam("limit"))
 
 
 @dataclass(frozen=True)
@@ -68,9 +71,7 @@ def open_request(connection: Connection, change: Change) -> str | None:
 
 def answered(connection: Connection, limit: int) -> list[str]:
     """The runs that have ended while their changes still wait, in the order in which they ended."""
-    ended_at = select(runs.c.finished_at).where(runs.c.id == held_changes.c.run_id).scalar_subquery()
-    wanted = select(held_changes.c.run_id).where(_WAITING, ended_at.is_not(None)).order_by(ended_at)
-    return list(connection.scalars(wanted.limit(limit)))
+    return list(connection.scalars(_ANSWERED, {"limit": limit}))
 
 
 def close(

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, delete, select, tuple_, update
+from sqlalchemy import Connection, bindparam, delete, select, tuple_, update
 
 from orchestrator.core.gates.records import Gate
 from orchestrator.store import rows
@@ -17,6 +17,8 @@ STALLED, ALL = "stalled", "all"
 
 # A gate's age, run and number.
 Place = tuple[float, str, int]
+
+_NEXT_DUE = select(recounts).where(recounts.c.due_at <= bindparam("now")).order_by(recounts.c.due_at).limit(1)
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,7 @@ def request(connection: Connection, tags: Iterable[str]) -> None:
 
 
 def next_due(connection: Connection, now: float) -> Recount | None:
-    wanted = select(recounts).where(recounts.c.due_at <= now).order_by(recounts.c.due_at).limit(1)
-    row = connection.execute(wanted).first()
+    row = connection.execute(_NEXT_DUE, {"now": now}).first()
     return Recount(row.tag, row.version, row.after and tuple(values.loads(row.after)), row.again) if row else None
 
 

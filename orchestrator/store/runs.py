@@ -21,7 +21,7 @@ from orchestrator_client.values import JsonObject
 # Well under the number of parameters that either database takes.
 _KEYS_PER_QUERY = 5_000
 # Reading a state this small whole costs less than a second round trip.
-_SMALL_STATE_BYTES = 2_048
+SMALL_STATE_BYTES = 2_048
 
 
 class StoredRun:
@@ -40,10 +40,14 @@ class StoredRun:
     @classmethod
     def load(cls, connection: Connection, run_id: str, number: int = 0, *, lock: bool = False) -> "StoredRun | None":
         """Brings along what the command most likely needs: the work with that number or else an open gate, and more."""
+        first_rows = driver_sql.run(connection, _first_rows(bool(number), lock), {"id": run_id, "number": number})
+        return cls.of_rows(connection, first_rows, locked=lock)
+
+    @classmethod
+    def of_rows(cls, connection: Connection, first_rows: list[Any], *, locked: bool) -> "StoredRun | None":
+        """From rows of kind, key and body, as `_first_rows` selects them."""
         found: dict[str, dict[Any, str]] = defaultdict(dict)
-        for kind, key, body in driver_sql.run(
-            connection, _first_rows(bool(number), lock), {"id": run_id, "number": number}
-        ):
+        for kind, key, body in first_rows:
             found[kind][key] = body
         if not found:
             return None
@@ -70,7 +74,7 @@ class StoredRun:
         records.joins.learn({key: rows.JOIN.load(body) for key, body in found["join"].items()}, everything=False)
         for text in found["input"].values():
             records.input.learn(values.loads(text), everything=True)
-        if not lock and run.state_bytes <= _SMALL_STATE_BYTES:
+        if not locked and run.state_bytes <= SMALL_STATE_BYTES:
             records.state.learn({key: values.loads(body) for key, body in found["state"].items()}, everything=True)
         return stored
 
@@ -180,13 +184,15 @@ class _Rows(Generic[Key, Value]):
         slots = [rows.slot(key) for key in keys]
         found: dict[Key, Value] = {}
         for start in range(0, len(slots), _KEYS_PER_QUERY):
-            found |= self._fetch(_select(self._table, None), keys=slots[start : start + _KEYS_PER_QUERY])
+            found |= self._fetch(_select_keys(self._table), keys=slots[start : start + _KEYS_PER_QUERY])
         return found
 
     def matching(self, **attributes: object) -> dict[Key, Value]:
         in_columns = {name: value for name, value in attributes.items() if name in self._table.c}
         if len(in_columns) == len(attributes):
-            return self._fetch(_select(self._table, tuple(attributes)), **attributes)
+            statement, run_id = _select_matching(self._table, tuple(attributes)), self._stored.records.run.id
+            found = driver_sql.run(self._stored.connection, statement, {"run_id": run_id, **attributes})
+            return {key: self._load(body) for key, body in found}
         # The rest are compared here, a row at a time, since a gate may have many large decisions.
         only = (self._table.c[name] == value for name, value in in_columns.items())
         bodies = large_rows.of_run(self._stored.connection, self._table, self._stored.records.run.id, *only)
@@ -222,7 +228,7 @@ class _Input:
 def _first_rows(for_work: bool, lock: bool) -> str:
     """A statement that waited for the run's lock sees other rows as they were before, unless it locks those too."""
     locking, of_run = "FOR UPDATE" if lock else "", "run_id = (SELECT id FROM run)"
-    small = f"(SELECT state_bytes FROM run) <= {_SMALL_STATE_BYTES}"
+    small = f"(SELECT state_bytes FROM run) <= {SMALL_STATE_BYTES}"
     parts = [
         "SELECT 'run', CAST(revision AS text), body FROM run",
         f"SELECT 'work', NULL, body FROM queue WHERE {of_run} AND number = :number {locking}"
@@ -240,10 +246,14 @@ def _first_rows(for_work: bool, lock: bool) -> str:
 
 
 @cache
-def _select(table: Table, columns: tuple[str, ...] | None) -> Select[Any, str]:
-    """By those columns, or by a list of keys."""
+def _select_keys(table: Table) -> Select[Any, str]:
     key = table.primary_key.columns[1]
     statement = select(table.c.get("key", key), table.c.body).where(table.c.run_id == bindparam("run_id"))
-    if columns is None:
-        return statement.where(key.in_(bindparam("keys", expanding=True)))
-    return statement.where(*(table.c[name] == bindparam(name) for name in columns))
+    return statement.where(key.in_(bindparam("keys", expanding=True)))
+
+
+@cache
+def _select_matching(table: Table, columns: tuple[str, ...]) -> str:
+    key = table.c.get("key", table.primary_key.columns[1])
+    conditions = " AND ".join(f"{name} = :{name}" for name in ("run_id", *columns))
+    return f"SELECT {key.name}, body FROM {table.name} WHERE {conditions}"

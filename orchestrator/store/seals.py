@@ -14,11 +14,12 @@ from orchestrator.store.tables import removals, seals
 # Each may list a thousand entries.
 _SEALS_PER_QUERY = 50
 
+_LAST = select(seals.c.number, seals.c.token, seals.c.until, literal("")).order_by(seals.c.number.desc()).limit(1)
+
 
 def last(connection: Connection) -> Seal | None:
     """Without its entries."""
-    wanted = select(seals.c.number, seals.c.token, seals.c.until, literal("")).order_by(seals.c.number.desc())
-    return next((Seal(*row) for row in connection.execute(wanted.limit(1))), None)
+    return next((Seal(*row) for row in connection.execute(_LAST)), None)
 
 
 def in_order(connection: Connection) -> Iterator[Seal]:

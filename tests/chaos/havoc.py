@@ -32,7 +32,7 @@ class Havoc:
     def __init__(self, fleet, proxy, chance, *, handoff):
         self.chance, self.inflicted, self.surprises = chance, Counter(), []
         self._directory = fleet.directory
-        flags = ["--concurrency", "4", *(["--handoff"] if handoff else [])]
+        flags = ["--concurrency", "4", "--handoff" if handoff else "--no-handoff"]
         self._postgres_url = fleet.postgres.url
         # RabbitMQ has no such limit to set from a client.
         self._deck = [each for each in DECK if each[0] != "fill" or fleet.broker.url.startswith("redis")]

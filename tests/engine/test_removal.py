@@ -88,7 +88,7 @@ def audited(bench, kind):
 def ticked():
     app = create_app(MEMORY_URL)
     schedule.register(app, SimpleNamespace(settings=Settings()))
-    return set(app.conf.beat_schedule)
+    return set(app.conf.beat_schedule[schedule.TICK_TASK]["args"])
 
 
 def drain(bench):
@@ -261,7 +261,7 @@ def test_an_age_that_could_be_a_slip_is_refused(keep, ages, message):
 def test_beat_ticks_it_only_once_an_age_is_set(keep):
     always = ticked()
     keep(runs="90d")
-    assert ticked() - always == {"orchestrator.tick.retention"}
+    assert ticked() - always == {"retention"}
 
 
 @pytest.mark.parametrize("shared_database", ["postgresql"], indirect=True)

@@ -73,6 +73,11 @@ def migrated_database(kind, directory):
             database.close()
 
 
+def first_claim(message):
+    """What a worker would read from the message's headers."""
+    return steps.FirstClaim(message.timeout_seconds) if message.is_first_claim else None
+
+
 class HeldBroker:
     def __init__(self):
         self.messages, self.markers, self.replies = [], [], []
@@ -129,7 +134,7 @@ class Bench:
         """Takes the first message, or that node's, as a worker would."""
         message = next(each for each in self.broker.messages if node_id is None or each.name.endswith(f"/{node_id}"))
         self.broker.messages.remove(message)
-        return steps.claim(self.engine, message.activation_id, uuid.uuid4().hex)
+        return steps.claim(self.engine, message.activation_id, uuid.uuid4().hex, expected=first_claim(message))
 
     def advance(self, seconds):
         self.now += seconds

@@ -24,7 +24,7 @@ from orchestrator.errors import Conflict, GateClosed, Unavailable
 from orchestrator.settings import Settings
 from orchestrator.store import lock_waits, queue, rows, tables
 from support import promise, witness
-from support.engines import Bench, migrated_database
+from support.engines import Bench, first_claim, migrated_database
 
 LEASE, TICK = 2, 1
 RUNS, STORMY_SECONDS, CALM_SECONDS, MOVES_PER_SECOND = 3, 10, 60, 40
@@ -146,7 +146,7 @@ class Simulation:
     # The broker
 
     def publish(self, messages):
-        self.moving[-1].unsent += [("step", message.activation_id) for message in messages]
+        self.moving[-1].unsent += [("step", message.activation_id, first_claim(message)) for message in messages]
 
     def send_marker(self, name, sent_at):
         self.moving[-1].unsent.append(("marker", name, sent_at))
@@ -178,7 +178,7 @@ class Simulation:
             yield from self._flush(process)
             return
         process.holder = holder = f"task-{next(self.order)}"
-        claim = yield from self._insist(process, steps.claim, message[1], holder, self._nonce())
+        claim = yield from self._insist(process, steps.claim, message[1], holder, self._nonce(), message[2])
         while claim:
             yield "claim"
             self.begun.add((claim.activation_id, claim.attempt))

@@ -74,6 +74,13 @@ def never_stop(ctx: Context) -> None:
     time.sleep(600)
 
 
+@tool
+def stop_the_worker(ctx: Context) -> dict:
+    os.kill(os.getppid(), signal.SIGTERM)
+    time.sleep(0.8)  # Time for the worker to hear of it, but less than a task may spend on successors.
+    return _note(ctx)
+
+
 def _note(ctx):
     noted = [ctx.run_id, ctx.node_id, ctx.attempt, ctx.idempotency_key, time.monotonic(), os.getpid(), os.getpgrp()]
     with Path(os.environ["WITNESS_LOG"]).open("a") as log:

@@ -45,9 +45,7 @@ def worker(
         typer.Option(help="solo runs steps in the worker's one process, and cannot stop them."),
     ] = "prefork",
     prefetch: Annotated[int, typer.Option(min=1, help="Messages to hold for each slot.")] = 1,
-    handoff: Annotated[
-        bool, typer.Option("--handoff", help="Run a step's successor without a trip through the broker.")
-    ] = False,
+    handoff: Annotated[bool, typer.Option(help="Run a step's successor without a trip through the broker.")] = True,
     events: Annotated[bool, typer.Option(help="Send the task events that Flower shows.")] = True,
 ) -> None:
     """Run a fleet's work nodes."""

@@ -7,14 +7,15 @@ from dataclasses import dataclass, field
 from orchestrator.core.gates import ladder
 from orchestrator.core.graph import work as rules
 from orchestrator.core.graph.advance import drain
-from orchestrator.core.run import Work, activation_id, split_activation_id
+from orchestrator.core.run import Run, Work, activation_id, split_activation_id
 from orchestrator.core.trace import step_span_id
 from orchestrator.core.turn import Turn
+from orchestrator.definition.model.graph import Graph
 from orchestrator.definition.model.nodes import CeleryTaskConfig, WorkConfig
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.files import admission
 from orchestrator.engine.files.step_files import StepFiles
-from orchestrator.store import gauges, queue
+from orchestrator.store import first_claim, gauges, queue
 from orchestrator.store.runs import StoredRun
 from orchestrator_client.errors import NotFound, after_work
 from orchestrator_client.values import Json, JsonObject
@@ -78,13 +79,24 @@ class Finished:
     successor: Claim | None = None
 
 
-def claim(engine: Engine, activation: str, holder: str, nonce: str | None = None) -> Claim | None:
+@dataclass(frozen=True)
+class FirstClaim:
+    """What a message says of a step that our own workers run, and that had never been tried when it was sent."""
+
+    timeout_seconds: float | None
+
+
+def claim(
+    engine: Engine, activation: str, holder: str, nonce: str | None = None, expected: FirstClaim | None = None
+) -> Claim | None:
     """Safe to repeat with the same nonce. The holder cannot serve as one, since copies of a message share it."""
     run_id, number = split_activation_id(activation)
+    if expected and (claimed := _claim_at_once(engine, run_id, number, holder, nonce, expected)):
+        return claimed
 
     def command(turn: Turn) -> Claim | None:
         work = rules.claim(turn, number, holder, nonce)
-        return _claim_of(engine, turn, work) if work else None
+        return claim_of(engine, turn.graph, turn.run, work) if work else None
 
     try:
         claimed, stored = engine.change(run_id, command, number=number)
@@ -95,25 +107,37 @@ def claim(engine: Engine, activation: str, holder: str, nonce: str | None = None
     return claimed
 
 
+def _claim_at_once(
+    engine: Engine, run_id: str, number: int, holder: str, nonce: str | None, expected: FirstClaim
+) -> Claim | None:
+    if engine.database.is_sqlite:  # It has no round trip to save.
+        return None
+    terms = first_claim.Terms(holder, nonce, engine.now(), engine.settings.lease_seconds, expected.timeout_seconds)
+    with engine.database.connect() as connection:
+        stored = first_claim.claim(connection, run_id, number, terms)
+        if stored is None:
+            return None
+        run = stored.records.run
+        graph = engine.graph(connection, run.workflow_id, run.version)
+        claimed = claim_of(engine, graph, run, stored.records.work[number])
+    claimed.known = stored
+    return claimed
+
+
 def finish(engine: Engine, attempt: Attempt, outcome: Outcome, handoff: Handoff | None = None) -> Finished:
     """Safe to repeat."""
-    if refusal := admission.refusal_of_output(engine, attempt.run_id, attempt.number, outcome.output):
-        outcome = Outcome(error=after_work(refusal), permanent=True)
+    outcome = admitted(engine, attempt, outcome)
 
     def command(turn: Turn) -> Finished:
         ladder.fire_due(turn)  # This output may open a gate anew, which must not spare it a deadline that has passed.
-        work = rules.current(turn, attempt.number, attempt.attempt)
-        if work is None:
+        finished = record(turn, attempt, outcome)
+        if finished is None:
             # An earlier try may have been stored but not answered, and have claimed a successor.
             successor = rules.claimed_with(turn, handoff.holder, handoff.nonce) if handoff else None
-            return Finished(True, None, _claim_of(engine, turn, successor)) if successor else Finished(recorded=False)
-        if outcome.error is not None:
-            rules.fail(turn, work, outcome.error, permanent=outcome.permanent, retry_after=outcome.retry_after)
-            return Finished(recorded=not work.withdrawn, error=outcome.error)
-        error = rules.succeed(turn, work, outcome.output)
-        if work.withdrawn:
-            return Finished(recorded=False)
-        return Finished(True, error, _claim_successor(engine, turn, handoff) if handoff and not error else None)
+            return Finished(bool(successor), None, successor and claim_of(engine, turn.graph, turn.run, successor))
+        if handoff and finished.recorded and finished.error is None:
+            return Finished(True, None, _claim_successor(engine, turn, handoff))
+        return finished
 
     known, attempt.known = attempt.known, None  # A try that fails leaves it half changed.
     try:
@@ -123,6 +147,24 @@ def finish(engine: Engine, attempt: Attempt, outcome: Outcome, handoff: Handoff 
     if finished.successor:
         finished.successor.known = stored
     return finished
+
+
+def admitted(engine: Engine, attempt: Attempt, outcome: Outcome) -> Outcome:
+    """The outcome itself, or a failure if its output names a file that the step may not use."""
+    refusal = admission.refusal_of_output(engine, attempt.run_id, attempt.number, outcome.output)
+    return Outcome(error=after_work(refusal), permanent=True) if refusal else outcome
+
+
+def record(turn: Turn, attempt: Attempt, outcome: Outcome) -> Finished | None:
+    """None if the attempt is no longer the step's current one."""
+    work = rules.current(turn, attempt.number, attempt.attempt)
+    if work is None:
+        return None
+    if outcome.error is not None:
+        rules.fail(turn, work, outcome.error, permanent=outcome.permanent, retry_after=outcome.retry_after)
+        return Finished(recorded=not work.withdrawn, error=outcome.error)
+    error = rules.succeed(turn, work, outcome.output)
+    return Finished(recorded=not work.withdrawn, error=error)
 
 
 def recover(engine: Engine, run_id: str, lost: Work) -> bool:
@@ -158,9 +200,8 @@ def expire_lease(engine: Engine, run_id: str, lost: Work) -> bool:
     return finish(engine, Attempt(run_id, lost.number, lost.attempts, None), Outcome(error=error)).recorded
 
 
-def _claim_of(engine: Engine, turn: Turn, work: Work) -> Claim:
-    run, config = turn.run, turn.graph.work_config(work.node_id)
-    files = StepFiles(engine, run.id)
+def claim_of(engine: Engine, graph: Graph, run: Run, work: Work) -> Claim:
+    config, files = graph.work_config(work.node_id), StepFiles(engine, run.id)
     claim = Claim(run.id, work.number, work.attempts, None, run.workflow_id, work.node_id, config, work.inserts, files)
     if run.trace:
         claim.trace_headers = run.trace.headers(step_span_id(run.id, work.number))
@@ -176,5 +217,7 @@ def _claim_successor(engine: Engine, turn: Turn, handoff: Handoff) -> Claim | No
         if work and work.phase == "ready" and handoff.suits(turn.graph.nodes[work.node_id].config):
             if turn.is_stopped_from_above():
                 return None
-            return _claim_of(engine, turn, rules.begin_attempt(turn, work, handoff.holder, handoff.nonce))
+            return claim_of(
+                engine, turn.graph, turn.run, rules.begin_attempt(turn, work, handoff.holder, handoff.nonce)
+            )
     return None
