@@ -1,13 +1,16 @@
 """How runs began: their input, their idempotency keys, and which run each one replaces."""
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection, update
 
 from orchestrator.core.run import Run
+from orchestrator.store import driver_sql
 from orchestrator.store.batch import Row
 from orchestrator.store.database import insert
-from orchestrator.store.tables import replacements, starts
+from orchestrator.store.tables import replacements
 from orchestrator_client import values
 from orchestrator_client.values import JsonObject
+
+_BY_KEY = "SELECT run_id, input FROM starts WHERE workflow_id = :workflow_id AND start_key = :key"
 
 
 def row(run: Run, input: JsonObject) -> Row:
@@ -17,12 +20,8 @@ def row(run: Run, input: JsonObject) -> Row:
 
 def find(connection: Connection, workflow_id: str, idempotency_key: str) -> tuple[str, JsonObject] | None:
     """The id and the input of the run that this key started."""
-    found = connection.execute(
-        select(starts.c.run_id, starts.c.input).where(
-            starts.c.workflow_id == workflow_id, starts.c.start_key == values.digest(idempotency_key)
-        )
-    ).first()
-    return (found.run_id, values.loads(found.input)) if found else None
+    found = driver_sql.run(connection, _BY_KEY, {"workflow_id": workflow_id, "key": values.digest(idempotency_key)})
+    return (found[0][0], values.loads(found[0][1])) if found else None
 
 
 def succeed(connection: Connection, workflow_id: str, key: str, run_id: str) -> str | None:

@@ -2,12 +2,14 @@
 
 from typing import Annotated, Any
 
+from fastapi import Response
 from pydantic import Field
 
-from orchestrator.api.rest import routing
+from orchestrator.api.rest import command_answers, routing
 from orchestrator.api.rest.changes import HELD
+from orchestrator.api.rest.command_answers import Prefer
 from orchestrator.api.rest.list_filters import TheFilter
-from orchestrator.api.rest.routing import PAGE, Body, IdempotencyKey, Items, Limit, TheCaller, TheEngine
+from orchestrator.api.rest.routing import PAGE, AsCaller, Body, IdempotencyKey, Items, Limit, TheCaller, TheEngine
 from orchestrator.core.gates.records import Decision
 from orchestrator.engine.commands import bulk_decisions, decisions
 from orchestrator.engine.engine import Engine
@@ -89,12 +91,24 @@ def decide_several(engine: TheEngine, caller: TheCaller, body: DecisionsRequest)
     return DecisionResults(results=bulk_decisions.decide(engine, caller, wanted))
 
 
-@router.post("/runs/{run_id}/approve")
-def decide(
-    engine: TheEngine, caller: TheCaller, run_id: str, body: DecisionRequest, idempotency_key: IdempotencyKey = None
-) -> DecidedRun:
+@router.post("/runs/{run_id}/approve", response_model=DecidedRun)
+async def decide(
+    engine: TheEngine,
+    as_caller: AsCaller,
+    run_id: str,
+    body: DecisionRequest,
+    idempotency_key: IdempotencyKey = None,
+    prefer: Prefer = None,
+) -> Response:
     """Approves or rejects."""
-    return body.submit(engine, caller, run_id, idempotency_key)
+
+    def submit(caller: Caller) -> Response:
+        if command_answers.wants_minimal(prefer):
+            decided, _ = decisions.decide(engine, caller, run_id, body.decision(idempotency_key))
+            return command_answers.minimal({"id": run_id, "idempotent": decided.idempotent})
+        return command_answers.whole(body.submit(engine, caller, run_id, idempotency_key))
+
+    return await as_caller(submit)
 
 
 @router.post("/runs/{run_id}/comments", status_code=201)

@@ -1,15 +1,17 @@
 """What every REST route shares: who calls is settled first, and a body is JSON that can be stored."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Header, Query, Request, Response, params
 from fastapi.concurrency import run_in_threadpool
 from fastapi.dependencies.utils import get_flat_params
+from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from starlette.exceptions import HTTPException
 
 from orchestrator.api import callers
 from orchestrator.api.errors import Refusal
@@ -33,10 +35,15 @@ class Body(BaseModel):
 Items = Annotated[list[Item], Field(fail_fast=True)]
 
 
+# Parsing a body this small takes less time than handing it to a thread.
+_SMALL_BODY_BYTES = 4_096
+
+
 class _JsonRequest(Request):
     async def json(self) -> Any:
+        body = await self.body()
         try:
-            return await run_in_threadpool(values.parse, await self.body())
+            return values.parse(body) if len(body) <= _SMALL_BODY_BYTES else await run_in_threadpool(values.parse, body)
         except values.NotJson as fault:
             raise InvalidRequest(f"The request's body is refused: {fault}") from None
 
@@ -45,18 +52,36 @@ class _Route(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()
         known = [each.alias for each in get_flat_params(self.dependant) if isinstance(each.field_info, params.Query)]
+        uses_as_caller = any(each.call is _as_caller for each in self.dependant.dependencies)
 
         async def authenticated(request: Request) -> Response:
-            request.state.caller = await run_in_threadpool(callers.identify, request)
+            if not (uses_as_caller and _has_small_body(request)):
+                await run_in_threadpool(_identified, request)
             if "cursor" in known:
                 _check_filters(request, known)
             # `curl -d` calls its body a form. Whatever it is called, a body that FastAPI reads can only be JSON here.
             request.state.content_type = request.headers.get("content-type", "")
             headers = [header for header in request.scope["headers"] if header[0] != b"content-type"]
             request.scope["headers"] = [*headers, (b"content-type", b"application/json")]
-            return await handle(_JsonRequest(request.scope, request.receive))
+            try:
+                return await handle(_JsonRequest(request.scope, request.receive))
+            except (RequestValidationError, HTTPException):
+                await run_in_threadpool(_identified, request)  # A stranger is not told what else is wrong.
+                raise
 
         return authenticated
+
+
+def _identified(request: Request) -> Caller:
+    if not hasattr(request.state, "caller"):
+        request.state.caller = callers.identify(request)
+    caller: Caller = request.state.caller
+    return caller
+
+
+def _has_small_body(request: Request) -> bool:
+    length = request.headers.get("content-length")
+    return length is not None and int(length) <= _SMALL_BODY_BYTES and "transfer-encoding" not in request.headers
 
 
 def _check_filters(request: Request, known: list[str]) -> None:
@@ -87,6 +112,15 @@ async def _caller(request: Request) -> Caller:
     return caller
 
 
+_RunAsCaller = Callable[[Callable[[Caller], Response]], Awaitable[Response]]
+
+
+async def _as_caller(request: Request) -> _RunAsCaller:
+    return lambda command: run_in_threadpool(lambda: command(_identified(request)))
+
+
+# In place of `TheCaller`, for the busiest routes: the key is checked and the command is run in one visit to a thread.
+AsCaller = Annotated[_RunAsCaller, Depends(_as_caller)]
 TheEngine = Annotated[Engine, Depends(_engine)]
 TheCaller = Annotated[Caller, Depends(_caller)]
 Limit = Annotated[int, Query(ge=1, le=limits.PAGE_SIZE)]

@@ -5,13 +5,15 @@ from typing import Annotated, Any
 
 from fastapi import Query, Response
 
-from orchestrator.api.rest import routing
+from orchestrator.api.rest import command_answers, routing
 from orchestrator.api.rest.changes import HELD
+from orchestrator.api.rest.command_answers import Prefer
 from orchestrator.api.rest.list_filters import TheFilter
-from orchestrator.api.rest.routing import PAGE, Body, IdempotencyKey, Limit, TheCaller, TheEngine
+from orchestrator.api.rest.routing import PAGE, AsCaller, Body, IdempotencyKey, Limit, TheCaller, TheEngine
 from orchestrator.core.lifecycle import Repair
 from orchestrator.core.run import RunStatus
 from orchestrator.engine.commands import runs
+from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import run_queries
 from orchestrator_client.models import Page, Run, RunSummary, Step
 
@@ -39,22 +41,31 @@ class RepairRequest(Body):
 
 
 @router.post(
-    "/workflows/{workflow_id}/runs", status_code=201, responses={200: {"model": Run, "description": "Started before"}}
+    "/workflows/{workflow_id}/runs",
+    status_code=201,
+    response_model=Run,
+    responses={200: {"model": Run, "description": "Started before"}},
 )
-def start_run(
+async def start_run(
     engine: TheEngine,
-    caller: TheCaller,
-    response: Response,
+    as_caller: AsCaller,
     workflow_id: str,
     body: StartRequest | None = None,
     idempotency_key: IdempotencyKey = None,
-) -> Run:
-    body = body or StartRequest()
-    started = runs.start(
-        engine, caller, workflow_id, body.input or {}, requested_by=body.requested_by, idempotency_key=idempotency_key
-    )
-    response.status_code = 201 if started.created else 200
-    return run_queries.run_after_command(engine, started.run_id)
+    prefer: Prefer = None,
+) -> Response:
+    input, requested_by = (body.input or {}, body.requested_by) if body else ({}, None)
+
+    def start(caller: Caller) -> Response:
+        started = runs.start(
+            engine, caller, workflow_id, input, requested_by=requested_by, idempotency_key=idempotency_key
+        )
+        status = 201 if started.created else 200
+        if command_answers.wants_minimal(prefer):
+            return command_answers.minimal({"id": started.run_id}, status)
+        return command_answers.whole(run_queries.run_after_start(engine, started.run_id, started.turn), status)
+
+    return await as_caller(start)
 
 
 @router.get("/runs")

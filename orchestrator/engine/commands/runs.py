@@ -1,7 +1,7 @@
 """Commands on runs: start, cancel, resume and repair."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sqlalchemy import Connection
 from sqlalchemy.exc import IntegrityError
@@ -33,6 +33,8 @@ class Started:
     run_id: str
     # False if the idempotency key had started the run before.
     created: bool
+    # The turn that started it, from which the answer can often be made.
+    turn: Turn | None = field(default=None, compare=False, repr=False)
 
 
 def start(
@@ -60,12 +62,12 @@ def start(
     run = new_run(engine, caller, workflow.id, workflow.version, requested_by, idempotency_key)
     run.reply_to = reply_to
     try:
-        store(engine, run, input, caller.actor, lifecycle.replacement_key(graph, input), prepare=prepare)
+        turn = store(engine, run, input, caller.actor, lifecycle.replacement_key(graph, input), prepare=prepare)
     except IntegrityError:
         if winner := _started_before(engine, workflow_id, idempotency_key, input):
             return winner
         raise
-    return Started(run.id, created=True)
+    return Started(run.id, created=True, turn=turn)
 
 
 def check_start(input: JsonObject, requested_by: str | None, idempotency_key: str | None) -> None:
@@ -159,17 +161,23 @@ def store(
     *,
     scope: str | None = None,
     prepare: Prepare | None = None,
-) -> None:
+) -> Turn:
     """The idempotency key and the replacement key are unique within `scope`, by default the run's workflow."""
     scope = scope or run.workflow_id
+
+    def begin(turn: Turn) -> Turn:
+        lifecycle.start(turn, input, by)
+        return turn
+
     with engine.unit(run.created_at, locked=bool(replacement_key or prepare)) as unit:
         if prepare:
             prepare(unit.connection, run)
         start_row = starts.row(run, input) | {"workflow_id": scope}
-        unit.apply(StoredRun(run), lambda turn: lifecycle.start(turn, input, by), start_row)
+        first_turn = unit.apply(StoredRun(run), begin, start_row)
         if replacement_key and (earlier := starts.succeed(unit.connection, scope, replacement_key, run.id)):
             try:
                 replaced = unit.load(earlier)
             except NotFound:
-                return  # Retention has just removed it.
+                return first_turn  # Retention has just removed it.
             unit.apply(replaced, lambda turn: lifecycle.replace(turn, run.id))
+    return first_turn

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from sqlalchemy import Connection
 
 from orchestrator.core.run import Run, split_activation_id
+from orchestrator.core.turn import Turn
 from orchestrator.definition.model.graph import Graph
 from orchestrator.engine import views
 from orchestrator.engine.engine import Engine, no_such_run
@@ -14,7 +15,7 @@ from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import filters, paging
 from orchestrator.engine.queries.filters import Filter
-from orchestrator.store import audit_order, audit_trail, families, large_rows, large_runs, listings
+from orchestrator.store import audit_order, audit_trail, families, large_rows, large_runs, listings, small_runs
 from orchestrator.store.audit_order import Span
 from orchestrator.store.listings import Contents
 from orchestrator.store.users import StoredDirectory
@@ -72,8 +73,21 @@ def heading(engine: Engine, caller: Caller, run_id: str) -> str:
 
 def run_after_command(engine: Engine, run_id: str) -> models.Run:
     """For the answer to a command, which has checked the caller already."""
+    now = engine.now()
+    with engine.database.connect() as connection:
+        if found := small_runs.contents(connection, run_id):
+            graph = engine.graph(connection, found.run.workflow_id, found.run.version)
+            if small_runs.shows_whole(graph, found):
+                return views.run(graph, found, StoredDirectory(connection, now))
     with reading(engine, run_id) as read:
         return read.view()
+
+
+def run_after_start(engine: Engine, run_id: str, turn: Turn | None) -> models.Run:
+    """As the start's own turn left it, where that is all that there is to show."""
+    if turn and (found := small_runs.just_started(turn)) and small_runs.shows_whole(turn.graph, found):
+        return views.run(turn.graph, found, turn.people)  # With no open gate, no user is looked up.
+    return run_after_command(engine, run_id)
 
 
 def runs(
