@@ -2,8 +2,9 @@
 # requires-python = ">=3.11"
 # dependencies = ["matplotlib"]
 # ///
-"""Runs each workload on Orchestrator and its peers in turn, three times over. Prints the medians and draws them."""
+"""Runs each workload on Orchestrator and its peers in turn, three times over. Prints the medians and the ratios."""
 
+import argparse
 import json
 import os
 import shutil
@@ -33,10 +34,24 @@ WORKLOADS = {
     "resume": ("p50_ms", "ms, median", 40, 40),
     "fanout": ("seconds", "seconds", 1000, 1000),
 }
+QUICK_SIZES = {"chain": 150, "gate": 250, "resume": 20, "fanout": 1000}
+# What each row is called, its workload, our entrant, the peer, and the ratio to reach.
+TARGETS = [
+    ("`gate`", "gate", "Orchestrator", "LangGraph", 1.25),
+    ("`gate`, over REST", "gate", "over REST", "DBOS", 1.0),
+    ("`resume`", "resume", "Orchestrator", "LangGraph", 1.0),
+    ("`chain`, every step through the broker", "chain", "Orchestrator", "Celery, storing nothing", 0.35),
+    ("`chain`, with default settings", "chain", "with defaults", "DBOS", 1.0),
+    ("`chain`, with hand-off", "chain", "with hand-off", "DBOS", 2.0),
+    ("`fanout 1000`", "fanout", "Orchestrator", "DBOS", 1.0),
+]
+# By workload and entrant.
+Samples = dict[str, dict[str, list[float]]]
 
 
-def measure(entrant: str, workload: str) -> float:
+def measure(entrant: str, workload: str, *, quick: bool) -> float:
     figure, _, size, temporal_size = WORKLOADS[workload]
+    size = QUICK_SIZES[workload] if quick else size
     script = PEERS.get(entrant, "orchestrator_fleet")
     switches = {f"PEERS_{OURS[entrant]}": "1"} if OURS.get(entrant) else {}
     command = ["uv", "run", "--quiet", f"{script}.py", workload, str(temporal_size if "temporal" in script else size)]
@@ -66,28 +81,43 @@ def printed(value: float) -> str:
     return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
 
-def main() -> None:
-    entrants = [*OURS, *PEERS]
-    if not shutil.which("temporal"):
-        print("Leaving out Temporal: its `temporal` program is not on PATH.", file=sys.stderr)
-        entrants.pop()
-    samples: dict[str, dict[str, list[float]]] = {workload: defaultdict(list) for workload in WORKLOADS}
-    for _ in range(ROUNDS):
-        for workload, results in samples.items():
-            for entrant in entrants:
-                results[entrant].append(measure(entrant, workload))
+def print_figures(samples: Samples, entrants: list[str]) -> None:
     print("| |", " | ".join(f"`{name}`, {unit}" for name, (_, unit, _, _) in WORKLOADS.items()), "|")
     print("|---" * (len(WORKLOADS) + 1) + "|")
     for entrant in entrants:
-        cells = (sorted(samples[workload][entrant]) for workload in WORKLOADS)
-        print(
-            f"| {entrant} |",
-            " | ".join(f"{printed(statistics.median(c))} ({printed(c[0])} to {printed(c[-1])})" for c in cells),
-            "|",
-        )
-    draw(
-        {name: {entrant: statistics.median(each) for entrant, each in found.items()} for name, found in samples.items()}
-    )
+        cells = (sorted(samples[workload].get(entrant, [])) for workload in WORKLOADS)
+        texts = (f"{printed(statistics.median(c))} ({printed(c[0])} to {printed(c[-1])})" if c else "" for c in cells)
+        print(f"| {entrant} |", " | ".join(texts), "|")
+
+
+def print_ratios(samples: Samples) -> None:
+    """Above 1, Orchestrator is ahead, whether the figure is a rate or a time."""
+    print("| Workload | Against | Ratio | Target | Met |\n|---|---|--:|--:|---|")
+    for name, workload, ours, peer, target in TARGETS:
+        our_figure, their_figure = (statistics.median(samples[workload][each]) for each in (ours, peer))
+        ratio = our_figure / their_figure if "/s" in WORKLOADS[workload][1] else their_figure / our_figure
+        print(f"| {name} | {peer} | {ratio:.2f} | {target} | {'Yes' if ratio >= target else 'No'} |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true", help="only what the targets need, smaller, and with no chart")
+    quick, entrants = parser.parse_args().quick, [*OURS, *PEERS]
+    if quick or not shutil.which("temporal"):
+        print("Leaving out Temporal, which needs a full run and `temporal` on the PATH.", file=sys.stderr)
+        entrants.pop()
+    needed = {(workload, entrant) for _, workload, *pair, _ in TARGETS for entrant in pair}
+    samples: Samples = {workload: defaultdict(list) for workload in WORKLOADS}
+    for _ in range(ROUNDS):
+        for workload, results in samples.items():
+            for entrant in entrants:
+                if not quick or (workload, entrant) in needed:
+                    results[entrant].append(measure(entrant, workload, quick=quick))
+    print_figures(samples, entrants)
+    print()
+    print_ratios(samples)
+    if not quick:
+        draw({name: {who: statistics.median(each) for who, each in found.items()} for name, found in samples.items()})
 
 
 if __name__ == "__main__":
