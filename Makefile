@@ -3,13 +3,22 @@ BIN := .venv/bin
 READY := .venv/installed
 TS := clients/typescript
 
-.PHONY: run test lint layers chaos bench pins typescript typescript-types
+QUICK := $(addprefix tests/,core definition display client/language testing tools)
+
+# The tests start hundreds of processes, and each would compile the source anew.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: run quick test lint layers chaos bench pins typescript typescript-types
 
 run: $(READY)
 	$(BIN)/orchestrator dev --examples
 
+quick: $(READY)
+	$(BIN)/pytest -n 2 --dist loadfile --no-servers $(QUICK)
+
+# Three workers for two cores, because the tests of fleets mostly wait. tests/conftest.py sets the order of the files.
 test: $(READY)
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
 
 lint: layers typescript
 	$(BIN)/ruff check

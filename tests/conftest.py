@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from orchestrator.api.app import create_app
 from orchestrator.engine.identity import users
-from support import shared_routes
+from support import selection, shared_routes
 from support.control import OverSocket, dev_with_socket
 from support.databases import SharedDatabases
 from support.engines import Bench
@@ -45,6 +45,17 @@ def database(shared_database):
 @pytest.fixture
 def bench(database):
     return Bench(database)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-servers", action="store_true", help="Leave out the tests that need a server.")
+
+
+def pytest_collection_modifyitems(config, items):
+    items[:] = selection.slowest_files_first(items)
+    if config.getoption("no_servers"):
+        config.hook.pytest_deselected(items=[item for item in items if selection.needs_a_server(item)])
+        items[:] = [item for item in items if not selection.needs_a_server(item)]
 
 
 def pytest_collection_finish():

@@ -69,6 +69,7 @@ def test_metrics_count_what_waits_and_since_when(bench, client):
         "pending_alerts": 1,
         "pending_alert_age_seconds": 7,
         "dead_letters": 1,
+        "unsealed_age_seconds": 10,
     }
     for _ in range(5):
         bench.advance(10)

@@ -1,5 +1,7 @@
 """A fleet of real processes, on a PostgreSQL and a broker that it starts itself, so that tests may kill them."""
 
+import atexit
+import functools
 import os
 import shutil
 import signal
@@ -40,13 +42,23 @@ def server_home(stack, owner):
     return home, {"user": owner, "group": owner, "extra_groups": []}
 
 
+@functools.cache
+def _empty_cluster(initdb):
+    """A data directory that is made once, since copying it is many times quicker than `initdb`."""
+    stack = ExitStack()
+    atexit.register(stack.close)
+    home, owner = server_home(stack, "postgres")
+    options = ["-D", home / "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync"]
+    subprocess.run([initdb, *options], check=True, capture_output=True, cwd=home, **owner)
+    return home / "data"
+
+
 class Postgres(Process):
     def __init__(self, stack):
         found = [shutil.which("initdb"), *sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), reverse=True)]
         initdb = Path(next(filter(None, found), None) or missing("PostgreSQL's initdb")).resolve()
         home, owner = server_home(stack, "postgres")
-        options = ["-D", home / "data", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--locale=C", "--no-sync"]
-        subprocess.run([initdb, *options], check=True, capture_output=True, cwd=home, **owner)
+        subprocess.run(["cp", "-a", _empty_cluster(initdb), home], check=True)
         port = free_port()
         self.url = f"postgresql://postgres@127.0.0.1:{port}/postgres"
         argv = [initdb.with_name("postgres"), "-D", home / "data", "-h", "127.0.0.1", "-p", port, "-k", ""]
