@@ -1,4 +1,4 @@
-"""Gives new entries their place in the audit trail, so that a reader seldom finds many that wait for one."""
+"""Orders new entries in the audit trail, so that a reader seldom has to order a backlog first."""
 
 from orchestrator.engine.engine import Engine
 from orchestrator.store import audit_order

@@ -22,9 +22,9 @@ def start_runs(engine: Engine) -> int:
     while True:
         with engine.database.connect() as connection:
             due = schedules.due(connection, engine.now(), _AT_ONCE)
-        served = sum(_serve_apart(engine, workflow_id, name, began) for workflow_id, name in due)
+        served = sum(_serve_isolated(engine, workflow_id, name, began) for workflow_id, name in due)
         total += served
-        # Times that were due when the pass began are not left for the next, which would take them for missed.
+        # Times that were due when the pass began are not left for the next, which would treat them as missed.
         if not served or (time.monotonic() > until and not _any_due(engine, began)):
             return total
 
@@ -34,7 +34,7 @@ def _any_due(engine: Engine, at: float) -> bool:
         return bool(schedules.due(connection, at, 1))
 
 
-def _serve_apart(engine: Engine, workflow_id: str, name: str, noticed_at: float) -> bool:
+def _serve_isolated(engine: Engine, workflow_id: str, name: str, noticed_at: float) -> bool:
     """Raises only if the whole database is unavailable."""
     try:
         with lock_waits.at_most(_LOCK_WAIT_SECONDS):

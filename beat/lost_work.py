@@ -17,7 +17,7 @@ def sweep(engine: Engine) -> int:
     """Returns how many steps were taken from lost workers."""
     now = engine.now()
     _send_markers(engine, now)
-    return _recover(engine, now) if _steady(engine, now) else 0
+    return _recover(engine, now) if _has_swept_for_a_lease(engine, now) else 0
 
 
 def resend(engine: Engine, name: str, sent_before: float) -> int:
@@ -51,7 +51,7 @@ def restart(engine: Engine) -> None:
 
 
 def _send_markers(engine: Engine, now: float) -> None:
-    """An old row may be lost, or just far back in a long queue. A marker, sent once a lease, tells which."""
+    """Sends a marker through each queue once per lease. Older messages not seen before it arrives were lost."""
     a_lease_ago = now - engine.settings.lease_seconds
     with engine.database.connect() as connection:
         suspect = [name for name, sent_at in queue.oldest_messages(connection).items() if sent_at <= a_lease_ago]
@@ -61,7 +61,7 @@ def _send_markers(engine: Engine, now: float) -> None:
         engine.broker.send_marker(name, now - engine.settings.lease_seconds / 2)
 
 
-def _steady(engine: Engine, now: float) -> bool:
+def _has_swept_for_a_lease(engine: Engine, now: float) -> bool:
     """Whether sweeps have run for a whole lease. A gap may have been an outage, in which nobody could renew."""
     lease, tick = engine.settings.lease_seconds, engine.settings.tick_seconds
     with engine.database.connect() as connection:

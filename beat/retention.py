@@ -49,7 +49,7 @@ class RetentionSettings(Environment):
 
 
 def is_on() -> bool:
-    """Asked at the start, so that a bad value stops it instead of failing every tick."""
+    """Called at start-up, so that a bad setting stops beat instead of failing every tick."""
     return RetentionSettings.load().keep_runs is not None
 
 
@@ -71,7 +71,7 @@ def remove_old(engine: Engine) -> int:
 
 def _batch(engine: Engine, kind: str, age: float, remove: Callable[[Engine, Connection, float], int]) -> int:
     now = engine.now()
-    # The line moves in steps, so that a steady flow of runs does not cost an audit entry on every tick.
+    # The cut-off time advances in steps, so that a steady flow of runs does not add an audit entry every tick.
     step = min(age / 100, 60)
     before = (now - age) // step * step
     with engine.database.transaction() as connection:

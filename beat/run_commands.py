@@ -1,4 +1,4 @@
-"""Duty: carry out the commands between runs that their senders left for beat, or did not live to carry out."""
+"""Duty: carry out the commands between runs that were left for beat, or whose sender died first."""
 
 from orchestrator.engine import delivery
 from orchestrator.engine.engine import Engine

@@ -1,6 +1,6 @@
 """`celery_task` nodes: tasks of the user's own Celery app, whose callbacks advance the run.
 
-Its workers have none of our code and hold no lease, so an attempt is sent once and never again on a guess.
+Its workers have none of our code and hold no lease, so an attempt is sent again only if it is certain to be unsent.
 """
 
 import logging
@@ -138,7 +138,7 @@ def _publish(app: Any, producer: Any, claim: Claim, config: CeleryTaskConfig, ta
     message = app.amqp.as_task_v2(
         task_id, config.task, call["args"], call["kwargs"], callbacks=succeeded, errbacks=failed, **shown
     )
-    del message.headers["ignore_result"]  # That is for the task's own settings to say.
+    del message.headers["ignore_result"]  # The task's own settings decide this.
     producer.publish(
         message.body,
         routing_key=config.queue,

@@ -1,4 +1,4 @@
-"""Outlasting a database outage."""
+"""Retries a command until the database is back."""
 
 import logging
 import time

@@ -1,4 +1,4 @@
-"""A queue, on either broker, from which a message that is taken comes back by itself unless it is removed.
+"""A queue, on either broker, that delivers a taken message again unless it is explicitly removed.
 
 kombu's consumers will not do: on Redis they drop bare JSON, and keep a dead consumer's messages away for an hour.
 """
@@ -142,7 +142,7 @@ class _RedisList:
         return Backlog(messages, bool(self._client.exists(self._reader)))
 
     def _wait(self) -> None:
-        """A script cannot wait for a message. Moving the last one to where it is does, and changes nothing."""
+        """Waits for a message, which a script cannot do, by moving the last item to where it already is."""
         try:
             self._client.blmove(self._lists[0], self._lists[0], _WAIT_SECONDS, "RIGHT", "RIGHT")
         except OutOfMemoryError:
@@ -177,7 +177,7 @@ class _AmqpQueue:
         self.remove()
 
     def give_back(self) -> None:
-        """Closing the channel does it, and unlike a rejection brings no next message."""
+        """Closes the channel, which requeues the message. A rejection would also deliver the next one."""
         self._channel.close()
         self._channel = None
 

@@ -1,6 +1,6 @@
 """Reads the callbacks of `celery_task` nodes, on a thread of the worker's main process.
 
-A callback is the only word of its task's outcome. As an ordinary Celery task it could wait in a worker's memory
+A callback is the only report of its task's outcome. As an ordinary Celery task it could wait in a worker's memory
 behind a slow step, and on Redis it would die with that worker.
 """
 

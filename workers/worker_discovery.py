@@ -16,7 +16,7 @@ Served = dict[str, list[str]]
 
 
 def take(engine: Engine, enough: Callable[[Served], bool], shortest: float, longest: float) -> Served:
-    """Nobody knows how many will answer, so it listens for between so many seconds, until it has heard `enough`."""
+    """The number of workers is unknown, so it listens for the shorter time, and up to the longer until `enough`."""
     app: Any = wiring.celery_broker(engine).app
     served: Served = {}
 

@@ -41,12 +41,12 @@ def client() -> "Client":
 
 
 def plain(text: str) -> str:
-    """With what a terminal would act on spelt out, as JSON would. Line ends and tabs stay."""
+    """Escapes control characters as JSON does, apart from line ends and tabs."""
     return _NOT_TEXT.sub(lambda found: f"\\u{ord(found.group()):04x}", text.replace("\r\n", "\n"))
 
 
 def one_line(value: Any, most: int | None = None) -> str:
-    """Any value, so that it cannot pass for further lines of ours."""
+    """Any value as one line, so that users' text cannot look like further lines of our output."""
     if isinstance(value, datetime):
         return value.astimezone().strftime("%Y-%m-%d %H:%M:%S")
     text = "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
@@ -108,7 +108,7 @@ def listing(
 
 
 def first(limit: int, items: Iterator[Item]) -> Iterator[Item]:
-    """All, if `limit` is 0. Says so if there were more."""
+    """The first `limit` items, or all if it is 0. Prints a note if there were more."""
     for count, item in enumerate(items):
         if limit and count == limit:
             say(f"Only the first {limit} are shown. --limit 0 shows all.", err=True)

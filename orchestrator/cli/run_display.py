@@ -15,7 +15,7 @@ _VALUE_CHARACTERS = 200
 _MOST_NAMES = 10
 _AT_THE_DEADLINE = {"auto_approve": "approved", "auto_reject": "rejected", "escalate": "escalated"}
 _KIND_WIDTH = len("gate_reassigned")
-# Their value says enough without their name.
+# The fields of an event that are printed without their name.
 _SELF_EXPLAINING = ("prompt", "outcome", "error", "text", "why")
 
 
@@ -58,7 +58,7 @@ def run(shown: Run, comments: Sequence[Event]) -> None:
 
 
 def gate(run_id: str, shown: Gate, workflow_name: str | None = None, comments: Sequence[Event] = ()) -> None:
-    """All that somebody decides from, so nothing here is cut short."""
+    """A reviewer decides from this, so nothing in it is shortened."""
     where = f"{one_line(workflow_name)}, at" if workflow_name else "Waiting at"
     typer.secho(f"{where} '{shown.node_id}': {one_line(shown.prompt)}", bold=True)
     if shown.truncated:
@@ -194,7 +194,7 @@ def _fields(fields: dict[str, Any]) -> None:
 
 
 def _values(values: dict[str, Any], most: int | None = None) -> None:
-    """As JSON, so that "50" is not taken for 50, nor a line of users' text for one of ours."""
+    """As JSON, so that "50" differs from 50, and users' text cannot look like our own output."""
     for key, value in values.items():
         text = json.dumps(value, ensure_ascii=False)
         cut = f"{text[:most]}… (--json has it all)" if most and len(text) > most else text

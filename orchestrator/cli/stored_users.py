@@ -23,7 +23,7 @@ Item = TypeVar("Item")
 _CALLER = Caller.system("cli")
 
 
-class StoredPeople:
+class StoredUsers:
     def __init__(self, data_dir: Path | None, *, create: bool) -> None:
         """On `dev`'s database if there is a `data_dir`, which is made only if `create`."""
         settings = Settings.load()

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-# One commit's process serves at most this many addresses, so that its caller gets an answer. Beat serves the rest.
+# After a commit, at most this many addresses are served, so that the caller is not kept waiting. Beat does the rest.
 AFTER_A_COMMIT = 120
 _RETRY_SECONDS = 1
 _RETRY_BROKEN_SECONDS = 30
@@ -41,12 +41,12 @@ SHARED: dict[str, Callable[[Connection, str, list[RunCommand]], list[Sent]]] = {
 }
 
 # An address, and if it is that of a run to be started, its `Start` command with that command's id.
-Errand = tuple[str, tuple[str, Start] | None]
-# The errands of the delivery that is under way in this thread. Those that it causes join them, instead of nesting.
-_errands: ContextVar[dict[str, tuple[str, Start] | None] | None] = ContextVar("errands", default=None)
+Delivery = tuple[str, tuple[str, Start] | None]
+# The errands of the delivery that is under way in this thread. New ones are added here, to avoid recursion.
+_deliveries: ContextVar[dict[str, tuple[str, Start] | None] | None] = ContextVar("errands", default=None)
 
 
-def errands(sent: Iterable[Sent], ids: Iterable[str]) -> list[Errand]:
+def errands(sent: Iterable[Sent], ids: Iterable[str]) -> list[Delivery]:
     return [
         (each.to, (command_id, each.command) if isinstance(each.command, Start) else None)
         for each, command_id in zip(sent, ids, strict=True)
@@ -54,30 +54,30 @@ def errands(sent: Iterable[Sent], ids: Iterable[str]) -> list[Errand]:
     ]
 
 
-def carry_out(engine: "Engine", new: Iterable[Errand], most: int = AFTER_A_COMMIT) -> int:
+def carry_out(engine: "Engine", new: Iterable[Delivery], most: int = AFTER_A_COMMIT) -> int:
     """Returns how many addresses it served. It never raises, since the sender's own command has succeeded."""
-    under_way = _errands.get()
+    under_way = _deliveries.get()
     waiting = {} if under_way is None else under_way
     for address, start in new:
         # A second command for a run that is yet to start is found by reading all of that run's commands.
         waiting[address] = None if address in waiting else start
     if under_way is not None:
         return 0
-    token, tried, served = _errands.set(waiting), 0, 0
+    token, tried, served = _deliveries.set(waiting), 0, 0
     try:
         while waiting and tried < most:
             address, lock_wait = next(iter(waiting)), _LOCK_WAIT_SECONDS if tried - served < _MOST_WAITS else 0
-            served += _serve_apart(engine, address, waiting.pop(address), lock_wait)
+            served += _serve_isolated(engine, address, waiting.pop(address), lock_wait)
             tried += 1
     except Unavailable as error:
         log.warning("Commands between runs wait for beat: %s", error.message)
     finally:
-        _errands.reset(token)
+        _deliveries.reset(token)
     return served
 
 
-def _serve_apart(engine: "Engine", address: str, start: tuple[str, Start] | None, lock_wait: float) -> bool:
-    """Raises only if the whole database is unavailable. Commands that it cannot carry out go to the back."""
+def _serve_isolated(engine: "Engine", address: str, start: tuple[str, Start] | None, lock_wait: float) -> bool:
+    """Raises only if the whole database is unavailable. Commands that fail are postponed."""
     try:
         with lock_waits.at_most(lock_wait):
             if start:
@@ -114,7 +114,7 @@ def _serve_run(engine: "Engine", run_id: str) -> None:
         with engine.database.connect() as connection:
             waiting = run_commands.waiting(connection, run_id)
             start = next(((key, each) for key, each in waiting.items() if isinstance(each, Start)), None)
-            if start is None:  # The run was erased, or another process has just started it and then keeps these.
+            if start is None:  # The run was erased. If it has just been started, `remove` keeps these.
                 run_commands.remove(connection, run_id, waiting)
                 return
         _start_child(engine, run_id, *start)

@@ -37,12 +37,12 @@ Command = Callable[[Turn], Result]
 _CACHED_GRAPHS = 256
 
 
-class _Overtaken(Exception):
+class _RunChanged(Exception):
     """Another command changed the run between our read and our write."""
 
 
 class Engine:
-    """What commands and queries share. Simulations give it a clock and chance of their own."""
+    """What commands and queries share. Simulations pass in their own clock and random generator."""
 
     def __init__(
         self,
@@ -63,7 +63,7 @@ class Engine:
         self._lock = threading.Lock()
         self._last_id_time = 0
         self.tracer: Tracer | None = None
-        # Told the id and revision of a run that a command in this process has ended, once that is committed.
+        # Called with a run's id and revision after a command in this process has ended the run and committed.
         self.on_run_end: list[Callable[[str, int], None]] = []
 
     def now(self) -> float:
@@ -96,7 +96,7 @@ class Engine:
         """Applies a command to a run, about the work with that `number` if any. `known` spares reading the run again.
 
         The first try takes no lock, and its write succeeds only if the run's revision still stands. What it read may
-        be torn, so even its refusal is not believed: the second try holds the lock, and has the last word.
+        be inconsistent, so after any error the command is tried again under the lock, and that result is final.
         """
         now = self.now()
         # A run with work in parallel has most likely moved since it was read.
@@ -147,7 +147,7 @@ class Unit:
     def __init__(self, engine: Engine, connection: Connection, now: float, locked: bool) -> None:
         self.engine, self.connection, self.now, self.locked = engine, connection, now, locked
         self.messages: list[Message] = []
-        self.errands: list[delivery.Errand] = []
+        self.errands: list[delivery.Delivery] = []
         self.ended: list[Run] = []
         self.traced: list[Turn] = []
 
@@ -211,16 +211,16 @@ class Unit:
         database, files = self.engine.database, holders.written_by(batch)
         with database.writing(self.connection) if (database.is_sqlite or files) and not self.locked else nullcontext():
             if not batch.write(self.connection):
-                raise _Overtaken
+                raise _RunChanged
             if files:
                 holders.hold(self.connection, run, files)
 
     def _confirm(self, stored: StoredRun) -> None:
-        """A command that writes nothing has no guard to tell it that it read a run on the move."""
+        """A command that writes nothing has no revision guard, so this checks that the run did not change meanwhile."""
         run = stored.records.run
         run.revision -= 1
         if not self.locked and self.load(run.id).records.run.revision != run.revision:
-            raise _Overtaken
+            raise _RunChanged
 
 
 def no_such_run(run_id: str) -> NotFound:

@@ -18,7 +18,7 @@ _KEPT_SECONDS = 86_400
 
 
 class Progress:
-    """Of one part of a process, which comes round about every `interval` seconds."""
+    """Records the progress of one loop in a process, which runs about every `interval` seconds."""
 
     def __init__(self, engine: Engine, part: str, interval: float) -> None:
         self._engine, self._name, self._interval = engine, _name(part), interval

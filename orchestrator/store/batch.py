@@ -1,6 +1,6 @@
 """Writes all of a command's changes, provided that nobody else has changed the run since it was read.
 
-PostgreSQL gets them as one statement, and so in one round trip. SQLite, which has no trips to save, gets several.
+PostgreSQL gets them as one statement, and so in one round trip. SQLite has no round trips, and gets several.
 """
 
 from dataclasses import dataclass, field
@@ -18,7 +18,7 @@ Verb = Literal["append", "put", "extend", "remove"]
 # Always true. It limits the statement's wait for the run's lock, with no extra round trip and no session setting.
 _LIMIT_LOCK_WAIT = "AND set_config('lock_timeout', :lock_timeout, true) IS NOT NULL RETURNING"
 
-# A claim needs only its own row to stand, so that parallel steps do not overtake it.
+# A claim checks only that its own row is unchanged, so that parallel steps do not make it fail.
 _CLAIM = """
 UPDATE queue
 SET queued_at = :queued_at, sent_at = NULL, holder = :holder, lease_until = :lease_until, due_at = :due_at, body = :body

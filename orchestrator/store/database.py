@@ -92,7 +92,7 @@ class Database:
             yield connection
 
     def now(self) -> float:
-        """The database's clock is the fleet's. It is followed from afar, to spare each command a round trip."""
+        """The database's time, which all processes share. A cached offset saves each command a round trip."""
         if not self.is_sqlite and abs(time.time() - self._clock_checked) > _CLOCK_CHECK_SECONDS:
             with self.connect() as connection:
                 theirs = connection.exec_driver_sql("SELECT extract(epoch FROM clock_timestamp())").scalar_one()

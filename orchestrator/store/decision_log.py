@@ -58,7 +58,7 @@ def page(
 
 
 def strip(connection: Connection, run_id: str) -> list[str]:
-    """Leaves of a run's decisions only what outlasts erasing. Returns the workflow's id, once for each."""
+    """Reduces a run's decisions to the fields that erasing keeps. Returns the workflow's id for each decision."""
     of_run = decision_log.c.run_id == run_id
     found = connection.execute(
         select(*decision_log.c["seq", "workflow_id", "salt"]).where(of_run).with_for_update()
@@ -73,7 +73,7 @@ def strip(connection: Connection, run_id: str) -> list[str]:
 
 
 def remove_older(connection: Connection, before: float, limit: int) -> list[str]:
-    """Returns the run's id for each. Only those whose run is gone: the rules read those of a run that may yet move."""
+    """Returns each removed decision's run id. Decisions of a stored run stay, because the rules may read them."""
     key = (decision_log.c.run_id, decision_log.c.seq)
     old = select(*key).where(decision_log.c.at < before, ~exists().where(runs.c.id == decision_log.c.run_id))
     old = old.order_by(decision_log.c.at, *key).limit(limit).with_for_update(skip_locked=True, of=decision_log)

@@ -68,7 +68,7 @@ def size_in(text: ColumnElement[Any], on_sqlite: bool) -> ColumnElement[int]:
 
 
 def fitting(sizes: Iterable[int], room: int) -> int:
-    """How many of the first items fit. One always does, so that paging gets on."""
+    """How many of the first items fit. At least one is counted, so that paging always advances."""
     return max(1, sum(total <= room for total in accumulate(sizes)))
 
 

@@ -24,7 +24,7 @@ class Room:
         self.left = limits.ANSWER_BYTES
 
     def take(self, size: int) -> bool:
-        """Returns whether it fits. After one that does not, a smaller one still may."""
+        """Returns whether it fits. A smaller item may still fit after a large one was refused."""
         fits = size <= self.left
         self.left -= size if fits else 0
         return fits
@@ -102,7 +102,7 @@ def ended_step(connection: Connection, run_id: str, number: int) -> Step | None:
 def _add_ended_steps(connection: Connection, found: Contents, room: Room) -> None:
     steps = tables.steps.c
     of_run = steps.run_id == found.run.id
-    # A large step comes in brief, with the size of what that leaves out.
+    # A large step is read without its values, along with their size.
     left_out = large_rows.size(connection, steps.body) - large_rows.size(connection, steps.brief)
     listed = select(func.coalesce(steps.brief, steps.body), left_out).where(of_run).order_by(steps.number)
     to_fetch = []

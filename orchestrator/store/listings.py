@@ -20,7 +20,7 @@ from orchestrator_client.values import JsonObject
 
 Record = TypeVar("Record")
 Order = Literal["opened_at", "urgency"]
-# A gate's place in a list: its age or urgency, its run and its number.
+# A gate's sort key in a list: its age or urgency, its run and its number.
 Place = tuple[float, str, int]
 _LOOKAHEAD = 2_000
 
@@ -45,7 +45,7 @@ def inline_gate(connection: Connection) -> ColumnElement[str]:
 
 
 def listed_gates(found: Iterable[Sequence[Any]]) -> list[ListedGate]:
-    """From rows that hold a place and then `inline_gate`."""
+    """From rows that hold a position and then `inline_gate`."""
     return [ListedGate((row[0], row[1], row[2]), row[3]) for row in found]
 
 
@@ -65,7 +65,7 @@ class Scope:
     def admits(self, run_id: Any, workflow_id: Any) -> ColumnElement[bool]:
         if self.sees_by_role:
             return self.not_hidden(run_id, workflow_id)
-        # Driven from `asked`, so that it costs what this user sees, not what exists.
+        # The query starts from `asked`, so its cost grows with the runs that this user sees, not with all runs.
         in_audience = run_id.in_(select(asked.c.run_id).where(asked.c.tag.in_([*self.tags, *self.own_tags])))
         return and_(in_audience, self.not_hidden(run_id, workflow_id))
 
@@ -116,7 +116,7 @@ def page_of_runs(
     if scope.sees_by_role or search.run_ids is not None or parent_id is not None:
         wanted = select(*rows.RUN_COLUMNS).where(scope.admits_one(runs.c.id, runs.c.workflow_id))
         return [rows.run_of(row) for row in connection.execute(newest(wanted, runs.c.id))]
-    # A range of the index for each tag, merged here: given all the tags at once, the database would sort every match.
+    # One index range per tag, merged here. With all tags in one query, the database would sort every match.
     audience = asked.alias("audience")
     seen = select(audience.c.run_id).join(runs, runs.c.id == audience.c.run_id)
     ranges = [seen.where(audience.c.tag == tag) for tag in scope.tags]
@@ -138,7 +138,7 @@ def admitted(connection: Connection, scope: Scope, run_ids: Collection[str]) -> 
 
 
 def revisions(connection: Connection, run_ids: Collection[str]) -> dict[str, tuple[int, str]]:
-    """Each run's revision and status: the cheap way to learn that it has moved."""
+    """Each run's revision and status: a cheap way to learn whether it has changed."""
     found = connection.execute(select(runs.c.id, runs.c.revision, runs.c.status).where(runs.c.id.in_(run_ids)))
     return {row.id: (row.revision, row.status) for row in found}
 
@@ -162,7 +162,7 @@ def human_gates(
     if run_id is not None:
         wanted = wanted.where(gates.c.run_id == run_id)
     if not scope.sees_by_role:
-        # The last query sorts all that they see. If that is much, a page of it is most likely among the first in line.
+        # The last query sorts every gate that they see. If they see many, the first gates probably fill a page.
         in_line = _in_order(gates, gates.c.external, order, after, 1).offset(_LOOKAHEAD)
         first = wanted.where(scope.admits_one(gates.c.run_id, gates.c.workflow_id))
         if end := connection.execute(in_line).first():
@@ -207,7 +207,7 @@ def gates_asking(
 ) -> list[ListedGate]:
     body = asking.of_gate(connection, inline_gate(connection))
     wanted = _in_order(inbox, body, order, after, limit).where(body.is_not(None))
-    # A range of the index for each tag, merged here: given all the tags at once, the database would sort every match.
+    # One index range per tag, merged here. With all tags in one query, the database would sort every match.
     ranges = [list(map(tuple, connection.execute(wanted.where(asking.with_tag(tag))))) for tag in asking.tags]
     distinct = (row for row, _ in groupby(heapq.merge(*ranges)))
     return listed_gates(islice(distinct, limit))

@@ -11,7 +11,7 @@ _milliseconds = ContextVar("lock_wait_milliseconds", default=5_000)
 
 
 class Locked(Unavailable):
-    """The database is up, and the command wrote nothing. Only what another session has locked is unavailable."""
+    """The database is up, and the command wrote nothing. Another session holds a lock that the command needed."""
 
 
 def timeout() -> str:

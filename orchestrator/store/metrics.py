@@ -28,7 +28,7 @@ class Waiting:
 
 
 @dataclass(frozen=True)
-class Vitals:
+class FleetMetrics:
     runs: dict[str, int]
     queues: dict[str, Waiting]
     running_steps: int
@@ -53,7 +53,7 @@ class Vitals:
     run_commands: Waiting
 
 
-def read(connection: Connection, now: float) -> Vitals:
+def read(connection: Connection, now: float) -> FleetMetrics:
     def age(since: float | None) -> float:
         return 0 if since is None else max(0, round(now - since, 3))
 
@@ -70,7 +70,7 @@ def read(connection: Connection, now: float) -> Vitals:
     commands, commands_due = connection.execute(select(func.count(), func.min(tables.commands.c.due_at))).one()
     awaiting_turn = select(func.count()).select_from(tables.tickets).where(~tables.tickets.c.has_turn)
     last_sweep = gauges.read(connection, gauges.LAST_SWEEP)
-    return Vitals(
+    return FleetMetrics(
         runs=dict.fromkeys(LIVE_STATUSES, 0) | dict(connection.execute(live).all()),
         queues={name: Waiting(count, age(since)) for name, (count, since) in queue.depths(connection).items()},
         running_steps=connection.execute(select(func.count()).where(work.lease_until.is_not(None))).scalar_one(),

@@ -1,4 +1,4 @@
-"""The outbox: what is due, who is sending it, and what was given up. A claim only moves `due_at` on."""
+"""The outbox: what is due, who is sending it, and what was given up. Claiming an entry only postpones its `due_at`."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass

@@ -57,7 +57,7 @@ def end_lease(connection: Connection, run_id: str, number: int) -> None:
 
 
 def oldest_messages(connection: Connection) -> dict[str, float]:
-    """For each queue, when its oldest unclaimed message was sent. It hops along the index, past any backlog."""
+    """For each queue, when its oldest unclaimed message was sent. It reads one index entry per queue."""
     found: dict[str, float] = {}
     after = ""
     while row := connection.execute(_FIRST_QUEUE_AFTER, {"after": after}).first():
@@ -83,5 +83,5 @@ def depths(connection: Connection) -> dict[str, tuple[int, float]]:
 
 
 def _unlocked(condition: Any, limit: int | None = None) -> ColumnElement[bool]:
-    """A row that a command is changing needs nothing from us, and waiting for it could deadlock."""
+    """Skips rows that a command is changing. They need no recovery, and waiting for them could deadlock."""
     return _KEY.in_(select(*_KEY.clauses).where(condition).limit(limit).with_for_update(skip_locked=True))

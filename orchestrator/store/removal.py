@@ -85,7 +85,7 @@ def _remove(connection: Connection, run_ids: Collection[str]) -> None:
     free = select(*key).where(replacements.c.run_id.in_(run_ids)).with_for_update(skip_locked=True)
     connection.execute(delete(replacements).where(tuple_(*key).in_(free)))
     holders.release(connection, run_ids)
-    # The outbox twice: the first may wait for a notice that is becoming messages, which only the second can see.
+    # The outbox is cleared twice. The first delete may wait for a commit that adds rows which it cannot see.
     for table in [*_OF_A_RUN, outbox]:
         connection.execute(delete(table).where(table.c.run_id.in_(run_ids)))
     workflow_ids = connection.scalars(delete(runs).where(runs.c.id.in_(run_ids)).returning(runs.c.workflow_id)).all()

@@ -15,7 +15,7 @@ VERSION = 1
 
 
 def id_of(workflow: Workflow) -> str:
-    """With the defaults, so that a release which changes one stores a new definition."""
+    """The hash covers the defaults, so that a release which changes one stores a new definition."""
     return f"{REQUEST_PREFIX}{values.digest(workflow.model_dump(mode='json'))}"
 
 

@@ -53,7 +53,7 @@ def waiting(connection: Connection, address: str) -> dict[str, RunCommand]:
 
 
 def remove(connection: Connection, address: str, ids: Collection[str]) -> None:
-    """Unless the address is a run's, whose commands go only in its own guarded write."""
+    """Does nothing if the address is a stored run's, since only that run's own commit may remove its commands."""
     no_such_run = ~exists().where(runs.c.id == address)
     connection.execute(
         delete(commands).where(commands.c.run_id == address, commands.c.command_id.in_(ids), no_such_run)

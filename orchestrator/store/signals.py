@@ -15,7 +15,7 @@ REMEMBERED_SECONDS = 7 * 86_400
 _WAITS_AT_ONCE = 20
 _SIGNAL = Body(Signal)
 _KEPT = signals.c.body.is_not(None)
-# A step that began to wait in time may be yet to look, so nothing expires while its address has a command.
+# Nothing expires while its address has a command: a step that waited in time may not have looked yet.
 _DUE = (
     select(signals.c.id, _KEPT)
     .where(signals.c.due_at <= bindparam("now"), ~exists().where(commands.c.run_id == signals.c.address))

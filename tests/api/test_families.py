@@ -63,5 +63,5 @@ def test_metrics_and_doctor_tell_of_turns_and_of_late_commands(bench, rest):
     bench.now += 101
     lines = set(rest().get("/metrics").text.replace("orchestrator_", "").splitlines())
     assert lines >= {"runs_awaiting_turn 2.0", "run_commands 1.0", "run_command_lag_seconds 100.0"}
-    findings = fleet_checks._leftovers(fleet_metrics.read(bench.engine, bench.admin))
+    findings = fleet_checks._backlog_findings(fleet_metrics.read(bench.engine, bench.admin))
     assert [(each.check, each.status) for each in findings] == [("families", "warning"), ("turns", "ok")]

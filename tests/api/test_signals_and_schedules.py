@@ -70,5 +70,5 @@ def test_metrics_and_doctor_tell_of_waits_and_of_schedules_that_are_late_or_fail
     assert lines >= {"signal_waits 1.0", 'schedules{state="active"} 1.0', "schedule_lag_seconds 600.0"}
     bench.advance(0)
     assert "orchestrator_failing_schedules 1.0" in rest().get("/metrics").text
-    findings = fleet_checks._leftovers(fleet_metrics.read(bench.engine, bench.admin))
+    findings = fleet_checks._backlog_findings(fleet_metrics.read(bench.engine, bench.admin))
     assert ("schedules", "warning") in [(each.check, each.status) for each in findings]

@@ -23,7 +23,7 @@ def broker():
 
 @pytest.fixture
 def examine(monkeypatch):
-    monkeypatch.setattr(doctor.fleet_checks, "_ROLL_CALL_SECONDS", (0, 0.05))
+    monkeypatch.setattr(doctor.fleet_checks, "_DISCOVERY_SECONDS", (0, 0.05))
     monkeypatch.setattr(doctor.liveness_check, "_ANSWER_SECONDS", 0.05)
 
     def examine(database_url, broker_url, alive=None):

@@ -76,7 +76,7 @@ def test_a_message_that_is_no_result_is_dropped_and_logged(bench, body, caplog):
 
 
 def test_doctor_and_the_metrics_show_a_task_with_no_answer_and_no_timeout(server, tmp_path, monkeypatch):
-    monkeypatch.setattr(doctor.fleet_checks, "_ROLL_CALL_SECONDS", (0, 0))
+    monkeypatch.setattr(doctor.fleet_checks, "_DISCOVERY_SECONDS", (0, 0))
     with migrated_database("postgresql", tmp_path) as database:
         bench = Bench(database)
         bench.now = database.now() - 1_000

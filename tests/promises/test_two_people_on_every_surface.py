@@ -12,7 +12,7 @@ import pytest
 from orchestrator import Client
 from orchestrator.cli.main import main
 from orchestrator.cli.processes import data_directory
-from orchestrator.cli.stored_users import StoredPeople
+from orchestrator.cli.stored_users import StoredUsers
 from orchestrator.direct import Direct
 from orchestrator.engine.commands import workflows
 from orchestrator.engine.engine import Engine
@@ -37,7 +37,7 @@ def dev(tmp_path_factory):
     directory = tmp_path_factory.mktemp("two-people")
     (watched := directory / "watched").mkdir()
     data = directory / "data"
-    stored = StoredPeople(data, create=True)
+    stored = StoredUsers(data, create=True)
     for name, roles in {"root": ["admin", "security"], "olga": ["security"], "heir": []}.items():
         stored.add_user(name, roles=roles)
     with short_directory() as short, closing(Database(data_directory.database_url(data))) as database:

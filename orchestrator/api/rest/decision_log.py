@@ -42,5 +42,5 @@ def list_decisions(
 
 @router.post("/runs/{run_id}/erase")
 def erase_run(engine: TheEngine, caller: TheCaller, run_id: str, body: EraseRequest | None = None) -> Erased:
-    """Removes an ended run for good, and leaves only who decided, which way and when."""
+    """Removes an ended run and its whole family for good, and leaves only who decided, which way and when."""
     return decision_records.erase(engine, caller, run_id, body.reason if body else None)

@@ -84,7 +84,7 @@ async def lease_tasks(request: Request, engine: TheEngine, caller: TheCaller, bo
     clock = asyncio.get_running_loop().time
     deadline = clock() + body.wait
     while not await run_in_threadpool(gated_tasks.any_due, engine, caller, body.names):
-        # A worker that has died must not take a lease, which would hold its tasks back.
+        # A worker that has disconnected must not be given a lease, which would delay its tasks.
         resting = asyncio.sleep(_POLL_SECONDS, True)
         if not await long_polls.unless_abandoned(request, resting) or clock() >= deadline or server_is_stopping():
             return DueTasks(tasks=[])

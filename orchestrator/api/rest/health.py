@@ -16,7 +16,7 @@ async def alive() -> dict[str, str]:
 
 @router.get("/readyz", responses={503: {"model": Refusal, "description": "The database is not available"}})
 def ready(engine: TheEngine) -> dict[str, str]:
-    """The database answers too. The broker need not: its outage refuses nothing."""
+    """The database answers too. The broker is not checked, since commands work without it."""
     with engine.database.connect() as connection:
         connection.exec_driver_sql("SELECT 1")
     return {"status": "ok"}

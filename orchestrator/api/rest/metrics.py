@@ -13,7 +13,7 @@ from orchestrator.api.rest import routing
 from orchestrator.api.rest.routing import TheCaller, TheEngine
 from orchestrator.definition.model.nodes import DEFAULT_QUEUE
 from orchestrator.engine.queries import fleet_metrics
-from orchestrator.store.metrics import Vitals, Waiting
+from orchestrator.store.metrics import FleetMetrics, Waiting
 
 router = routing.router("Operations", prefix="")
 
@@ -27,10 +27,10 @@ def get_metrics(engine: TheEngine, caller: TheCaller) -> PlainTextResponse:
 
 @dataclass
 class _Scrape:
-    vitals: Vitals
+    numbers: FleetMetrics
 
     def collect(self) -> Iterator[Metric]:
-        now = self.vitals
+        now = self.numbers
         queues = {DEFAULT_QUEUE: Waiting()} | now.queues
         yield _by("status", "runs", "Runs that have not ended", now.runs)
         yield _by("queue", "queue_depth", "Steps that wait for a worker", _counts(queues))

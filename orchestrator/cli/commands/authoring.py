@@ -86,5 +86,5 @@ def schema() -> None:
 
 
 def _say(text: str, *, err: bool = False) -> None:
-    """A file's text cannot send the terminal a command."""
+    """Replaces control characters, so that a file's text cannot send commands to the terminal."""
     typer.echo(re.sub(r"[\0-\t\x0b-\x1f\x7f-\x9f]", "\ufffd", text), err=err)

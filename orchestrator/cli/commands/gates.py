@@ -157,7 +157,7 @@ def reassign(
     activation: Activation = None,
     as_json: AsJson = False,
 ) -> None:
-    """Hand one person's place on an open gate to another."""
+    """Hand one user's seat on an open gate to another."""
     run = output.client().reassign(run_id, leaver, heir, reason, node_id=node, activation_id=activation)
     output.answer(run, as_json, f"Handed the place of {leaver} on run {run.id} to {heir}")
 

@@ -14,7 +14,7 @@ from orchestrator.cli.options import AsJson, future
 from orchestrator_client.errors import InvalidRequest, Unauthenticated, Unavailable
 
 if TYPE_CHECKING:
-    from orchestrator.cli.stored_users import StoredPeople
+    from orchestrator.cli.stored_users import StoredUsers
     from orchestrator_client.client import Client
     from orchestrator_client.methods.users import UserFields
     from orchestrator_client.models import User
@@ -162,11 +162,11 @@ def revoke_key(
 
 
 @contextmanager
-def _people(data_dir: Path | None, *, create: bool = False) -> Iterator["StoredPeople | Client"]:
+def _people(data_dir: Path | None, *, create: bool = False) -> Iterator["StoredUsers | Client"]:
     if data_dir or os.environ.get("ORCHESTRATOR_DATABASE_URL"):
-        from orchestrator.cli.stored_users import StoredPeople
+        from orchestrator.cli.stored_users import StoredUsers
 
-        yield StoredPeople(data_dir, create=create)
+        yield StoredUsers(data_dir, create=create)
         return
     try:
         yield output.client()

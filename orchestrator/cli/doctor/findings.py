@@ -45,8 +45,8 @@ def no_broker(error: Exception) -> Finding:
     return Finding("broker", "fault", f"The broker is not available ({cause_of(error)}).", remedy)
 
 
-def briefly(ask: Callable[[], Result]) -> Result:
-    """On a thread that the program does not wait for at its end."""
+def with_time_limit(ask: Callable[[], Result]) -> Result:
+    """Calls it with a time limit, on a thread that does not keep the program from exiting."""
     answer: Future[Result] = Future()
 
     def run() -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from orchestrator.broker import probes
 from orchestrator.broker.interface import RESULT_QUEUE, TRIGGER_QUEUE
-from orchestrator.cli.doctor.findings import Finding, briefly, cause_of, no_broker
+from orchestrator.cli.doctor.findings import Finding, cause_of, no_broker, with_time_limit
 from orchestrator.definition.model.nodes import DEFAULT_QUEUE
 from orchestrator.engine import wiring
 from orchestrator.engine.engine import Engine
@@ -14,24 +14,24 @@ from orchestrator.engine.queries import fleet_metrics, overdue_tasks
 from orchestrator.engine.queries.overdue_tasks import OverdueTask
 from orchestrator.settings import Settings
 from orchestrator.store import node_queues, schema, write_probe
-from orchestrator.store.metrics import Vitals
+from orchestrator.store.metrics import FleetMetrics
 from orchestrator.workers import durable_queues, worker_discovery
 from orchestrator_client.errors import SetupError
 
-# Workers answer within the first, unless their machine is very busy. One that is needed gets the second.
-_ROLL_CALL_SECONDS = (1, 5)
+# How long to wait for workers to answer: normally, and at most while a needed queue has no worker.
+_DISCOVERY_SECONDS = (1, 5)
 _LATE_SECONDS = 60
 
 
 def findings(engine: Engine) -> Iterator[Finding]:
-    numbers: Vitals | None = None
+    numbers: FleetMetrics | None = None
     named: dict[str, str] = {}
     overdue: list[OverdueTask] = []
     try:
-        briefly(lambda: schema.require_current(engine.database))
-        numbers, named = briefly(lambda: _read_database(engine))
-        overdue = briefly(lambda: overdue_tasks.oldest(engine))
-        unwritable = briefly(lambda: write_probe.why_unwritable(engine.database))
+        with_time_limit(lambda: schema.require_current(engine.database))
+        numbers, named = with_time_limit(lambda: _read_database(engine))
+        overdue = with_time_limit(lambda: overdue_tasks.oldest(engine))
+        unwritable = with_time_limit(lambda: write_probe.why_unwritable(engine.database))
     except SetupError as error:
         cause, _, remedy = error.message.partition(". ")
         yield Finding("database", "ok", "It answers.")
@@ -44,14 +44,14 @@ def findings(engine: Engine) -> Iterator[Finding]:
         yield Finding("schema", "ok", "It is up to date.")
     needed = {DEFAULT_QUEUE, *(numbers.queues if numbers else ())}
     try:
-        backlog = briefly(lambda: _backlog(engine))
-        unwritable = briefly(lambda: probes.why_unwritable(wiring.celery_broker(engine)))
+        backlog = with_time_limit(lambda: _backlog(engine))
+        unwritable = with_time_limit(lambda: probes.why_unwritable(wiring.celery_broker(engine)))
         if unwritable:  # Workers could not send their answers.
             yield _server("broker", unwritable, "Give it more memory or disk, or remove what fills it.")
             yield from _database_findings(engine, numbers, overdue)
             return
-        unread = briefly(lambda: probes.unread_lists(wiring.celery_broker(engine)))
-        served = briefly(lambda: worker_discovery.take(engine, needed.issubset, *_ROLL_CALL_SECONDS))
+        unread = with_time_limit(lambda: probes.unread_lists(wiring.celery_broker(engine)))
+        served = with_time_limit(lambda: worker_discovery.take(engine, needed.issubset, *_DISCOVERY_SECONDS))
     except Exception as error:
         yield no_broker(error)
     else:
@@ -71,16 +71,16 @@ def _server(check: str, unwritable: str | None, remedy: str) -> Finding:
     return Finding(check, "ok", "It answers.")
 
 
-def _database_findings(engine: Engine, numbers: Vitals | None, overdue: list[OverdueTask]) -> Iterator[Finding]:
+def _database_findings(engine: Engine, numbers: FleetMetrics | None, overdue: list[OverdueTask]) -> Iterator[Finding]:
     if numbers:
         yield _beat(engine.settings, numbers)
         yield _seals(engine.settings, numbers)
         if overdue:
             yield _tasks(numbers, overdue)
-        yield from _leftovers(numbers)
+        yield from _backlog_findings(numbers)
 
 
-def _read_database(engine: Engine) -> tuple[Vitals, dict[str, str]]:
+def _read_database(engine: Engine) -> tuple[FleetMetrics, dict[str, str]]:
     numbers = fleet_metrics.read(engine, Caller.system("doctor"))
     with engine.database.connect() as connection:
         return numbers, node_queues.in_use(connection)
@@ -91,7 +91,7 @@ def _backlog(engine: Engine) -> durable_queues.Backlog:
         return queue.backlog()
 
 
-def _workers(served: dict[str, list[str]], numbers: Vitals | None, named: dict[str, str]) -> Iterator[Finding]:
+def _workers(served: dict[str, list[str]], numbers: FleetMetrics | None, named: dict[str, str]) -> Iterator[Finding]:
     if workers := served.get(DEFAULT_QUEUE):
         yield Finding("workers", "ok", f"{len(workers)} on the queue '{DEFAULT_QUEUE}'.")
     else:
@@ -128,7 +128,7 @@ def _triggers(backlog: durable_queues.Backlog) -> Finding:
     return Finding("triggers", "fault", message, "Start `orchestrator triggers`.")
 
 
-def _beat(settings: Settings, numbers: Vitals) -> Finding:
+def _beat(settings: Settings, numbers: FleetMetrics) -> Finding:
     since = numbers.since_sweep_seconds
     if since is None or since > max(5, 3 * settings.tick_seconds):
         when = "has never run" if since is None else f"last ran {since:,.0f} s ago"
@@ -143,7 +143,7 @@ def _beat(settings: Settings, numbers: Vitals) -> Finding:
     return Finding("beat", "ok", f"It last ran {since:.1f} s ago.")
 
 
-def _seals(settings: Settings, numbers: Vitals) -> Finding:
+def _seals(settings: Settings, numbers: FleetMetrics) -> Finding:
     if numbers.unsealed_seconds <= _LATE_SECONDS + settings.tick_seconds:
         return Finding("seals", "ok", "No entry of the audit trail is overdue for its seal.")
     message = f"An entry of the audit trail has waited {numbers.unsealed_seconds:,.0f} s for its seal."
@@ -151,7 +151,7 @@ def _seals(settings: Settings, numbers: Vitals) -> Finding:
     return Finding("seals", "warning", message, remedy)
 
 
-def _tasks(numbers: Vitals, overdue: list[OverdueTask]) -> Finding:
+def _tasks(numbers: FleetMetrics, overdue: list[OverdueTask]) -> Finding:
     late = numbers.overdue_tasks
     lines = [f"Celery tasks with no answer: {late.count:,}, for up to {late.longest_seconds:,.0f} s."]
     lines += [f"'{each.task}' on the queue '{each.queue}', for run {each.run_id}" for each in overdue]
@@ -162,7 +162,7 @@ def _tasks(numbers: Vitals, overdue: list[OverdueTask]) -> Finding:
     return Finding("tasks", "warning", "\n".join(lines), remedy)
 
 
-def _leftovers(numbers: Vitals) -> Iterator[Finding]:
+def _backlog_findings(numbers: FleetMetrics) -> Iterator[Finding]:
     if (commands := numbers.run_commands).longest_seconds > _LATE_SECONDS:
         message = f"Commands between runs: {commands.count:,}, up to {commands.longest_seconds:,.0f} s late."
         remedy = "Child runs, clean-up and turns wait for them. Look for errors in beat's log, or start another beat."

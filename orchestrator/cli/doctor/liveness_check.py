@@ -4,7 +4,7 @@ import socket
 from collections.abc import Iterator
 
 from orchestrator.broker.interface import BEAT_QUEUE, TRIGGER_QUEUE
-from orchestrator.cli.doctor.findings import Finding, briefly, cause_of, no_broker
+from orchestrator.cli.doctor.findings import Finding, cause_of, no_broker, with_time_limit
 from orchestrator.engine import liveness
 from orchestrator.engine.engine import Engine
 from orchestrator.workers import durable_queues, worker_discovery
@@ -16,7 +16,7 @@ _PARTS = {"worker": ["leases"], "beat": ["timers", "lost_work"], "triggers": ["t
 
 def findings(engine: Engine, kind: str) -> Iterator[Finding]:
     try:
-        answers = briefly(lambda: _answers(engine, kind))
+        answers = with_time_limit(lambda: _answers(engine, kind))
     except Exception as error:
         yield no_broker(error)
         return
@@ -44,7 +44,7 @@ def _is_here(worker: str) -> bool:
 
 def _progress(engine: Engine, kind: str) -> Finding:
     try:
-        parts = briefly(lambda: [liveness.is_progressing(engine, part) for part in _PARTS[kind]])
+        parts = with_time_limit(lambda: [liveness.is_progressing(engine, part) for part in _PARTS[kind]])
     except Exception as error:
         # A waiting worker holds the results of finished steps, which a restart would lose.
         message = f"It answers, but can do nothing without the database. {cause_of(error)}"

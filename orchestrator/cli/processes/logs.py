@@ -12,9 +12,9 @@ from pydantic import BeforeValidator
 from orchestrator.settings import Environment
 
 _IDS = ("run_id", "workflow_id", "node_id", "activation_id", "attempt")
-# Below a warning these tell of each message, request or migration check, and some quote users' data.
+# Below WARNING these loggers report every message, request or migration check, and some quote users' data.
 _LIBRARIES = ("celery", "kombu", "amqp", "alembic", "sqlalchemy", "psycopg", "uvicorn", "httpx2", "httpcore2", "mcp")
-# To the last @, since people do put one in a password unescaped.
+# Matches up to the last @, since a password may contain an unescaped one.
 _PASSWORD = re.compile(r"(://[^\s:/]{0,256}:)\S{1,1024}(?=@)|(\b(?:ssl)?password=)[^\s&]+")
 _CONTROL = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f]")
 

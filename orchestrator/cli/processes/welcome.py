@@ -28,7 +28,7 @@ def load_examples(engine: Engine) -> None:
             saved = versions(connection, document["id"])
         if not saved or saved[0].created_by == _LOADER.person.name:
             workflows.save(engine, _LOADER, document)
-        # Nobody asked for runs that start by themselves. A schedule that has been unpaused since stays so.
+        # The examples' schedules start paused. A schedule that has been unpaused since stays so.
         for schedule in [] if saved else schedules.listed(engine, _LOADER, document["id"]).items:
             schedules.set_paused(engine, _LOADER, schedule.workflow_id, schedule.name, paused=True)
 

@@ -9,7 +9,7 @@ from orchestrator.definition.explain.gate_wording import describe_gate
 from orchestrator.display import versions
 from orchestrator.engine.commands import runs, workflows
 from orchestrator.engine.queries import page_details, plans, suggestions
-from orchestrator.engine.queries.page_details import WorkflowPortrait
+from orchestrator.engine.queries.page_details import WorkflowDetails
 from orchestrator_client import values
 from orchestrator_client.errors import Conflict, InvalidRequest, OrchestratorError
 
@@ -71,12 +71,12 @@ def start_run(visit: Visit, workflow_id: str) -> Response:
     )
 
 
-def _fields(portrait: WorkflowPortrait) -> list[fields.Field]:
+def _fields(portrait: WorkflowDetails) -> list[fields.Field]:
     workflow = portrait.graph.workflow
     return fields.of(workflow.input_schema, workflow.defaults, "input")
 
 
-def _page(visit: Visit, portrait: WorkflowPortrait, error: OrchestratorError | None = None) -> Response:
+def _page(visit: Visit, portrait: WorkflowDetails, error: OrchestratorError | None = None) -> Response:
     graph = portrait.graph
     return visit.render(
         "workflow.html",

@@ -1,4 +1,4 @@
-"""What becomes of an administrative change once its request has ended. `identity/two_people.py` makes the requests."""
+"""Applies or closes an administrative change when its request ends. `identity/two_people.py` makes the requests."""
 
 import logging
 from dataclasses import replace
@@ -23,7 +23,7 @@ _AT_ONCE = 100
 
 
 def settle_all(engine: Engine) -> int:
-    """Beat's duty, for requests that were cancelled and approvals whose process died. Returns how many it found."""
+    """Beat calls it for cancelled requests, and for approvals whose process died. Returns how many it found."""
     with engine.database.connect() as connection:
         run_ids = held_changes.answered(connection, _AT_ONCE)
         ended = listings.runs_by_id(connection, run_ids) if run_ids else {}
@@ -67,7 +67,7 @@ def _settle(engine: Engine, run: Run) -> None:
 
 
 def _author(engine: Engine, change: Change) -> Caller:
-    """As they are now, so that disabling them or revoking their key also stops what they had asked for."""
+    """Reads the author again, so that disabling them or revoking their key also stops the change."""
     if change.author.startswith("system:"):
         return Caller.system(change.author.removeprefix("system:"))
     if (change.kind, change.arguments.get("changes")) == ("change_user", {"disabled": True}):
@@ -125,7 +125,7 @@ def get(engine: Engine, caller: Caller, run_id: str) -> changes.Change:
 
 
 def collect_key(engine: Engine, caller: Caller, run_id: str) -> models.NewKey:
-    """No token is ever stored: the approved key has one that nobody was told, which this replaces."""
+    """Tokens are never stored, so the approved key was given a throwaway one. This replaces it with a new token."""
     caller.require("manage")
     get(engine, caller, run_id)
     now = engine.now()

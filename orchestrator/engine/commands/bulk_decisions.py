@@ -11,7 +11,7 @@ from orchestrator_client.models import DecisionError, DecisionResult
 
 
 def decide(engine: Engine, caller: Caller, wanted: Sequence[tuple[str, Decision]]) -> list[DecisionResult]:
-    """Each, with its run's id, is judged and committed alone, so that one refusal stops no other."""
+    """Each decision is committed separately, so that one refusal does not stop the others."""
     results = []
     for run_id, decision in wanted:
         try:

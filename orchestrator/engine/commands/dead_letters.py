@@ -46,7 +46,7 @@ def listed(
 
 
 def remove(engine: Engine, caller: Caller, until: float) -> None:
-    """Up to a time, so that one which arrived after the caller last looked is kept."""
+    """Removes only those up to a given time, so that any that arrived after the caller looked are kept."""
     caller.require("manage")
     now = engine.now()
     with engine.database.transaction() as connection:

@@ -45,7 +45,7 @@ def decide(
         return gate_changes.waive(engine, caller, run_id, decision, actor, command)
     decided, run = _after_timers(engine, run_id, command, seen)
     if run.ended and change_requests.is_change(run.workflow_id):
-        from orchestrator.engine.commands import approved_changes  # It imports this module, to waive and reassign.
+        from orchestrator.engine.commands import approved_changes  # Imported here to avoid an import cycle.
 
         approved_changes.settle(engine, run)
     return decided, run
@@ -58,7 +58,7 @@ def report(engine: Engine, caller: Caller, decision: Decision, keep_seconds: flo
     """
     caller.require("report")
     access.check_storable(*vars(decision).values())
-    # It is kept before the open gates are listed, so that a gate which opens meanwhile is found or finds it.
+    # It is kept before the open gates are listed, so that a gate which opens meanwhile cannot miss it.
     kept_id = signals.replace_kept_verdict(engine, caller, decision, keep_seconds)
     stays_kept = False
     try:
@@ -139,7 +139,7 @@ def reassign(
 
 
 def _after_timers(engine: Engine, run_id: str, command: Command[Result], seen: list[int]) -> tuple[Result, Run]:
-    """Timers that are due commit first and by themselves, so that they stand even if the command is refused.
+    """Commits any due timers first and separately, so that they take effect even if the command is refused.
 
     `seen` collects the run's last step number from before they fired.
     """

@@ -24,13 +24,13 @@ from orchestrator_client.errors import Conflict, NotFound
 from orchestrator_client.values import JsonObject
 
 _TASKS_PER_LEASE = 50
-# The fields of a request that say nothing of who must sign. A deploy that changes only these asks nobody again.
+# The fields of a request that do not affect who must sign. Changing only these needs no new approval.
 _NOT_POLICY = ("prompt", "values", "form", "show", "replaces", "requested_by")
 
 
 @dataclass(frozen=True)
 class Received:
-    """A message that a worker has received, and what the task's decorator makes of it."""
+    """A message that a worker has received, and the request that the task's decorator built from it."""
 
     name: str
     task_id: str
@@ -74,7 +74,7 @@ def claim(engine: Engine, caller: Caller, received: Received) -> TaskClaim:
 
 
 def lease(engine: Engine, caller: Caller, names: Collection[str]) -> list[DueTask]:
-    """The messages to send now. Each comes due again unless it is claimed."""
+    """The messages to send now. Each is offered again later unless a worker claims its task."""
     caller.require("run")
     now, room = engine.now(), limits.BODY_BYTES
     to_send, expired = [], []

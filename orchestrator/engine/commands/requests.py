@@ -35,7 +35,7 @@ def make(
     workflow_id = request_definitions.id_of(workflow)
     run = runs.new_run(engine, caller, workflow_id, request_definitions.VERSION, request.requested_by, idempotency_key)
     run.prompt = request.prompt
-    # Idempotency keys and `replaces` reach across all of one user's requests, and no further.
+    # Idempotency keys and `replaces` are scoped to one user's requests.
     scope = f"{REQUEST_PREFIX}{caller.person.name}"
 
     def hold_definition(connection: Connection, run: Run) -> None:
@@ -57,14 +57,14 @@ def make(
 
 
 def _made_before(engine: Engine, scope: str, run: Run, input: JsonObject, document: JsonObject) -> Started | None:
-    """A key joins an earlier request only if that asked the very same, so that one yes covers nothing else."""
+    """A key returns its earlier request only if the two are identical, so an approval never covers another request."""
     if not run.idempotency_key:
         return None
     with engine.database.snapshot() as connection:
         if (found := starts.find(connection, scope, run.idempotency_key)) is None:
             return None
         earlier = listings.runs_by_id(connection, [found[0]])[found[0]]
-        # The documents and not their ids, which an upgrade may change.
+        # Documents are compared instead of their ids, because an upgrade may change the ids.
         earlier_document = workflows.document(connection, earlier.workflow_id, earlier.version)
     alike = {
         "other values": values.same(found[1], input),

@@ -64,7 +64,7 @@ def set_paused(engine: Engine, caller: Caller, workflow_id: str, name: str, *, p
 
 
 def start_due(engine: Engine, workflow_id: str, name: str, noticed_at: float) -> bool:
-    """The runs and the schedule's next time commit together. Returns False if another beat has it in hand."""
+    """The runs and the schedule's next time commit together. Returns False if another beat has it locked."""
     with engine.unit(engine.now(), locked=True) as unit:
         stored = schedules.lock(unit.connection, workflow_id, name, wait=False)
         if stored is None or stored.next_at is None or stored.next_at > unit.now:
@@ -102,7 +102,7 @@ def postpone(engine: Engine, workflow_id: str, name: str, error: str, seconds: f
 
 
 def _newest(unit: Unit, workflow_id: str) -> tuple[Graph, int]:
-    """Read with a schedule locked. Saving locks them all, so this version is the one that has it."""
+    """Call it with a schedule locked. Saving locks every schedule, so the newest version still contains this one."""
     newest = workflows.newest(unit.connection, workflow_id)
     assert newest
     return unit.engine.graph(unit.connection, workflow_id, newest.version), newest.version

@@ -1,4 +1,4 @@
-"""Seals new entries of the audit trail, and signs for the sealed ones that erasing and retention remove."""
+"""Seals new entries of the audit trail, and signs a record of the sealed ones that erasing and retention remove."""
 
 import math
 from collections.abc import Iterable
@@ -48,7 +48,7 @@ def seal_all(engine: Engine) -> int:
 def record_removal(
     engine: Engine, connection: Connection, cause: seals.Cause, run_ids: Iterable[str], older_than: float
 ) -> None:
-    """In the transaction that removes them. Without the key, the record waits for `confirm_removals`."""
+    """Call it in the transaction that removes the runs. Without the key, the record waits for `confirm_removals`."""
     keyring = engine.keyring
     tokens = {run: seals.sign_removal(keyring, run, cause, older_than) if keyring.can_sign else None for run in run_ids}
     stored_seals.add_removals(connection, cause, older_than, tokens)

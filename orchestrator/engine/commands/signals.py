@@ -100,7 +100,7 @@ def _deliver(engine: Engine, caller: Caller, signal: Signal, retry_key: str | No
 
 
 def _oldest_wait(unit: Unit, caller: Caller, address: str, passed: set[Wait]) -> Wait | None:
-    """Among those of runs that the caller may reach."""
+    """Considers only the runs that the caller may send signals to."""
     for wait in signals.waits(unit.connection, address):
         if wait not in passed and (
             caller.trusted or signal_addresses.reaches(unit.connection, caller.person, wait.run_id)
@@ -126,7 +126,7 @@ def replace_kept_verdict(engine: Engine, caller: Caller, verdict: Decision, keep
         run_commands.lock(connection, address)
         earlier = signals.earlier(connection, retry_key) if verdict.poll_id else None
         if earlier and earlier.request == verdict.result:
-            return None  # A repeat is no later verdict, and must not bring back one that has been taken or discarded.
+            return None  # A repeat must not bring back a verdict that was taken or discarded.
         if outdated := [each.id for each in signals.kept(connection, address, 0)]:
             signals.stop_keeping(connection, outdated, now)
         if keep_seconds and not earlier:

@@ -1,4 +1,4 @@
-"""Another service's message becomes a run, a signal or a dead letter, and is never lost."""
+"""Turns another service's broker message into a run, a signal or a dead letter, so that none is lost."""
 
 import logging
 import re
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 START_TASK = "orchestrator.start_run"
 
 _KEPT_OF_OVERSIZED = 4_096
-_LONGEST_QUEUE_BYTES = 255  # AMQP's.
+_LONGEST_QUEUE_BYTES = 255  # The limit that AMQP sets.
 # Ours, and what Celery keeps for itself on the same broker.
 _RESERVED = re.compile(
     r"orchestrator(\.beat|\.(triggers|results)(:.*)?)?|_kombu\..*|celeryev\..*|.*\.pidbox|unacked(_index|_mutex)?"
@@ -114,7 +114,7 @@ class Intake:
     def _refuse(self, envelope: Envelope, refusal: OrchestratorError, reply_to: str | None, key: str | None) -> None:
         body = envelope.body[:_KEPT_OF_OVERSIZED] if isinstance(refusal, TooLarge) else envelope.body
         dead_letters.add(self.engine, body.decode(errors="backslashreplace"), refusal, reply_to, key)
-        # Not its message, which may quote the input.
+        # The exception's message is left out, because it may quote the input.
         log.warning("A trigger became a dead letter (%s). GET /api/dead-letters says why.", refusal.code)
 
     def _reply_queue(self, name: str | None) -> str | None:

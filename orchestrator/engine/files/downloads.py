@@ -33,13 +33,13 @@ def find_anywhere(engine: Engine, caller: Caller, file_id: str) -> File:
 
 
 def described(engine: Engine, ids: Collection[str]) -> dict[str, File]:
-    """It does not ask who calls."""
+    """Does not check access."""
     with engine.database.connect() as connection:
         return contents.by_id(connection, list(filter(files.is_id, ids)))
 
 
 def held_by(engine: Engine, run_id: str, ids: Collection[str]) -> dict[str, File]:
-    """It does not ask who calls."""
+    """Does not check access."""
     with engine.database.connect() as connection:
         return contents.by_id(connection, holders.held(connection, run_id, list(filter(files.is_id, ids))))
 

@@ -105,7 +105,7 @@ def retry_key(uploaded_by: str | None, idempotency_key: str, name: str, sha256: 
 
 
 def earlier_copy(engine: Engine, key: str) -> JsonObject | None:
-    """The file that has this `retry_key`. If no run holds it, its day begins again."""
+    """The file that has this `retry_key`. If no run holds it, its expiry is put off by a day."""
     expires_at = engine.now() + limits.UNUSED_FILE_SECONDS
     with engine.database.transaction() as connection:
         if earlier := contents.by_retry_key(connection, key):

@@ -49,7 +49,7 @@ class Caller:
         return self.narrowed is None or capability in self.narrowed
 
     def has(self, capability: Capability) -> bool:
-        """Through a role. A gate that asks somebody gives them more, for that run."""
+        """Whether a role grants it. Being asked by a gate grants more, but only on that run."""
         return self.trusted or (capability in self.person.capabilities and self.key_allows(capability))
 
     def require(self, capability: Capability) -> None:
@@ -91,7 +91,7 @@ def using_key(engine: Engine, key: keys.Key, user: User) -> Caller:
 
 
 def acting_as(engine: Engine, identity: str, credential: str | None = None) -> Caller:
-    """For a surface that has itself made sure who this is."""
+    """For a surface that has authenticated the user itself."""
     with engine.database.connect() as connection:
         user = find(StoredDirectory(connection, 0), values.storable(identity))
     if user is None or user.disabled:

@@ -111,7 +111,7 @@ def _require_own_affairs(caller: Caller) -> None:
 
 def _check_room(new: Delegation, existing: list[Delegation]) -> None:
     for each in existing:
-        # With two, ending one would seem to end the arrangement and would not.
+        # Otherwise a user could end one delegation and not notice that a second is still in force.
         if each.delegate == new.delegate and each.starts_at < new.ends_at and new.starts_at < each.ends_at:
             raise Conflict(f"'{new.delegate}' already stands in for '{new.delegator}' then; end {each.id} first")
     if len(existing) >= _MOST_PER_USER:

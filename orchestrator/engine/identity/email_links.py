@@ -45,7 +45,7 @@ def to_files(engine: Engine, link: Link) -> str:
 
 
 def read(engine: Engine, token: str, *, for_files: bool = False) -> Link:
-    """What a link of ours says, whether or not it still holds."""
+    """The contents of a link that we signed, whether or not it is still valid."""
     try:
         run_id, number, stage, *rest = _signer(engine, for_files=for_files).loads(values.storable(token))
     except BadData:

@@ -1,4 +1,4 @@
-"""Who a browser's session stands for now. It ends on signing out, or with its user or the key that began it."""
+"""Finds a browser session's user. A session ends on signing out, or when its user or its key is disabled."""
 
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import access

@@ -39,14 +39,14 @@ class Review:
     _shown: Callable[[], JsonObject] = dict
 
     def describe(self, prompt: str, shown: Callable[[], JsonObject], *, basis: Json) -> None:
-        """A command that changes nothing does not call this, and so needs nobody.
+        """A command that changes nothing does not call this, and so needs no approval.
 
         `basis` is what it changes, as that is now. `shown` gives what the approver sees, after the rollback.
         """
         self._prompt, self._shown, self._basis = prompt, shown, values.digest(basis)
 
 
-class _Rehearsed(Exception):
+class _AwaitingApproval(Exception):
     """Rolls back the work of a change that has yet to be approved."""
 
 
@@ -69,8 +69,8 @@ def reviewed(engine: Engine, caller: Caller, kind: Kind, arguments: JsonObject) 
             else:
                 yield review
                 if review._basis and applies(engine, caller):
-                    raise _Rehearsed
-    except _Rehearsed:
+                    raise _AwaitingApproval
+    except _AwaitingApproval:
         change = Change(kind, arguments, review._basis or "", caller.person.name, caller.credential)
         raise AwaitsApproval.of(_request(engine, caller, change, review)) from None
 

@@ -42,7 +42,7 @@ def add(engine: Engine, caller: Caller, user: User) -> models.User:
 def change(
     engine: Engine, caller: Caller, identity: str, changes: dict[str, Any], *, seen: str | None = None
 ) -> models.User:
-    """`changes` has some of a user's fields. A name never changes, since the audit trail and bars rest on it.
+    """`changes` has some of a user's fields. A name never changes, since the audit trail and exclusions refer to it.
 
     `seen` is the `fingerprint` of the user as a form showed them. The change is refused if they have changed since.
     """
@@ -70,7 +70,7 @@ def _change(engine: Engine, caller: Caller, identity: str, changes: dict[str, An
 def _disable_at_once(
     engine: Engine, caller: Caller, identity: str, changes: dict[str, Any], seen: str | None
 ) -> User | None:
-    """Needs nobody, but the user is `still_counted` until a request confirms it. None if more than that changes."""
+    """Needs no approval, but the user is `still_counted` until one is given. None if other fields change too."""
     with engine.unit(engine.now(), locked=True) as unit:
         before, user = _changed(unit.connection, identity, changes, seen)
         if user != replace(before, disabled=True):

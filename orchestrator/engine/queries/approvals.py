@@ -84,7 +84,7 @@ def listed(
 
         found = _open_gates(engine, connection, directory, candidates, after, limit)
         found = (each for each in found if stalled in (None, each.gate.stalled))
-        # The query leaves out nearly all that the caller cannot sign. The core has the last word.
+        # The query leaves out nearly all that the caller cannot sign. The core checks the rest.
         found = (each for each in found if not mine or each.can_be_signed_by(caller))
         # The console, which orders by urgency, shows each gate with values from its run's state.
         return _page(found, limit, show, with_state=order == "urgency")

@@ -1,4 +1,4 @@
-"""CSV that Excel opens rightly, and in which users' text stays text."""
+"""CSV that Excel opens correctly, and in which users' text cannot become a formula."""
 
 import csv
 import io

@@ -47,7 +47,7 @@ def erase(engine: Engine, caller: Caller, run_id: str, reason: str | None = None
     """Removes an ended run with its family, and strips their decisions, which may be all that retention has left."""
     access.check_storable(run_id, reason)
     if not caller.has("manage"):
-        access.require_on_run(engine, caller, run_id, "manage")  # For the refusal that this caller may be given.
+        access.require_on_run(engine, caller, run_id, "manage")  # Raises Forbidden or NotFound, as fits.
     now = engine.now()
     with engine.database.transaction() as connection:
         root_id = families.root_of(connection, run_id)
@@ -98,7 +98,7 @@ def _csv(engine: Engine, wanted: Filter) -> Iterator[str]:
         entries, more = _read(engine, wanted, after, limit)
         if entries:
             yield csv_export.lines(_show(entry).model_dump(mode="json").values() for entry in entries)
-            # Where decisions are large few fit a page, and measuring a thousand each time would be wasted.
+            # Few large decisions fit on a page, so fewer are measured for the next one.
             after, limit = entries[-1].place, min(2 * len(entries), limits.PAGE_SIZE)
 
 

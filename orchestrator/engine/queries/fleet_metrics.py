@@ -3,10 +3,10 @@
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity.access import Caller
 from orchestrator.store import metrics
-from orchestrator.store.metrics import Vitals
+from orchestrator.store.metrics import FleetMetrics
 
 
-def read(engine: Engine, caller: Caller) -> Vitals:
+def read(engine: Engine, caller: Caller) -> FleetMetrics:
     caller.require("view")
     now = engine.now()
     with engine.database.snapshot() as connection:

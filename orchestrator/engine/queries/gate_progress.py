@@ -78,7 +78,7 @@ def _awaited_later(policy: Policy, gate: Gate, index: int) -> str:
 
 
 def _after_handovers(gate: Gate, tags: list[str]) -> list[str]:
-    """Whoever was handed a named user's seat stands in that user's place."""
+    """Replaces each named user whose seat was reassigned with the user who now holds it."""
     heirs = {user_tag(name): f"user:{each.to}" for each in gate.handovers.values() for name in each.seat.identities}
     return list(dict.fromkeys(heirs.get(tag, tag) for tag in tags))
 

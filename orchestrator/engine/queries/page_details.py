@@ -27,7 +27,7 @@ _MOST_GATES = 10
 
 
 @dataclass(frozen=True)
-class RunPortrait:
+class RunDetails:
     run: models.Run
     revision: int
     graph: Graph
@@ -51,7 +51,7 @@ class RunPortrait:
 
 
 @dataclass(frozen=True)
-class WorkflowPortrait:
+class WorkflowDetails:
     workflow: models.Workflow
     graph: Graph
     # Each version, when it was saved and by whom, newest first.
@@ -65,7 +65,7 @@ class WorkflowPortrait:
 
 def of_run(
     engine: Engine, caller: Caller, run_id: str, *, first_gate: str | None = None, before_event: int | None = None
-) -> RunPortrait:
+) -> RunDetails:
     access.require_on_run(engine, caller, run_id, "view")
     now = engine.now()
     with run_queries.reading(engine, run_id) as read:
@@ -80,7 +80,7 @@ def of_run(
             family = run_family.of(engine, read.connection, access.scope(read.connection, now, caller), graph, run)
         refused = any(step.status == "failed" and step.node_id in graph.policies for step in shown.steps)
         decisions = audit_trail.bare_decisions_of(read.connection, run_id) if refused else []
-        return RunPortrait(
+        return RunDetails(
             run=shown,
             revision=run.revision,
             graph=graph,
@@ -100,13 +100,13 @@ def of_run(
         )
 
 
-def of_workflow(engine: Engine, caller: Caller, workflow_id: str, version: int | None = None) -> WorkflowPortrait:
+def of_workflow(engine: Engine, caller: Caller, workflow_id: str, version: int | None = None) -> WorkflowDetails:
     workflow, now = workflows.get(engine, caller, workflow_id, version), engine.now()
     with engine.database.connect() as connection:
         graph = engine.graph(connection, workflow.id, workflow.version)
         versions = stored_workflows.versions(connection, workflow.id)
         understaffed = workflows.staffing_warnings(graph, StoredDirectory(connection, now))
-    return WorkflowPortrait(
+    return WorkflowDetails(
         workflow,
         graph,
         [(each.version, views.moment(each.created_at), each.created_by) for each in versions],

@@ -1,4 +1,4 @@
-"""Pages and their cursors. A cursor is the place of the last item shown, so a list that changes skips nothing."""
+"""Pages and their cursors. A cursor is the sort key of the last item shown, so changes skip no item."""
 
 import base64
 from collections.abc import Callable, Sequence
@@ -20,7 +20,7 @@ Place = tuple[float, str, Number]
 
 
 def start(limit: int, cursor: str | None, kind: Any) -> Any:
-    """Checks the request, and returns the place that the cursor stands for, if there is one."""
+    """Checks the request, and returns the position that the cursor stands for, if there is one."""
     if not 1 <= limit <= limits.PAGE_SIZE:
         raise InvalidRequest(f"limit must be from 1 to {limits.PAGE_SIZE:,}")
     if not cursor:

@@ -29,7 +29,7 @@ def of_run(
 
 
 def last_token(engine: Engine, run_id: str) -> str | None:
-    """Signs it first if need be. Checks nobody's access."""
+    """Signs it first if need be. Does not check access."""
     _sign_all(engine, run_id)
     with engine.database.connect() as connection:
         receipt = receipts.last(connection, run_id)

@@ -33,10 +33,10 @@ _LARGEST_UNSHOWN_BYTES = 200_000
 
 
 @dataclass(frozen=True)
-class Powers:
+class AllowedActions:
     """Which actions are worth offering. Each command still checks for itself."""
 
-    # Whose places the person can fill with an approval, their own first.
+    # Whose seats the user can fill with an approval, their own first.
     seats: list[str]
     why_not: str | None
     reject: bool
@@ -76,7 +76,7 @@ class Review:
     rejection: str
     # The last things that people have said and done at this node, in earlier rounds too.
     remarks: list[models.Event]
-    can: Powers
+    can: AllowedActions
 
 
 def at_node(engine: Engine, caller: Caller, run_id: str, node_id: str) -> Review | None:
@@ -112,7 +112,7 @@ def following(engine: Engine, caller: Caller, activation: str) -> Review | None:
 
 
 def revision(engine: Engine, caller: Caller, run_id: str) -> int:
-    """The cheap way for an open page to learn that its run has moved."""
+    """Lets an open page check cheaply whether its run has changed."""
     access.require_on_run(engine, caller, run_id, "view")
     with engine.database.connect() as connection:
         found = listings.revisions(connection, [run_id])
@@ -193,11 +193,11 @@ def _review(
         outlook=gate_progress.outlook(policy, gate, shown),
         rejection=wording.rejection(graph, run, shown),
         remarks=[views.event(run.id, event) for event in remarks],
-        can=_powers(caller, run, policy, gate, directory),
+        can=_allowed_actions(caller, run, policy, gate, directory),
     )
 
 
-def _powers(caller: Caller, run: Run, policy: Policy, gate: Gate, directory: Directory) -> Powers:
+def _allowed_actions(caller: Caller, run: Run, policy: Policy, gate: Gate, directory: Directory) -> AllowedActions:
     user = caller.person
     deciding = caller.key_allows("approve_gates") and not (policy.external or gate.unresolved)
     seats = _seats(user, policy, gate, directory) if deciding else []
@@ -206,7 +206,7 @@ def _powers(caller: Caller, run: Run, policy: Policy, gate: Gate, directory: Dir
     audience = visibility.audience_of_run(run) | visibility.audience_of_gate(gate, policy)
     granted = visibility.Viewer.of(user, directory).capabilities(None, audience)
     waivable = not (gate.unresolved or eligibility.objection_to_waiver(gate, policy, user))
-    return Powers(
+    return AllowedActions(
         seats=seats,
         why_not=_why_not(user, policy, gate) if deciding and not seats else None,
         reject=reject,

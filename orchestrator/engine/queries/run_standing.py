@@ -13,7 +13,7 @@ Hold = Literal["parent", "turn", "earlier_clean_up", "clean_up_due", "clean_up"]
 
 
 def refusal(connection: Connection, run: Run, outcome: str | None) -> models.Event | None:
-    """The vote or deadline behind that outcome. For a live run, the last rejection that has yet to be made good.
+    """The vote or deadline behind that outcome. For a live run, the last rejection not yet followed by an approval.
 
     None if the refusal was in a child. Needs a snapshot.
     """
@@ -32,7 +32,7 @@ def refusal(connection: Connection, run: Run, outcome: str | None) -> models.Eve
 
 
 def hold(run: Run) -> Hold | None:
-    """What keeps a run from going on, or an ended one from being over."""
+    """What a live run waits for, or what an ended run has still to finish."""
     family = run.family
     if family is None:
         return None

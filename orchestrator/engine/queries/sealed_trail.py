@@ -73,6 +73,6 @@ def items(connection: Connection) -> Iterator[Item]:
 
 
 def _may_have_changed(decision: Entry) -> bool:
-    """Spares most decisions a second digest."""
+    """A cheap test, so that most decisions need not be hashed a second time."""
     body = str(decision.columns[-1])
     return '"erased":true' in body or '"lapsed":true' in body
