@@ -9,7 +9,7 @@ from orchestrator.engine.commands import decisions
 from orchestrator.engine.identity import users
 from orchestrator.engine.queries import admin_queries, stranded
 from orchestrator.store import tables
-from support import flows
+from support import families, flows
 from support.pages import Visitor
 
 ANN = "/dashboard/admin/users/ann"
@@ -145,3 +145,12 @@ def test_an_email_gives_times_in_its_readers_zone(company, monkeypatch):
     company.ask(flows.sequence(flows.gate(approvers=flows.users("ann", "bob"), deadline_seconds=3600)))
     assert "Deadline: Fri 15 Jan 2027, 18:00 (Tokyo time)" in company.mails("ann")[0]["text"]
     assert "Deadline: Fri 15 Jan 2027, 04:00 (New York time)" in company.mails("bob")[0]["html"]
+
+
+def test_insights_call_gates_by_their_labels_inside_other_workflows_too(admin, bench):
+    inner = families.each(families.inline(flows.gate() | {"label": "Each invoice"}))
+    bench.start(flows.flow([inner, flows.gate() | {"label": "The total"}], name="Friday"), {"things": [1, 2]})
+    bench.advance(1)
+    text = admin.open("/dashboard/insights?workflow_id=friday").text
+    assert "Open now 3" in text and "Each invoice · Friday" in text and "The total · Friday 1" in text
+    assert admin.open("/dashboard/insights?since=2030-01-05&until=2030-01-01").code == "invalid_request"
