@@ -33,6 +33,7 @@ layers: $(READY)
 	cd build/layers && $(abspath $(BIN))/lint-imports --no-cache --config $(CURDIR)/pyproject.toml
 
 chaos: $(READY)
+	SIMULATION_SEEDS=300 FAMILY_SIMULATION_SEEDS=60 SIGNAL_SIMULATION_SEEDS=80 $(BIN)/pytest -n 2 tests/engine -k "under_every_fault or under_any_fault"
 	$(BIN)/python tests/chaos/run.py
 
 bench: $(READY)

@@ -1,5 +1,6 @@
 """Retention and erasing."""
 
+import io
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -14,6 +15,7 @@ from orchestrator.broker.celery_broker import MEMORY_URL, create_app
 from orchestrator.core import lifecycle
 from orchestrator.engine import notices
 from orchestrator.engine.commands import decisions, runs, steps
+from orchestrator.engine.files import uploads
 from orchestrator.engine.queries import decision_records, run_queries
 from orchestrator.errors import Conflict, NotFound, SetupError, Unavailable
 from orchestrator.settings import Settings
@@ -30,10 +32,13 @@ NOT_OF_RUNS = {
     *("schedules", "sent_forms", "user_zones"),
     *("identities", "dead_letters", "gauges", "ended_sessions", "recounts", "seals", "removals"),
 }
-# `tests/engine/families` fills and erases these.
+# Runs hold these through `run_files`, and a file goes with the last run that holds it.
+OF_FILES = {"files", "file_chunks"}
+# `tests/api/test_gated_tasks.py` fills and erases these.
 OF_GATED_TASKS = {"due_tasks", "parked_tasks"}
 # `tests/engine/signals` fills and erases these.
 OF_SIGNALS = {"signals", "signal_waits"}
+# `tests/engine/families` fills and erases these.
 OF_FAMILIES = {"calls", "children", "commands", "late_outputs", "lineage", "tickets"}
 RICH = flow(
     [
@@ -58,7 +63,8 @@ def holding(bench, text):
 def rich_run(bench, secret=SECRET):
     """A live run with the secret in every place that takes text, and a step still executing."""
     options = {"requested_by": secret[:99], "idempotency_key": secret[:99], "reply_to": "replies", "work": False}
-    run = bench.start(RICH, {"name": secret}, **options)
+    file = uploads.begin(bench.engine, bench.admin, f"{secret[:99]}.txt").read_from(io.BytesIO(secret.encode()))
+    run = bench.start(RICH, {"name": secret, "scan": file}, **options)
     executing = bench.claim("slow")
     bench.work()
     decisions.comment(bench.engine, bench.admin, run, secret, node_id="review")
@@ -105,7 +111,8 @@ def keep(monkeypatch):
 
 
 def test_every_table_is_of_runs_or_known_not_to_be():
-    assert {table.name for table in tables.metadata.sorted_tables if "run_id" not in table.c} == NOT_OF_RUNS | {"runs"}
+    without_run_id = {table.name for table in tables.metadata.sorted_tables if "run_id" not in table.c}
+    assert without_run_id == NOT_OF_RUNS | OF_FILES | {"runs"}
 
 
 def test_erasing_leaves_only_who_decided_which_way_and_when(database):
@@ -113,9 +120,10 @@ def test_erasing_leaves_only_who_decided_which_way_and_when(database):
     (run, executing), (other, _) = rich_run(bench), rich_run(bench, "another")
     with database.transaction() as connection:
         connection.execute(tables.slack_messages.insert().values(run_id=run, id="m", number=0, body=SECRET))
-    assert (
-        holding(bench, run) == tables.metadata.tables.keys() - NOT_OF_RUNS - OF_SIGNALS - OF_FAMILIES - OF_GATED_TASKS
-    ), "The run should fill every table"
+        connection.execute(tables.held_changes.insert().values(run_id=run, status="rejected", digest="d", body=SECRET))
+    others = NOT_OF_RUNS | OF_FILES | OF_SIGNALS | OF_FAMILIES | OF_GATED_TASKS
+    assert holding(bench, run) == tables.metadata.tables.keys() - others, "The run should fill every table"
+    assert holding(bench, SECRET) >= OF_FILES
     with pytest.raises(Conflict, match="cancel it first"):
         decision_records.erase(bench.engine, bench.admin, run)
     bench.decide(run, "reject", node_id="second", reason=SECRET)

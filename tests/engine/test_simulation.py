@@ -17,7 +17,7 @@ from support import promise
 from support.engines import migrated_database
 from support.simulation import Simulation, prepare
 
-SEEDS = int(os.environ.get("SIMULATION_SEEDS", 300))
+SEEDS = int(os.environ.get("SIMULATION_SEEDS", 60))
 EVERY_FAULT = {
     *["dropped", "repeated", "delayed", "reordered", "broker wiped", "frozen", "slow tool", "late result"],
     *["crash after receive", "crash after claim", "crash after run", "crash after commit", "crash of the API"],

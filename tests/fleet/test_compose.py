@@ -72,11 +72,8 @@ def test_the_image_has_every_package_and_does_not_run_as_root():
     dockerfile = (ROOT / "Dockerfile").read_text()
     copied = {name for line in re.findall(r"^COPY (?!--from)(.*) \S+$", dockerfile, re.M) for name in line.split()}
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
-    assert copied >= {
-        "pyproject.toml",
-        project["project"]["readme"],
-        *project["tool"]["setuptools"]["package-dir"].values(),
-    }
+    needed = ["pyproject.toml", project["project"]["readme"], *project["tool"]["setuptools"]["package-dir"].values()]
+    assert [path for path in needed if not any(Path(path).is_relative_to(each) for each in copied)] == []
     assert copied == set(re.findall(r"^!(.*)$", (ROOT / ".dockerignore").read_text(), re.M))
     assert int(re.findall(r"^USER (\d+)$", dockerfile, re.M)[-1]) > 0
 

@@ -13,7 +13,7 @@ from orchestrator.store.tickets import StoredLine
 from support.engines import migrated_database
 from support.family_simulation import FamilySimulation, prepare
 
-SEEDS = int(os.environ.get("FAMILY_SIMULATION_SEEDS", 60))
+SEEDS = int(os.environ.get("FAMILY_SIMULATION_SEEDS", 12))
 
 
 @pytest.fixture(scope="module")
