@@ -13,7 +13,7 @@ from orchestrator_client.values import JsonObject
 BEAT_QUEUE = "orchestrator.beat"
 TRIGGER_QUEUE = "orchestrator.triggers"
 # Where the user's workers send the outcomes of `celery_task` nodes.
-RESULT_QUEUE = "orchestrator.results"
+RESULT_QUEUE = "orchestrator.task_results"
 # A fan-out is sent in batches from this width on. It is more than one batch, so what a batch gives back goes singly.
 NARROWEST_BATCHED = 64
 

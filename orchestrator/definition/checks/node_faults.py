@@ -23,7 +23,7 @@ from orchestrator.definition.model.nodes import (
 from orchestrator_client.errors import EvaluationError
 from orchestrator_client.language import functions, templates
 
-_RESERVED_QUEUES = ("orchestrator.triggers", "orchestrator.beat", "orchestrator.results")
+_RESERVED_QUEUES = ("orchestrator.triggers", "orchestrator.beat", "orchestrator.task_results")
 # For all nodes together. Each schema has its own time limit, but a document can hold thousands of them.
 PROCESSOR_SECONDS = 30
 

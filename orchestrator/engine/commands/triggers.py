@@ -26,7 +26,7 @@ _KEPT_OF_OVERSIZED = 4_096
 _LONGEST_QUEUE_BYTES = 255  # The limit that AMQP sets.
 # Ours, and what Celery keeps for itself on the same broker.
 _RESERVED = re.compile(
-    r"orchestrator(\.beat|\.(triggers|results)(:.*)?)?|_kombu\..*|celeryev\..*|.*\.pidbox|unacked(_index|_mutex)?"
+    r"orchestrator(\.beat|\.(triggers|task_results)(:.*)?)?|_kombu\..*|celeryev\..*|.*\.pidbox|unacked(_index|_mutex)?"
 )
 
 
