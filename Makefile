@@ -35,6 +35,7 @@ layers: $(READY)
 chaos: $(READY)
 	SIMULATION_SEEDS=300 FAMILY_SIMULATION_SEEDS=60 SIGNAL_SIMULATION_SEEDS=80 $(BIN)/pytest -n 2 tests/engine -k "under_every_fault or under_any_fault"
 	$(BIN)/python tests/chaos/run.py
+	$(BIN)/python tests/chaos/run.py --families --runs 300
 
 bench: $(READY)
 	PATH="$(CURDIR)/$(BIN):$$PATH" uv run benchmarks/compare.py
