@@ -12,7 +12,7 @@ def people(request, orchestrator, dev):
     return lambda *arguments, **options: orchestrator(*arguments, *where, **options)
 
 
-def test_a_users_life(people, dev, name):
+def test_a_user_is_added_changed_and_disabled(people, dev, name):
     def listed():
         return next(each for each in people("user", "list", "--json").json() if each["name"] == name)
 
@@ -27,7 +27,7 @@ def test_a_users_life(people, dev, name):
     assert people("user", "enable", name, "--json").json() == {"name": name, "disabled": False, **changed}
 
 
-def test_a_keys_life(people, orchestrator, name):
+def test_a_key_is_created_listed_and_revoked(people, orchestrator, name):
     people("user", "add", name, "--role", "admin")
     token = people("key", "create", name, "--capability", "view").out.removesuffix("\n")
     orchestrator("workflow", "list", key=token)

@@ -166,7 +166,7 @@ class TestGates:
         run = orchestrator("approve", run_id, "--node", "b", "--outcome", "later", "--input", {"n": 1}, "--json").json()
         assert run["state"]["approval_b"] == {"approved": True, "input": {"n": 1}, "outcome": "later"}
 
-    def test_a_delegate_names_whose_place_they_fill(self, orchestrator, dev, name):
+    def test_a_delegate_names_whose_seat_they_fill(self, orchestrator, dev, name):
         away, key = f"{name}-away", dev.add_user(name)
         dev.add_user(away)
         dev.call("POST", "/api/delegations", {"user": away, "delegate": name, "ends_at": tomorrow()})

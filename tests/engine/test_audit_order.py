@@ -118,13 +118,13 @@ def test_a_backlog_is_listed_in_the_order_in_which_it_happened(bench, monkeypatc
     assert found == sorted(found, key=lambda each: (each.at, each.seq or 0))
 
 
-def test_a_cursor_of_the_first_release_means_the_same_place(bench):
+def test_a_cursor_of_the_first_release_means_the_same_position(bench):
     bench.now += 1
     run_id = bench.start(sequence(put("a")))
     assert [each.seq for each in audit(bench)(cursor=paging.cursor_at([bench.now, run_id, 1])).items] == [2, 3]
 
 
-def test_a_vote_that_lapses_keeps_its_place(bench):
+def test_a_vote_that_lapses_keeps_its_position(bench):
     ann = bench.user("ann", "approver")
     run_id = bench.start(sequence(gate(approvers=users("ann", "admin"), mode="all")))
     bench.decide(run_id, by=ann)

@@ -46,7 +46,7 @@ def test_a_parallel_step_does_not_overtake_it_and_neither_is_lost(bench, fork, b
     assert bench.statuses(run_id) == {"a": "success", "b": "success", "join": "success"}
 
 
-def test_a_copy_of_its_message_does(fork, before_the_write):
+def test_a_copy_of_its_message_overtakes_it(fork, before_the_write):
     *_, claim_b = fork
     before_the_write("claim", claim_b)
     assert claim_b() is None

@@ -79,7 +79,7 @@ def test_delegation_does_not_chain(bench, staff):
 
 
 @pytest.mark.parametrize("barred", ["ann", "dee"])
-def test_a_bar_on_either_of_the_two_holds(bench, staff, barred):
+def test_excluding_either_the_delegate_or_the_absent_user_prevents_the_vote(bench, staff, barred):
     run = bench.start(asking("ann", "bob", allow_self_approval=False), requested_by=barred)
     delegate(bench, staff.ann, "dee")
     assert inbox(bench, staff.dee) == []
@@ -160,7 +160,7 @@ def test_delegating_over_rest_is_audited(bench, staff, rest):
     assert all(each["credential"].startswith("key_") for each in trail)
 
 
-def test_reassigning_moves_the_place_and_the_inbox(bench, staff, rest):
+def test_reassigning_moves_the_seat_and_the_inbox(bench, staff, rest):
     run = bench.start(asking("ann", "bob", mode="all", exclude=["eve"]))
     delegate(bench, staff.ann, "eve")
     route, body = f"/api/runs/{run}/reassign", {"from": "ann", "to": "dee", "reason": "On leave"}

@@ -41,7 +41,7 @@ def copy(bench, run_id, numbers):
         connection.exec_driver_sql("ANALYZE")
 
 
-def test_not_a_page_for_somebody_who_sees_only_the_runs_that_asked_their_role(bench):
+def test_a_page_costs_no_more_for_somebody_who_sees_only_runs_that_asked_their_role(bench):
     reader, run_id = bench.user("ann", "finance"), bench.start(sequence(gate(approvers=roles("finance"))))
 
     def costs():
@@ -66,7 +66,7 @@ def test_not_a_page_for_somebody_who_sees_only_the_runs_that_asked_their_role(be
 
 
 @pytest.mark.parametrize("shared_database", ["sqlite"], indirect=True)
-def test_not_what_a_vote_writes(bench, monkeypatch):
+def test_what_a_vote_writes_does_not_grow(bench, monkeypatch):
     voter, written, write = bench.user("voter0"), Counter(), Batch.write
 
     def counted(batch, connection):

@@ -62,7 +62,7 @@ def test_a_lease_lasts_while_it_is_renewed_and_one_lease_more(bench):
 
 
 @pytest.mark.parametrize("late", [{"output": "stale"}, {"error": "stale"}])
-def test_only_the_current_attempt_may_speak_for_a_step(bench, late):
+def test_only_the_current_attempts_outcome_is_recorded(bench, late):
     run_id = bench.start(ONE_STEP, work=False)
     first = claim(bench)
     sweep_for(bench, LEASE)
@@ -141,7 +141,7 @@ def test_a_lost_backlog_is_published_once_more_however_many_markers_arrive(bench
     assert set(bench.broker.messages) == set(lost)
 
 
-def test_a_marker_speaks_only_for_its_own_queue(bench):
+def test_a_marker_resends_only_its_own_queues_work(bench):
     bench.start(flow([tool("a", "set", queue="fast"), tool("b", "set", queue="slow")]), work=False)
     bench.broker.messages.clear()
     sweep_for(bench, LEASE)
@@ -200,7 +200,7 @@ class TestHandoff:
         assert finish(bench, claim(bench), self.OFFER).successor.node_id == "b"
         assert [each.name for each in bench.broker.messages] == ["flow/c"]
 
-    def test_the_successor_has_a_lease_and_a_fence(self, bench):
+    def test_the_successor_has_a_lease_and_its_stale_outcome_is_refused(self, bench):
         run_id = bench.start(sequence(put("a"), put("b")), work=False)
         successor = finish(bench, claim(bench), self.OFFER).successor
         assert sweep_for(bench, 2 * LEASE, renewing=["worker"]) == 0

@@ -110,7 +110,7 @@ def keep(monkeypatch):
     return keep
 
 
-def test_every_table_is_of_runs_or_known_not_to_be():
+def test_every_table_is_either_erased_with_its_run_or_listed_as_exempt():
     without_run_id = {table.name for table in tables.metadata.sorted_tables if "run_id" not in table.c}
     assert without_run_id == NOT_OF_RUNS | OF_FILES | {"runs"}
 
@@ -260,7 +260,7 @@ def test_a_pass_that_has_used_its_share_of_the_tick_stops_after_its_batch(bench,
         ({"runs": "90d", "decisions": "30d"}, "no longer than it"),
     ],
 )
-def test_an_age_that_could_be_a_slip_is_refused(keep, ages, message):
+def test_an_age_that_is_probably_a_typing_mistake_is_refused(keep, ages, message):
     keep(**ages)
     with pytest.raises(SetupError, match=message):
         ticked()

@@ -60,7 +60,7 @@ def test_nothing_hidden_or_erased_is_found(bench, found):
     assert found("4711") == [hidden]
 
 
-def test_the_other_filters(bench, found):
+def test_lists_filter_by_requester_decider_workflow_and_time(bench, found):
     rita, began = bench.user("rita", "operator", email="rita@example.com"), bench.now
     started = bench.start(sequence(gate()), by=rita)
     bench.advance(10)

@@ -71,13 +71,13 @@ def assert_same_reads(bench, small, large):
     assert bench.engine.database.is_sqlite or large["statements"] == small["statements"]
 
 
-def test_not_with_history(bench, cost):
+def test_cost_does_not_grow_with_history(bench, cost):
     bench.start(sequence(*(put(f"n{number}") for number in range(200))), NOT_SMALL, work=False)
     costs = [one_step(bench, cost) for _ in range(199)]
     assert_same(costs[2], costs[-1])
 
 
-def test_not_with_width(bench, cost):
+def test_cost_does_not_grow_with_width(bench, cost):
     def fan_out(width):
         names = [f"n{number}" for number in range(width)]
         bench.broker.messages.clear()
@@ -87,7 +87,7 @@ def test_not_with_width(bench, cost):
     assert_same(fan_out(10), fan_out(1000))
 
 
-def test_not_with_the_states_size(bench, cost):
+def test_cost_does_not_grow_with_the_states_size(bench, cost):
     def with_state(state):
         bench.broker.messages.clear()
         bench.start(sequence(put("a"), put("b", copy="{other}"), put("c")), state | {"other": 1}, work=False)
@@ -107,7 +107,7 @@ def test_a_small_state_spares_a_statement(bench, cost):
     assert statements({}) == statements(NOT_SMALL) - 1
 
 
-def test_neither_a_tick_nor_a_decision_with_parked_runs(bench, cost):
+def test_a_tick_and_a_decision_cost_no_more_with_parked_runs(bench, cost):
     workflow_id = bench.save(sequence(gate(deadline_seconds=3600), put("after")))
 
     def with_more_parked(runs):
@@ -122,7 +122,7 @@ def test_neither_a_tick_nor_a_decision_with_parked_runs(bench, cost):
     assert_same(with_more_parked(2), with_more_parked(200))
 
 
-def test_not_an_items_end_with_the_length_of_its_list(bench, cost):
+def test_an_items_end_costs_no_more_in_a_longer_list(bench, cost):
     def among(items):
         run_id = bench.start(sequence(each(inline(gate()), max_parallel=2)), {"things": [0] * items} | NOT_SMALL)
         first = children(bench, run_id)[0]
@@ -133,7 +133,7 @@ def test_not_an_items_end_with_the_length_of_its_list(bench, cost):
     assert_same_reads(bench, among(10), among(2000))
 
 
-def test_neither_a_tick_nor_passing_a_turn_with_runs_that_wait_for_one(bench, cost):
+def test_a_tick_and_passing_a_turn_cost_no_more_with_waiting_runs(bench, cost):
     workflow_id = bench.save(sequence(gate(), concurrency={"limit": 1}))
     line = []
 

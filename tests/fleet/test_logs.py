@@ -61,7 +61,7 @@ def test_users_text_cannot_forge_a_record_or_steer_the_terminal(configure, capsy
         ({"quiet": True, "level": "DEBUG"}, ["ours", "trouble"]),
     ],
 )
-def test_libraries_tell_only_of_trouble(configure, capsys, options, shown):
+def test_libraries_log_only_warnings_and_errors(configure, capsys, options, shown):
     configure(**options)
     log.info("ours")
     logging.getLogger("celery.app.trace").info("chatter")

@@ -30,7 +30,7 @@ def test_it_goes_on_after_the_last_event_seen(dev, save, place):
         assert [each.id for each in source] == ["3", "4"]
 
 
-def test_a_place_past_the_end_gives_nothing(dev, save):
+def test_a_position_past_the_end_gives_nothing(dev, save):
     with stream(dev, dev.run(save(sequence(put("a"))), until="success"), params={"after": 10**30}) as source:
         assert list(source) == []
 

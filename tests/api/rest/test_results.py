@@ -65,7 +65,7 @@ def test_a_verdict_that_came_too_early_can_be_sent_again(dev, report, head):
     assert report() == [run["id"]]
 
 
-def test_only_a_reporter_with_a_whole_report_is_heard(dev, report, head):
+def test_only_a_complete_report_from_a_reporter_is_accepted(dev, report, head):
     run = dev.run(CHECKED, head)
     assert report(token=None) == "forbidden"
     for fault in ({"result": "green"}, {"subject": head}, {"poll_id": " "}, {"source": None}, {"revision": "abc"}):

@@ -192,7 +192,7 @@ class TestStopping:
         bench.decide(grandchild)
         assert bench.run(run).outcome == "success"
 
-    def test_a_resume_that_overtakes_word_of_the_failure_loses_no_child(self, bench):
+    def test_a_resume_before_the_failure_has_reached_the_children_loses_none(self, bench):
         run = bench.start(flow([call(inline(call(inline(gate())))), put("other")]), work=False)
         with commands_lost():
             fail(bench)
@@ -212,7 +212,7 @@ class TestResuming:
         return run, child(bench, child(bench, run))
 
     @pytest.mark.parametrize("how", ["the root", "the grandchild", "a repair"])
-    def test_the_whole_line_goes_on_and_finished_work_stands(self, bench, how):
+    def test_every_ancestor_goes_on_and_finished_work_is_not_repeated(self, bench, how):
         run, grandchild = self.failed_grandchild(bench)
         if how == "a repair":
             runs.repair(bench.engine, bench.admin, grandchild, Repair("Shipped by hand", node_id="ship"))
@@ -256,7 +256,7 @@ class TestResuming:
             runs.repair(bench.engine, bench.admin, run, Repair("More", {"total": 5000}))
 
 
-def test_silence_passes_no_later_child_of_a_node_whose_child_a_person_rejected(bench):
+def test_no_deadline_approves_a_later_child_after_a_person_rejected_one(bench):
     body = inline(call(inline(gate(deadline_seconds=60, on_timeout="auto_approve"))))
     run = bench.start(sequence(call(body), put("pay"), edges=[edge("call", "call", "rejected", 3)]))
     bench.decide(child(bench, child(bench, run)), "reject")

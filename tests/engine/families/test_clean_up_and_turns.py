@@ -125,7 +125,7 @@ class TestCleanUp:
             run, depth = found[0], depth + 1
         assert (depth, bench.run(run).status) == (21, "failed")
 
-    def test_it_bars_a_resume(self, bench):
+    def test_it_prevents_a_resume(self, bench):
         run = bench.start(sequence(gate(), **REVOKE))
         bench.decide(run, "reject")
         with pytest.raises(Conflict, match="resume_after_finally"):

@@ -72,7 +72,7 @@ def test_a_new_version_neither_repeats_nor_loses_a_time(bench):
     assert (listed(bench), len(started(bench))) == ([], 1)
 
 
-def test_an_interval_keeps_its_beat_across_versions_and_downtime(bench):
+def test_an_interval_keeps_its_times_across_versions_and_downtime(bench):
     every = [{"every_seconds": "1h", "input": DUE}]
     bench.save(sequence(put("a"), schedules=every))
     bench.advance(1_000)
