@@ -42,7 +42,7 @@ def count_again(engine: Engine) -> int:
     return changed
 
 
-def _affected_runs(engine: Engine, recount: Recount, now: float) -> tuple[list[str], recounts.Place | None]:
+def _affected_runs(engine: Engine, recount: Recount, now: float) -> tuple[list[str], recounts.Position | None]:
     """Among the group's next batch of gates. Also returns the last gate's place, if more may follow."""
     with engine.database.snapshot() as connection:
         found = recounts.next_gates(connection, recount, _BATCH)

@@ -64,7 +64,7 @@ _SHORTEST_EXPIRY_SECONDS = 30
 
 
 class Scheduler(beat.Scheduler):
-    """Keeps no file, and gives up on a tick as soon as we do on any message."""
+    """Keeps no schedule file, and gives up publishing a tick as quickly as for any other message."""
 
     def setup_schedule(self) -> None:
         self.broker = CeleryBroker(self.app)

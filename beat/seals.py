@@ -57,7 +57,7 @@ def _ages(*_variables: str | None) -> RetentionSettings:
 
 def stand_in(engine: Engine) -> None:
     """Starts a thread that does this duty whenever beat does not, because it is down or has no key."""
-    RetentionSettings.load()  # A bad value stops the start.
+    RetentionSettings.load()  # Raises at start-up if the setting is bad.
     threading.Thread(target=_stand_in, args=[engine], name="seals", daemon=True).start()
 
 

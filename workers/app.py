@@ -43,7 +43,7 @@ class Leases(bootsteps.StartStopStep):
             raise SystemExit(error.message) from None
 
     def start(self, worker: Any) -> None:
-        leases.keep(engine)  # To the process's end, since a warm shutdown waits for running steps.
+        leases.keep(engine)  # Renewal lasts until the process exits, since a warm shutdown waits for running steps.
 
 
 class TaskResults(bootsteps.StartStopStep):
@@ -76,7 +76,7 @@ app.steps["worker"].update([Leases, TaskResults])
 
 @signals.worker_process_init.connect
 def _after_fork(**_: object) -> None:
-    """A connection that two processes share gives one the other's answers."""
+    """Drops inherited connections. Two processes that share one would read each other's replies."""
     engine.database.pool.dispose(close=False)
     wiring.celery_broker(engine).forget_connections()
 

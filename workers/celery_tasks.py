@@ -23,7 +23,7 @@ from orchestrator_client.errors import EvaluationError, after_work
 from orchestrator_client.language import templates
 from orchestrator_client.values import Json, JsonObject
 
-from .database_retry import patiently
+from .database_retry import retry_during_outage
 
 log = logging.getLogger("orchestrator.workers")
 
@@ -94,7 +94,7 @@ def send(engine: Engine, claim: Claim) -> Outcome | None:
                 return Outcome(error=f"{cause}, so it may or may not run")
             if last_try:
                 return _not_sent(engine, claim, error)
-    patiently(lambda: steps.note_sent(engine, claim))
+    retry_during_outage(lambda: steps.note_sent(engine, claim))
     log.info("Attempt %d was sent as the Celery task %s", claim.attempt, task_id, extra=_ids(claim))
     return None
 
@@ -121,7 +121,7 @@ def _not_sent(engine: Engine, claim: Claim, error: Exception) -> Outcome | None:
     # As with a lost worker, the step is queued again and spends no retry.
     log.warning("The broker is not available (%s). The step is queued again.", type(error).__name__, extra=_ids(claim))
     unsent = Work(claim.number, claim.node_id, Trail(), "sent", attempts=claim.attempt)
-    patiently(lambda: steps.recover(engine, claim.run_id, unsent))
+    retry_during_outage(lambda: steps.recover(engine, claim.run_id, unsent))
     return None
 
 
@@ -176,7 +176,7 @@ def record(engine: Engine, attempt: Attempt, node_id: str, outcome: Outcome) -> 
 
 def _finish(engine: Engine, step: JsonObject, outcome: Outcome) -> str:
     attempt = Attempt(step["run_id"], step["number"], step["attempt"], None)
-    if error := patiently(lambda: record(engine, attempt, step["node_id"], outcome)):
+    if error := retry_during_outage(lambda: record(engine, attempt, step["node_id"], outcome)):
         raise TaskFailed(error)
     return "success"
 

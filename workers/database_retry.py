@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 _RETRY_SECONDS = 0.25
 
 
-def patiently(command: Callable[[], Result]) -> Result:
+def retry_during_outage(command: Callable[[], Result]) -> Result:
     """Tries until the database answers, so that work which was done is not done again."""
     warned = False
     while True:

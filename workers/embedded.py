@@ -81,7 +81,7 @@ def _start(app: Celery, queue: str, threads: int) -> threading.Thread:
         pool_cls=_Threads,
         concurrency=threads,
         queues=[queue],
-        # With threads, an acknowledgement waits for the consumer's next turn. So must no message.
+        # With threads, acknowledgements wait for the next poll, so a prefetch limit would delay new messages.
         prefetch_multiplier=0,
         without_gossip=True,
         without_mingle=True,

@@ -24,7 +24,7 @@ from orchestrator_client.errors import Unavailable
 from . import celery_tasks
 from .attempts import run_attempt
 from .batch_runner import run_batch
-from .database_retry import patiently
+from .database_retry import retry_during_outage
 from .task_events import StepEvents
 
 log = logging.getLogger("orchestrator.workers")
@@ -58,7 +58,7 @@ class NodeRunner:
 
         @app.task(name=MARKER_TASK, shared=False, send_events=False)
         def marker(queue: str, sent_before: float) -> None:
-            patiently(lambda: lost_work.resend(self.engine, queue, sent_before))
+            retry_during_outage(lambda: lost_work.resend(self.engine, queue, sent_before))
 
         celery_tasks.register(app, self.engine)
 
@@ -105,7 +105,7 @@ class NodeRunner:
             return self._run_tool(claim)
 
         def settle(done: list[tuple[Claim, Outcome]], not_begun: list[Claim]) -> None:
-            results = patiently(lambda: step_batches.finish(self.engine, done, not_begun, nonce))
+            results = retry_during_outage(lambda: step_batches.finish(self.engine, done, not_begun, nonce))
             for (claim, _), finished in zip(done, results, strict=True):
                 ended[claim.activation_id] = _logged(claim, finished)
                 events.ended(claim, ended[claim.activation_id].error)
@@ -124,7 +124,7 @@ class NodeRunner:
         offering = self.handoff_queues and time.monotonic() < until and not winding_up
         nonce = uuid.uuid4().hex
         handoff = Handoff(holder, self.handoff_queues, claim.config.timeout_seconds, nonce) if offering else None
-        return _logged(claim, patiently(lambda: steps.finish(self.engine, claim, outcome, handoff)))
+        return _logged(claim, retry_during_outage(lambda: steps.finish(self.engine, claim, outcome, handoff)))
 
 
 def _unless_locked(claim: Callable[[], Claimed], activation_id: str) -> Claimed | None:
@@ -136,7 +136,7 @@ def _unless_locked(claim: Callable[[], Claimed], activation_id: str) -> Claimed 
         log.warning("The run is locked, so its step is left for later", extra={"activation_id": activation_id})
         return None
     except Unavailable:
-        return patiently(claim)  # That try may have been stored, so from here on we must find out.
+        return retry_during_outage(claim)  # That try may have been stored, so keep trying until the result is known.
 
 
 def _logged(claim: Claim, finished: Finished) -> Finished:

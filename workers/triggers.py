@@ -2,7 +2,7 @@
 
 from orchestrator.broker.envelopes import LARGEST_ENVELOPE, Envelope
 from orchestrator.broker.interface import TRIGGER_QUEUE
-from orchestrator.engine.commands.triggers import Intake
+from orchestrator.engine.commands.triggers import TriggerHandler
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.liveness import Progress
 
@@ -14,7 +14,7 @@ class Consumer(QueueReader):
 
     def __init__(self, engine: Engine) -> None:
         super().__init__(engine)
-        self._intake = Intake(engine)
+        self._intake = TriggerHandler(engine)
         self._progress = Progress(engine, "triggers", 1)
 
     def store(self, envelope: Envelope) -> Fate:

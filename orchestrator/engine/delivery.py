@@ -42,11 +42,11 @@ SHARED: dict[str, Callable[[Connection, str, list[RunCommand]], list[Sent]]] = {
 
 # An address, and if it is that of a run to be started, its `Start` command with that command's id.
 Delivery = tuple[str, tuple[str, Start] | None]
-# The errands of the delivery that is under way in this thread. New ones are added here, to avoid recursion.
-_deliveries: ContextVar[dict[str, tuple[str, Start] | None] | None] = ContextVar("errands", default=None)
+# The deliveries of the delivery that is under way in this thread. New ones are added here, to avoid recursion.
+_deliveries: ContextVar[dict[str, tuple[str, Start] | None] | None] = ContextVar("deliveries", default=None)
 
 
-def errands(sent: Iterable[Sent], ids: Iterable[str]) -> list[Delivery]:
+def deliveries(sent: Iterable[Sent], ids: Iterable[str]) -> list[Delivery]:
     return [
         (each.to, (command_id, each.command) if isinstance(each.command, Start) else None)
         for each, command_id in zip(sent, ids, strict=True)
@@ -163,4 +163,4 @@ def send(unit: "Unit", sent: list[Sent]) -> None:
     """Sends commands from outside any run's turn. They commit with the unit, and are carried out after it."""
     rows = run_commands.rows(unit.engine.new_id(unit.now), sent, unit.now)
     run_commands.add(unit.connection, rows)
-    unit.errands += errands(sent, (row["command_id"] for row in rows))
+    unit.deliveries += deliveries(sent, (row["command_id"] for row in rows))

@@ -127,8 +127,8 @@ class Engine:
                 listener(run.id, run.revision)
         if unit.messages:
             self.broker.publish(unit.messages)
-        if unit.errands:
-            delivery.carry_out(self, unit.errands)
+        if unit.deliveries:
+            delivery.carry_out(self, unit.deliveries)
 
     def sign_receipt(self, claims: JsonObject) -> str | None:
         """None if this process has no key."""
@@ -147,7 +147,7 @@ class Unit:
     def __init__(self, engine: Engine, connection: Connection, now: float, locked: bool) -> None:
         self.engine, self.connection, self.now, self.locked = engine, connection, now, locked
         self.messages: list[Message] = []
-        self.errands: list[delivery.Delivery] = []
+        self.deliveries: list[delivery.Delivery] = []
         self.ended: list[Run] = []
         self.traced: list[Turn] = []
 
@@ -200,7 +200,7 @@ class Unit:
         if run.ended and not had_ended:
             self.ended.append(run)
         if turn.sent:
-            self.errands += delivery.errands(
+            self.deliveries += delivery.deliveries(
                 turn.sent, (row["command_id"] for row in batch.writes["append", tables.commands])
             )
         self.messages += [Message.of(graph, run, work) for work in ready]

@@ -14,7 +14,7 @@ from orchestrator_client.values import JsonObject
 
 Kind = Literal["change", "decision", "event", "version"]
 # When it was listed; the id of its run, change or workflow; its sequence or version number; and its kind.
-Place = tuple[float, str, int, str]
+Position = tuple[float, str, int, str]
 
 # The columns that are sealed, besides those in the place.
 COLUMNS: dict[Kind, tuple[str, ...]] = {
@@ -32,14 +32,14 @@ OUTLASTS_ERASING = (
 
 
 class Entry(NamedTuple):
-    place: Place
+    place: Position
     salt: str | None
     # The values of `COLUMNS`. The first is the entry's own time.
     columns: tuple[Any, ...]
 
 
 class Fingerprint(NamedTuple):
-    place: Place
+    place: Position
     at: float
     # A step may end long after its run, so retention may remove such an event while it is still young.
     of_step: bool
@@ -62,7 +62,7 @@ def salt_after_erasing(salt: str | None) -> str:
     return hashlib.sha256((salt or "").encode()).hexdigest()[:32]
 
 
-def describe(place: Place) -> str:
+def describe(place: Position) -> str:
     _, owner, number, kind = place
     if kind == "change":
         return f"Change {owner}"

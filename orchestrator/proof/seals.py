@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from orchestrator.proof.entries import Fingerprint, Place
+from orchestrator.proof.entries import Fingerprint, Position
 from orchestrator.proof.keyring import Keyring
 from orchestrator_client import values
 from orchestrator_client.receipts import tokens
@@ -14,7 +14,7 @@ from orchestrator_client.receipts import tokens
 SEAL, REMOVAL = "seal", "removal"
 # Erasing removes a run's events and strips its decisions. Retention removes the events, and later the decisions.
 Cause = Literal["erased", "run_retention", "decision_retention"]
-FIRST_PLACE: Place = (float("-inf"), "", 0, "")
+FIRST_PLACE: Position = (float("-inf"), "", 0, "")
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Seal:
     entries: str
 
     @property
-    def last_place(self) -> Place:
+    def last_place(self) -> Position:
         listed_at, owner, number, kind = values.loads(self.until)
         return float(listed_at), str(owner), int(number), str(kind)
 
@@ -34,7 +34,7 @@ class Seal:
     def digest(self) -> str:
         return digest_of(f"{self.until}\n{self.entries}")
 
-    def fingerprints(self) -> dict[Place, Fingerprint]:
+    def fingerprints(self) -> dict[Position, Fingerprint]:
         found = (Fingerprint(tuple(place), *rest) for place, *rest in values.loads(self.entries))
         return {each.place: each for each in found}
 
@@ -47,7 +47,7 @@ class Removal(NamedTuple):
 
 
 def make(
-    keyring: Keyring, previous: Seal | None, until: Place, fingerprints: Sequence[Fingerprint], late: int, now: float
+    keyring: Keyring, previous: Seal | None, until: Position, fingerprints: Sequence[Fingerprint], late: int, now: float
 ) -> Seal:
     """`late` is how many of the entries were not sealed soon after they happened."""
     unsigned = Seal(previous.number + 1 if previous else 1, "", values.dumps(until), values.dumps(fingerprints))

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from orchestrator.proof import entries, seals
-from orchestrator.proof.entries import Entry, Fingerprint, Place
+from orchestrator.proof.entries import Entry, Fingerprint, Position
 from orchestrator.proof.keyring import read_token
 from orchestrator.proof.seals import Removal, Seal
 from orchestrator_client.errors import InvalidRequest
@@ -21,7 +21,7 @@ _RETIRED_KEY_HINT = "If that is an earlier key of yours, add it to ORCHESTRATOR_
 class Lapse(NamedTuple):
     """Says that a vote which lapsed after it was sealed had a reason to: its gate was withdrawn, or its run is gone."""
 
-    place: Place
+    place: Position
 
 
 # A trail is each seal, followed by the entries in its range and by what explains any difference.
@@ -75,11 +75,11 @@ class _Walk:
         self._previous: str | None = None
         self._read_removal = lru_cache(_REMEMBERED_REMOVALS)(lambda token: read_token(token, keys, seals.REMOVAL))
         # All that follows is of the current seal.
-        self._unseen: dict[Place, Fingerprint] = {}
+        self._unseen: dict[Position, Fingerprint] = {}
         self._stripped: list[Fingerprint] = []
-        self._lapsed: set[Place] = set()
+        self._lapsed: set[Position] = set()
         self._removals: dict[tuple[str, str], str | None] = {}
-        self._fault: tuple[Place, str] | None = None
+        self._fault: tuple[Position, str] | None = None
 
     def begin_seal(self, seal: Seal) -> None:
         number = self.coverage.seals + 1
@@ -124,7 +124,7 @@ class _Walk:
         if found.lapsed > sealed.lapsed:
             self._lapsed.add(sealed.place)
 
-    def _unexplained(self) -> Iterator[tuple[Place, str]]:
+    def _unexplained(self) -> Iterator[tuple[Position, str]]:
         yield from ((place, "was changed: the vote is marked as lapsed, with no cause") for place in self._lapsed)
         for sealed in self._stripped:
             if sealed.whole is None or self._removal(sealed, "erased"):
@@ -157,7 +157,7 @@ class _Walk:
             return None
         return claims if (claims["run_id"], claims["cause"]) == (run_id, cause) else None
 
-    def _note(self, place: Place, what: str) -> None:
+    def _note(self, place: Position, what: str) -> None:
         if self._fault is None or place < self._fault[0]:
             self._fault = place, what
 

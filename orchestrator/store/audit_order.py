@@ -1,4 +1,4 @@
-"""The one order in which events, changes and decisions are listed, so that a cursor never passes one by.
+"""The one order in which events, changes and decisions are listed, so that paging never skips one.
 
 Their own times cannot give that order, because a command may commit after another that began later. So a command
 leaves `listed_at` empty, and readers see only the rows that have one. `extend` fills it in for committed rows, always
@@ -19,7 +19,7 @@ from orchestrator.store.database import Database
 from orchestrator.store.tables import changes, decision_log, events, workflow_versions
 
 # When an entry was listed, its run's or change's id, and its sequence number.
-Place = tuple[float, str, int]
+Position = tuple[float, str, int]
 
 # Workflow versions are listed only so that they are sealed in the same order.
 _TABLES = (events, changes, decision_log, workflow_versions)
@@ -54,7 +54,7 @@ def extend(database: Database) -> int:
             return 0
         with database.writing(connection):
             earliest = math.nextafter(gauges.lock(connection, _LISTED_UNTIL), math.inf)
-            # One cut for all tables, so that a backlog is listed in the order in which it happened.
+            # The same cut-off time applies to all tables, so that a backlog is listed in the order in which it happened.
             cut = min((at for at in _waiting_times(connection, _ROWS_PER_PASS) if at is not None), default=None)
             times = [at for table in _TABLES for at in _list(connection, table, earliest, cut)]
             if times:
@@ -70,9 +70,9 @@ def listed_until(connection: Connection) -> float | None:
 
 
 def in_order(
-    connection: Connection, table: Table, span: Span, past: Place | None, *, newest_first: bool = False
+    connection: Connection, table: Table, span: Span, past: Position | None, *, newest_first: bool = False
 ) -> Select[Any]:
-    """Selects the places of the listed rows in the span, from the one after `past`."""
+    """Selects the positions of the listed rows in the span, from the one after `past`."""
     listed_at, place = table.c.listed_at, (table.c.listed_at, *table.primary_key)
     wanted = select(*place).where(listed_at.is_not(None))
     # The index is given one bound at each end. With two, it might be read from the looser one on every page.

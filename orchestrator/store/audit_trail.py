@@ -10,7 +10,7 @@ from orchestrator.core import long_texts
 from orchestrator.core.gates.records import DecisionRecord
 from orchestrator.core.run import Actor, Event
 from orchestrator.store import audit_order, large_rows, rows
-from orchestrator.store.audit_order import Place, Span
+from orchestrator.store.audit_order import Position, Span
 from orchestrator.store.tables import changes, decision_log, events, runs
 from orchestrator_client import limits, values
 from orchestrator_client.values import JsonObject
@@ -21,7 +21,7 @@ LISTED_EVENT = func.coalesce(events.c.brief, events.c.body)
 
 @dataclass(frozen=True)
 class Entry:
-    place: Place
+    place: Position
     event: Event
     run_id: str | None = None
     workflow_id: str | None = None
@@ -69,7 +69,7 @@ def add_change(connection: Connection, change_id: str, at: float, kind: str, by:
 
 
 def audit(
-    connection: Connection, span: Span, past: Place | None, limit: int, *, newest_first: bool, steps: bool
+    connection: Connection, span: Span, past: Position | None, limit: int, *, newest_first: bool, steps: bool
 ) -> tuple[list[Entry], bool]:
     """A page of the entries that `audit_order` has listed, and whether there are more. Needs a snapshot."""
     workflow_id = select(runs.c.workflow_id).where(runs.c.id == events.c.run_id).scalar_subquery()
@@ -87,7 +87,7 @@ def audit(
     return list(map(_entry, found)), more
 
 
-def _place(row: large_rows.Row) -> Place:
+def _place(row: large_rows.Row) -> Position:
     at = row.columns
     return (at.listed_at, at.run_id, at.seq) if row.table is events else (at.listed_at, at.id, 0)
 

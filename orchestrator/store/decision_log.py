@@ -7,7 +7,7 @@ from sqlalchemy import Connection, delete, exists, select, tuple_, update
 from orchestrator.core.gates.records import DecisionRecord
 from orchestrator.proof.entries import OUTLASTS_ERASING, salt_after_erasing
 from orchestrator.store import audit_order, families, large_rows
-from orchestrator.store.audit_order import Place, Span
+from orchestrator.store.audit_order import Position, Span
 from orchestrator.store.rows import Body
 from orchestrator.store.tables import decision_log, runs
 from orchestrator_client import limits
@@ -23,7 +23,7 @@ _KEPT = Body(Kept)
 
 @dataclass(frozen=True)
 class Entry:
-    place: Place
+    place: Position
     run_id: str
     workflow_id: str
     record: Kept
@@ -40,7 +40,7 @@ class Filter:
 
 
 def page(
-    connection: Connection, wanted: Filter, user: str | None, after: Place | None, limit: int
+    connection: Connection, wanted: Filter, user: str | None, after: Position | None, limit: int
 ) -> tuple[list[Entry], bool]:
     """Oldest first, and whether there are more. `user` is the one whom `wanted.actor` names. Needs a snapshot."""
     found = audit_order.in_order(connection, decision_log, Span(wanted.since, wanted.until), after)

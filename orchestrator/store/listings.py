@@ -21,7 +21,7 @@ from orchestrator_client.values import JsonObject
 Record = TypeVar("Record")
 Order = Literal["opened_at", "urgency"]
 # A gate's sort key in a list: its age or urgency, its run and its number.
-Place = tuple[float, str, int]
+Position = tuple[float, str, int]
 _LOOKAHEAD = 2_000
 
 
@@ -29,7 +29,7 @@ _LOOKAHEAD = 2_000
 class ListedGate:
     """An open gate in a list. A large one is only read if the page has room for it."""
 
-    place: Place
+    place: Position
     # Empty for a large one.
     inline: str
 
@@ -147,7 +147,7 @@ def human_gates(
     connection: Connection,
     scope: Scope,
     order: Order,
-    after: Place | None,
+    after: Position | None,
     limit: int,
     run_id: str | None = None,
     *,
@@ -203,7 +203,7 @@ class Asking:
 
 
 def gates_asking(
-    connection: Connection, asking: Asking, order: Order, after: Place | None, limit: int
+    connection: Connection, asking: Asking, order: Order, after: Position | None, limit: int
 ) -> list[ListedGate]:
     body = asking.of_gate(connection, inline_gate(connection))
     wanted = _in_order(inbox, body, order, after, limit).where(body.is_not(None))
@@ -232,7 +232,7 @@ def gates_awaiting_report(connection: Connection, gate_id: str, subject: JsonObj
     return [(row.run_id, row.number) for row in connection.execute(wanted.order_by(gates.c.run_id, gates.c.number))]
 
 
-def _in_order(table: Table, body: ColumnElement[Any], order: Order, after: Place | None, limit: int) -> Any:
+def _in_order(table: Table, body: ColumnElement[Any], order: Order, after: Position | None, limit: int) -> Any:
     place = (table.c[order], table.c.run_id, table.c.number)
     wanted = select(*place, body).order_by(*place).limit(limit)
     return wanted if after is None else wanted.where(tuple_(*place) > after)

@@ -16,7 +16,7 @@ from orchestrator_client import values
 STALLED, ALL = "stalled", "all"
 
 # A gate's age, run and number.
-Place = tuple[float, str, int]
+Position = tuple[float, str, int]
 
 _NEXT_DUE = select(recounts).where(recounts.c.due_at <= bindparam("now")).order_by(recounts.c.due_at).limit(1)
 
@@ -26,7 +26,7 @@ class Recount:
     tag: str
     version: int
     # The last gate that the pass under way has counted.
-    after: Place | None
+    after: Position | None
     # Whether another pass follows this one.
     again: bool
 
@@ -44,7 +44,7 @@ def next_due(connection: Connection, now: float) -> Recount | None:
     return Recount(row.tag, row.version, row.after and tuple(values.loads(row.after)), row.again) if row else None
 
 
-def next_gates(connection: Connection, recount: Recount, limit: int) -> list[tuple[Place, Gate]]:
+def next_gates(connection: Connection, recount: Recount, limit: int) -> list[tuple[Position, Gate]]:
     listed = gates if recount.tag in (STALLED, ALL) else inbox
     place = (listed.c.opened_at, listed.c.run_id, listed.c.number)
     if listed is inbox:
@@ -59,7 +59,7 @@ def next_gates(connection: Connection, recount: Recount, limit: int) -> list[tup
     return [((row[0], row[1], row[2]), rows.GATE.load(row[3])) for row in found]
 
 
-def postpone(connection: Connection, recount: Recount, due_at: float, after: Place | None, *, again: bool) -> None:
+def postpone(connection: Connection, recount: Recount, due_at: float, after: Position | None, *, again: bool) -> None:
     """Does nothing if the group was requested anew, or another pass got there first. The same holds for `remove`."""
     progress = {"after": after and values.dumps(list(after)), "version": recount.version + 1}
     unchanged = (recounts.c.tag == recount.tag) & (recounts.c.version == recount.version)

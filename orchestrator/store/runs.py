@@ -39,7 +39,7 @@ class StoredRun:
 
     @classmethod
     def load(cls, connection: Connection, run_id: str, number: int = 0, *, lock: bool = False) -> "StoredRun | None":
-        """Brings along what the command most likely needs: the work with that number or else an open gate, and more."""
+        """Also fetches the rows that the command probably needs, such as the work with that number or an open gate."""
         first_rows = driver_sql.run(connection, _first_rows(bool(number), lock), {"id": run_id, "number": number})
         return cls.of_rows(connection, first_rows, locked=lock)
 
@@ -234,7 +234,7 @@ def _first_rows(for_work: bool, lock: bool) -> str:
         f"SELECT 'work', NULL, body FROM queue WHERE {of_run} AND number = :number {locking}"
         if for_work
         else f"SELECT 'gate', NULL, body FROM gates WHERE {of_run} LIMIT 1 {locking}",
-        # Parallel steps are why a run is locked. Its state could have gained a key meanwhile, which no lock shows.
+        # The state is not prefetched under a lock, since a parallel step may have added a key during the wait.
         f"SELECT 'join', node_id, body FROM joins WHERE {of_run} LIMIT 1 {locking}"
         if lock
         else f"SELECT 'state', key, body FROM state WHERE {of_run} AND {small}",

@@ -5,7 +5,7 @@ from dataclasses import asdict
 
 from sqlalchemy import Connection, literal, select, update
 
-from orchestrator.proof.entries import Place
+from orchestrator.proof.entries import Position
 from orchestrator.proof.seals import FIRST_PLACE, Removal, Seal
 from orchestrator.store import trail_entries
 from orchestrator.store.database import insert
@@ -63,8 +63,8 @@ def sign_removal(connection: Connection, run_id: str, cause: str, older_than: fl
     connection.execute(update(removals).where(*this).values(token=token))
 
 
-def last_place(connection: Connection) -> Place:
-    """How far the trail is sealed. If the last seal is damaged, all counts as waiting."""
+def last_place(connection: Connection) -> Position:
+    """How far the trail is sealed. If the last seal is damaged, every entry counts as unsealed."""
     seal = last(connection)
     try:
         return seal.last_place if seal else FIRST_PLACE

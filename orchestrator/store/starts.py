@@ -25,7 +25,7 @@ def find(connection: Connection, workflow_id: str, idempotency_key: str) -> tupl
 
 
 def succeed(connection: Connection, workflow_id: str, key: str, run_id: str) -> str | None:
-    """Makes the run the newest for its key, and returns the one that was. Racing starts queue on the row's lock."""
+    """Makes the run the newest for its key, and returns the previous one. Racing starts queue on the row's lock."""
     claim = insert(connection, replacements).values(workflow_id=workflow_id, key=key)
     claim = claim.on_conflict_do_update(index_elements=["workflow_id", "key"], set_={"key": key})
     earlier: str | None = connection.scalar(claim.returning(replacements.c.run_id))

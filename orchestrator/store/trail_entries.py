@@ -20,7 +20,7 @@ from sqlalchemy import (
     tuple_,
 )
 
-from orchestrator.proof.entries import COLUMNS, Entry, Kind, Place
+from orchestrator.proof.entries import COLUMNS, Entry, Kind, Position
 from orchestrator.store import large_rows, workflows
 from orchestrator.store.tables import changes, decision_log, events, workflow_versions
 from orchestrator_client import values
@@ -40,19 +40,19 @@ _BOUNDS = ("past_time", "past_id", "past_number")
 _OF_A_REQUEST = workflow_versions.c.workflow_id.startswith(workflows.REQUEST_PREFIX)
 
 
-def after(connection: Connection, past: Place, listed_until: float) -> Iterator[Entry]:
+def after(connection: Connection, past: Position, listed_until: float) -> Iterator[Entry]:
     """The entries beyond `past` that were listed by then. Needs a snapshot."""
     each = (_of_kind(connection, kind, past, listed_until) for kind in _TABLES)
     return heapq.merge(*each, key=lambda entry: entry.place)
 
 
-def oldest_after(connection: Connection, past: Place) -> float | None:
+def oldest_after(connection: Connection, past: Position) -> float | None:
     """When the entry that has waited longest for a seal was listed, or happened if it is not yet listed."""
     times = connection.execute(_first_times(past[3]), _bound(past)).one()
     return min((at for at in times if at is not None), default=None)
 
 
-def count_after(connection: Connection, past: Place) -> int:
+def count_after(connection: Connection, past: Position) -> int:
     """How many entries no seal covers yet."""
     total = 0
     for kind, table in _TABLES.items():
@@ -86,7 +86,7 @@ def changed_request_definition(connection: Connection) -> str | None:
     return None
 
 
-def _of_kind(connection: Connection, kind: Kind, past: Place, listed_until: float) -> Iterator[Entry]:
+def _of_kind(connection: Connection, kind: Kind, past: Position, listed_until: float) -> Iterator[Entry]:
     table = _TABLES[kind]
     while True:
         wanted = _page(kind, kind > past[3], connection.dialect.name == "sqlite")
@@ -135,5 +135,5 @@ def _is_beyond(kind: Kind, or_equal: bool) -> ColumnElement[bool]:
     return table.c.listed_at.is_not(None) & (tuple_(*place) >= past if or_equal else tuple_(*place) > past)
 
 
-def _bound(past: Place) -> dict[str, Any]:
+def _bound(past: Position) -> dict[str, Any]:
     return dict(zip(_BOUNDS, past, strict=False))

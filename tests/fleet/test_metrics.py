@@ -7,7 +7,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from orchestrator.api.app import create_app
 from orchestrator.broker.envelopes import Envelope
-from orchestrator.engine.commands.triggers import Intake
+from orchestrator.engine.commands.triggers import TriggerHandler
 from orchestrator.engine.identity import users
 from support.docs import ROOT
 from support.flows import external, gate, put, sequence, tool
@@ -51,7 +51,7 @@ def test_metrics_count_what_waits_and_since_when(bench, client):
     bench.now += 3
     for _ in range(2):
         bench.start(sequence(tool("a", "set", queue='g"pu'), name="Waiting"), work=False)
-    Intake(bench.engine).accept(Envelope(b'{"reply_to": "replies"}'))
+    TriggerHandler(bench.engine).accept(Envelope(b'{"reply_to": "replies"}'))
     bench.now += 7
     assert {name: value for name, value in scrape(bench, client).items() if value} == {
         "runs:pending": 2,

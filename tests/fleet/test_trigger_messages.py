@@ -22,7 +22,7 @@ from orchestrator.beat import alerts
 from orchestrator.broker import envelopes
 from orchestrator.broker.envelopes import Envelope
 from orchestrator.engine.commands import dead_letters, runs
-from orchestrator.engine.commands.triggers import Intake
+from orchestrator.engine.commands.triggers import TriggerHandler
 from orchestrator.engine.identity import users
 from orchestrator.engine.queries import run_queries
 from orchestrator.errors import InvalidRequest
@@ -49,7 +49,7 @@ def celery(kwargs=GOOD, args=(), **headers):
 @pytest.fixture
 def accept(bench):
     bench.save(sequence(put("a", done=True)))
-    intake = Intake(bench.engine)
+    intake = TriggerHandler(bench.engine)
     return lambda body: intake.accept(Envelope(body))
 
 

@@ -60,8 +60,8 @@ class _RacedEngine(Engine):
         self.locked = locked
         with super().unit(now, locked=locked) as unit:
             yield unit
-            if unit.errands and self.world.happens("commands lost", 0.3):
-                unit.errands.clear()
+            if unit.deliveries and self.world.happens("commands lost", 0.3):
+                unit.deliveries.clear()
 
     def change(self, run_id, command, **options):
         def raced(turn):

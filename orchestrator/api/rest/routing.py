@@ -1,4 +1,4 @@
-"""What every REST route shares: who calls is settled first, and a body is JSON that can be stored."""
+"""What every REST route shares: the caller is authenticated first, and a body must be storable JSON."""
 
 from collections.abc import Awaitable, Callable, Coroutine
 from datetime import UTC, datetime

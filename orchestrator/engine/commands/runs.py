@@ -88,7 +88,7 @@ def new_run(
 
 
 def cancel(engine: Engine, caller: Caller, run_id: str, reason: str | None = None, actor: str | None = None) -> Run:
-    """`actor` is somebody in whose name the caller says that it acts."""
+    """`actor` is the name to record if the caller acts for somebody else."""
     access.check_storable(reason, actor)
     try:
         access.require_on_run(engine, caller, run_id, "run")

@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from orchestrator.engine.engine import Engine
 from orchestrator.proof import entries, seals
-from orchestrator.proof.entries import Fingerprint, Place
+from orchestrator.proof.entries import Fingerprint, Position
 from orchestrator.store import audit_order, gauges, trail_entries
 from orchestrator.store import seals as stored_seals
 
@@ -66,7 +66,7 @@ def confirm_removals(engine: Engine, cause: seals.Cause, kept_seconds: float) ->
     return len(waiting)
 
 
-def _next_batch(connection: Connection, past: Place, listed_until: float) -> tuple[list[Fingerprint], Place]:
+def _next_batch(connection: Connection, past: Position, listed_until: float) -> tuple[list[Fingerprint], Position]:
     """The fingerprints, and the last place that their seal covers."""
     found: list[Fingerprint] = []
     room = _CHARACTERS_PER_SEAL

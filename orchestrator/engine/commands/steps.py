@@ -23,12 +23,12 @@ from orchestrator_client.values import Json, JsonObject
 
 @dataclass
 class Attempt:
-    """One execution of a step. Its number is the fence that its outcome must pass."""
+    """One execution of a step. Its outcome is accepted only while its number is the step's latest."""
 
     run_id: str
     number: int
     attempt: int
-    # The run as the claim left it, which usually spares the outcome a read.
+    # The run as the claim left it, so that recording the outcome usually need not read it again.
     known: StoredRun | None
 
     @property
@@ -89,7 +89,7 @@ class FirstClaim:
 def claim(
     engine: Engine, activation: str, holder: str, nonce: str | None = None, expected: FirstClaim | None = None
 ) -> Claim | None:
-    """Safe to repeat with the same nonce. The holder cannot serve as one, since copies of a message share it."""
+    """Safe to repeat with the same nonce. The holder cannot be the nonce, because copies of a message share it."""
     run_id, number = split_activation_id(activation)
     if expected and (claimed := _claim_at_once(engine, run_id, number, holder, nonce, expected)):
         return claimed
@@ -129,7 +129,9 @@ def finish(engine: Engine, attempt: Attempt, outcome: Outcome, handoff: Handoff 
     outcome = admitted(engine, attempt, outcome)
 
     def command(turn: Turn) -> Finished:
-        ladder.fire_due(turn)  # This output may open a gate anew, which must not spare it a deadline that has passed.
+        ladder.fire_due(
+            turn
+        )  # Overdue deadlines fire first, because this output may reopen a gate and restart its timers.
         finished = record(turn, attempt, outcome)
         if finished is None:
             # An earlier try may have been stored but not answered, and have claimed a successor.
@@ -178,7 +180,7 @@ def recover(engine: Engine, run_id: str, lost: Work) -> bool:
 
     with suppress(NotFound):
         if engine.change(run_id, command, number=lost.number)[0]:
-            if lost.phase != "sent":  # A task that the broker did not take has lost no worker.
+            if lost.phase != "sent":  # A task that the broker refused is not counted as a recovery.
                 with engine.database.connect() as connection:
                     gauges.increase(connection, gauges.RECOVERIES)
             return True

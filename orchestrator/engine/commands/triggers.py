@@ -53,7 +53,7 @@ class SignalMessage(BaseModel):
 _Message = TypeVar("_Message", Trigger, SignalMessage)
 
 
-class Intake:
+class TriggerHandler:
     def __init__(self, engine: Engine) -> None:
         self.engine = engine
         self._node_queues = NodeQueues()

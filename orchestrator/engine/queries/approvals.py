@@ -19,7 +19,7 @@ from orchestrator.engine.queries import filters, paging
 from orchestrator.engine.queries.filters import Filter
 from orchestrator.store import listings, reviews, rows
 from orchestrator.store.large_runs import Room
-from orchestrator.store.listings import Asking, ListedGate, Order, Place, Scope
+from orchestrator.store.listings import Asking, ListedGate, Order, Position, Scope
 from orchestrator.store.search import Search
 from orchestrator.store.users import StoredDirectory
 from orchestrator_client import limits, models
@@ -29,7 +29,7 @@ Shown = TypeVar("Shown")
 
 @dataclass(frozen=True)
 class OpenGate:
-    place: Place
+    place: Position
     graph: Graph
     run: Run
     gate: Gate
@@ -65,7 +65,7 @@ def listed(
     cursor: str | None = None,
 ) -> models.Page[Shown]:
     """`show` is called while the snapshot is open. `OpenGate.view` gives what the API shows."""
-    after, now = paging.start(limit, cursor, paging.Place), engine.now()
+    after, now = paging.start(limit, cursor, paging.Position), engine.now()
     if run_id is not None:
         access.require_on_run(engine, caller, run_id, "view")
     with engine.database.snapshot() as connection:
@@ -73,7 +73,7 @@ def listed(
         scope = access.scope(connection, now, caller) if run_id is None else Scope([], True, [])
         search = wanted.prepare(connection, directory)
 
-        def candidates(after: Place | None) -> list[ListedGate]:
+        def candidates(after: Position | None) -> list[ListedGate]:
             if mine:
                 return listings.gates_asking(
                     connection, _asking(caller, directory, scope, search), order, after, limit + 1
@@ -107,8 +107,8 @@ def _open_gates(
     engine: Engine,
     connection: Connection,
     directory: Directory,
-    candidates: Callable[[Place | None], list[ListedGate]],
-    after: Place | None,
+    candidates: Callable[[Position | None], list[ListedGate]],
+    after: Position | None,
     limit: int,
 ) -> Iterator[OpenGate]:
     """Reads each gate only when it is asked for, and asks for more candidates while a full batch came."""

@@ -13,7 +13,7 @@ from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import csv_export, paging
 from orchestrator.store import audit_order, decision_log, families, removal
-from orchestrator.store.audit_order import Place
+from orchestrator.store.audit_order import Position
 from orchestrator.store.decision_log import Entry, Filter
 from orchestrator.store.users import StoredDirectory
 from orchestrator_client import limits
@@ -29,7 +29,7 @@ def decisions(
 ) -> Page[DecisionRecord]:
     """Oldest first."""
     _check_reader(caller, wanted)
-    entries, more = _read(engine, wanted, paging.start(limit, cursor, paging.Place), limit)
+    entries, more = _read(engine, wanted, paging.start(limit, cursor, paging.Position), limit)
     return Page(items=list(map(_show, entries)), next_cursor=paging.cursor_at(entries[-1].place) if more else None)
 
 
@@ -84,7 +84,7 @@ def _check_reader(caller: Caller, wanted: Filter) -> None:
     access.check_storable(wanted.workflow_id, wanted.actor)
 
 
-def _read(engine: Engine, wanted: Filter, after: Place | None, limit: int) -> tuple[list[Entry], bool]:
+def _read(engine: Engine, wanted: Filter, after: Position | None, limit: int) -> tuple[list[Entry], bool]:
     audit_order.catch_up(engine.database)
     with engine.database.snapshot() as connection:
         user = find(StoredDirectory(connection, 0), wanted.actor) if wanted.actor else None

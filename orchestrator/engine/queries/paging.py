@@ -16,7 +16,7 @@ Shown = TypeVar("Shown")
 
 # What an integer column holds.
 Number = Annotated[int, Field(ge=0, lt=2**31)]
-Place = tuple[float, str, Number]
+Position = tuple[float, str, Number]
 
 
 def start(limit: int, cursor: str | None, kind: Any) -> Any:

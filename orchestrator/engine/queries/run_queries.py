@@ -38,7 +38,7 @@ class Reading:
 
 @contextmanager
 def reading(engine: Engine, run_id: str, *, with_steps: bool = True) -> Iterator[Reading]:
-    """Checks nobody's access."""
+    """Does not check access."""
     now = engine.now()
     with engine.database.snapshot() as connection:
         run = listings.runs_by_id(connection, [run_id]).get(run_id)
@@ -55,7 +55,7 @@ def run(engine: Engine, caller: Caller, run_id: str) -> models.Run:
 
 
 def header_after_command(engine: Engine, run_id: str) -> Run:
-    """The run without its state, steps or gates. Checks nobody's access."""
+    """The run without its state, steps or gates. Does not check access."""
     with engine.database.connect() as connection:
         found = listings.runs_by_id(connection, [run_id]).get(run_id)
     if found is None:
@@ -196,9 +196,9 @@ def audit(
     newest_first: bool = False,
     steps: bool = True,
 ) -> models.Page[models.AuditEntry]:
-    """The events of `steps` can outnumber all the rest."""
+    """`steps=False` leaves out the events of steps, which can outnumber all the rest."""
     caller.require("audit")
-    past = paging.start(limit, cursor, paging.Place)
+    past = paging.start(limit, cursor, paging.Position)
     audit_order.catch_up(engine.database)
     with engine.database.snapshot() as connection:
         span = Span(since, until)

@@ -13,7 +13,7 @@ from orchestrator.api.control.methods import METHODS, Client, Control
 from orchestrator.api.run_watcher import Watcher
 from orchestrator.broker.envelopes import Envelope
 from orchestrator.engine.commands import dead_letters
-from orchestrator.engine.commands.triggers import START_TASK, Intake
+from orchestrator.engine.commands.triggers import START_TASK, TriggerHandler
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import run_queries
 from support import mangling
@@ -106,7 +106,7 @@ def envelope(chance):
 
 
 def test_a_mangled_broker_message_causes_no_internal_error(bench, caplog):
-    chance, intake = mangling.chance(), Intake(bench.engine)
+    chance, intake = mangling.chance(), TriggerHandler(bench.engine)
     bench.save(GATES)
     for _ in range(mangling.ROUNDS):
         caplog.clear()

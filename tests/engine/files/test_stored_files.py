@@ -16,7 +16,7 @@ from orchestrator.beat import retention, unused_files
 from orchestrator.broker.envelopes import Envelope
 from orchestrator.core.lifecycle import Repair
 from orchestrator.engine.commands import runs, signals
-from orchestrator.engine.commands.triggers import Intake
+from orchestrator.engine.commands.triggers import TriggerHandler
 from orchestrator.engine.files import downloads, uploads
 from orchestrator.engine.queries import decision_records
 from orchestrator.errors import InvalidRequest, NotFound
@@ -250,7 +250,9 @@ def test_a_trigger_may_carry_a_file_and_an_altered_one_is_a_dead_letter(bench, r
     file, api = upload(bench), rest()
     bench.save(WAITS)
     for each in (file, file | {"size": 1}):
-        Intake(bench.engine).accept(Envelope(json.dumps({"workflow": "flow", "input": {"invoice": each}}).encode()))
+        TriggerHandler(bench.engine).accept(
+            Envelope(json.dumps({"workflow": "flow", "input": {"invoice": each}}).encode())
+        )
     [run] = api.get("/api/runs").json()["items"]
     assert read(bench, run["id"], file) == PDF
     assert "exactly as it was issued" in api.get("/api/dead-letters").text

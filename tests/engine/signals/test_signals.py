@@ -7,7 +7,7 @@ from orchestrator.beat import timers
 from orchestrator.broker.envelopes import Envelope
 from orchestrator.core.gates.records import Decision
 from orchestrator.engine.commands import decisions, runs, signals
-from orchestrator.engine.commands.triggers import Intake
+from orchestrator.engine.commands.triggers import TriggerHandler
 from orchestrator.engine.identity import users
 from orchestrator.errors import Conflict, Forbidden, InvalidRequest, NotFound
 from orchestrator.store import removal, tables
@@ -184,7 +184,7 @@ def test_only_so_many_are_kept_and_one_can_be_discarded(bench, send, start, monk
 
 
 def test_the_triggers_queue_takes_signals(bench, start):
-    first, second, intake = start(), start(), Intake(bench.engine)
+    first, second, intake = start(), start(), TriggerHandler(bench.engine)
     message = {"signal": "signed", "key": 7, "data": 1, "idempotency_key": "a"}
     for fields in (message, message, {"signal": "signed"}, message | {"workflow": "flow"}):
         intake.accept(Envelope(json.dumps(fields).encode(), {}, None))
