@@ -59,6 +59,8 @@ DUTIES = [
     Duty("retention", retention.remove_old, is_on=retention.is_on),
 ]
 TICK_TASK = "orchestrator.tick"
+# Release 0.1 sent each of these as `orchestrator.tick.<duty>`. Its ticks may still be in the broker after an upgrade.
+_DUTIES_WITH_OWN_TASK = ("timers", "lost_work", "alerts", "retention")
 # Ticks pile up while their worker is down. The margin is for machines whose clocks differ.
 _SHORTEST_EXPIRY_SECONDS = 30
 
@@ -91,6 +93,12 @@ def register(app: Celery, engine: Engine) -> None:
     def tick(*names: str) -> None:
         for name in filter(passes.__contains__, names):  # A newer beat may know further duties.
             passes[name].begin()
+
+    for name in _DUTIES_WITH_OWN_TASK:
+
+        @app.task(name=f"{TICK_TASK}.{name}", shared=False, send_events=False)
+        def tick_one(name: str = name) -> None:
+            tick(name)
 
     seconds = engine.settings.tick_seconds
     entry = {"task": TICK_TASK, "args": [duty.name for duty in DUTIES if duty.is_on()], "schedule": seconds}

@@ -35,3 +35,14 @@ def test_a_duty_that_hangs_or_fails_holds_up_no_other(bench, monkeypatch):
         assert passes.count("hangs") == 1
     finally:
         go_on.set()
+
+
+def test_a_tick_that_the_first_release_sent_still_runs_its_duty(bench, monkeypatch):
+    passes, names = [], ["timers", "lost_work", "alerts", "retention"]
+    monkeypatch.setattr(schedule, "DUTIES", [schedule.Duty(name, lambda _, n=name: passes.append(n)) for name in names])
+    monkeypatch.setattr(schedule, "Progress", lambda *_: SimpleNamespace(note=int))
+    schedule.register(app := create_app(MEMORY_URL), bench.engine)
+    for count, name in enumerate(names, 1):
+        app.tasks[f"orchestrator.tick.{name}"].apply().get()
+        wait_until(lambda count=count: len(passes) == count)
+    assert passes == names

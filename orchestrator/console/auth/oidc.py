@@ -1,4 +1,4 @@
-"""Sign-in through OpenID Connect."""
+"""Sign-in through OpenID Connect. `oidc_provider` is slow to import, so it is left to the first sign-in."""
 
 import logging
 from dataclasses import asdict
@@ -9,9 +9,8 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import RedirectResponse
 
 from orchestrator.console import rendering, routing, template_filters
-from orchestrator.console.auth import oidc_claims, oidc_provider, sessions
+from orchestrator.console.auth import oidc_claims, sessions
 from orchestrator.console.auth.cookies import SignedCookie
-from orchestrator.console.auth.oidc_provider import Attempt
 from orchestrator.console.auth.oidc_settings import OidcSettings
 from orchestrator.console.routing import Visit
 from orchestrator.engine.identity import provider_users
@@ -46,6 +45,8 @@ def install(app: FastAPI) -> None:
 
 @_router.get("/start")
 async def start(visit: Visit, next: str = "", moved: bool = False) -> Response:
+    from orchestrator.console.auth import oidc_provider
+
     target = rendering.safe_next(next if len(next) <= _LONGEST_NEXT else None)
     # The provider returns users to the public address, so the cookie must be set there. A proxy may hide the real
     # host name, so `moved` limits this to one redirect.
@@ -73,7 +74,7 @@ async def callback(
         if error or not code:
             cause = template_filters.gist(": ".join(filter(None, [error, error_description])), 300) or "it sent no code"
             raise Unauthenticated(f"Your provider did not sign you in ({cause}). Try again.")
-        caller = await _admit(visit, Attempt(**kept["attempt"]), code)
+        caller = await _admit(visit, kept["attempt"], code)
     except OrchestratorError as refusal:
         response = _refused(visit, refusal, kept["next"])
     else:
@@ -83,7 +84,10 @@ async def callback(
     return response
 
 
-async def _admit(visit: Visit, attempt: Attempt, code: str) -> Caller:
+async def _admit(visit: Visit, kept: dict[str, str], code: str) -> Caller:
+    from orchestrator.console.auth import oidc_provider
+
+    attempt = oidc_provider.Attempt(**kept)
     settings = visit.request.app.state.oidc
     answers = await oidc_provider.finish(settings, _address(visit, "callback"), attempt, code)
     try:

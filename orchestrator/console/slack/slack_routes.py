@@ -8,7 +8,6 @@ from urllib.parse import parse_qs
 from fastapi import FastAPI, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import JSONResponse
-from slack_sdk.signature import SignatureVerifier
 from starlette.background import BackgroundTask
 
 from orchestrator.alerts.channels import slack_app
@@ -40,6 +39,8 @@ def install(app: FastAPI) -> None:
 
 class _App:
     def __init__(self, engine: Engine, settings: AlertSettings) -> None:
+        from slack_sdk.signature import SignatureVerifier  # Slow to import, and only needed with Slack's buttons.
+
         assert settings.slack_signing_secret
         self.engine, self.settings = engine, settings
         # It refuses a signature that is more than five minutes old.
