@@ -54,7 +54,7 @@ def extend(database: Database) -> int:
             return 0
         with database.writing(connection):
             earliest = math.nextafter(gauges.lock(connection, _LISTED_UNTIL), math.inf)
-            # The same cut-off time applies to all tables, so that a backlog is listed in the order in which it happened.
+            # All tables share one cut-off time, so that a backlog is listed in the order in which it happened.
             cut = min((at for at in _waiting_times(connection, _ROWS_PER_PASS) if at is not None), default=None)
             times = [at for table in _TABLES for at in _list(connection, table, earliest, cut)]
             if times:
