@@ -60,10 +60,10 @@ app.command("approve", help="Approve an open gate.", rich_help_panel="Gates")(ga
 app.command("reject", help="Reject an open gate.", rich_help_panel="Gates")(gates.decision(approved=False))
 _add(app, gates.decide, gates.comment, gates.reassign, control.gate, panel="Gates")
 
-_add(app, proof.verify, panel="Gates")
+app.command(cls=proof.CheckingCommand, rich_help_panel="Gates")(proof.verify)
 
 trail.callback(invoke_without_command=True)(audit.audit)
-trail.command("verify")(proof.verify_trail)
+trail.command("verify", cls=proof.CheckingCommand)(proof.verify_trail)
 _add(trail, proof.checkpoint, proof.export)
 trail.command("keys")(proof.public_keys)
 app.add_typer(trail, name="audit", rich_help_panel="Operations")

@@ -54,6 +54,8 @@ def test_the_examples_of_the_page(dev):
     with_the_client = [sys.executable, "-m", "orchestrator_client", "verify", token, "--keys", "keys.json"]
     assert json.loads(output_of(dev, *with_the_client, "--approver", "local"))["workflow_id"] == "release"
     assert "no vote by 'ann'" in output_of(dev, *with_the_client, "--approver", "ann", status=1)
+    assert "not for 'other'" in output_of(dev, *with_the_client, "--gate", "other", status=1)
+    assert "given alone" in output_of(dev, *with_the_client[:4], "-h", "--keys", "keys.json", status=1)
 
 
 def test_verify_says_who_approved_or_why_it_refuses(orchestrator, dev, receipt, keys):
@@ -63,6 +65,15 @@ def test_verify_says_who_approved_or_why_it_refuses(orchestrator, dev, receipt, 
     assert "has no subject" in orchestrator("verify", receipt, *wanted, "--subject", {"type": "t"}, status=1).err
     assert "answered with 404" in orchestrator("verify", receipt, "--keys", f"{dev.url}/absent", status=1).err
     assert orchestrator("audit", "keys", "--data-dir", dev.data_dir).json() == dev.http.get(keys).json()
+
+
+def test_verify_never_exits_with_0_for_a_check_that_it_skipped(orchestrator, receipt, keys):
+    assert "given alone" in orchestrator("verify", "--help", "--keys", keys, status=1).err
+    assert "--keys" in orchestrator("verify", "--help").out
+    twice = ["--values", {"payment": "another"}, "--values={}"]
+    assert "only once" in orchestrator("verify", receipt, "--keys", keys, *twice, status=1).err
+    assert "only once" in orchestrator("audit", "verify", "--checkpoint", "a", "--checkpoint", "b", status=1).err
+    assert "not for 'other'" in orchestrator("verify", receipt, "--keys", keys, "--gate", "other", status=1).err
 
 
 def test_the_typescript_client_checks_a_real_receipt(receipt, keys):

@@ -1,14 +1,26 @@
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
 import pytest
 from fastapi.testclient import TestClient
 
 from orchestrator.api.app import create_app
+from orchestrator.core.gates.records import Decision
 from orchestrator.core.users import User
-from orchestrator.engine.commands import approved_changes, runs, workflows
+from orchestrator.engine.commands import approved_changes, decisions, gated_tasks, runs, workflows
 from orchestrator.engine.identity import access, provider_users, users
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import run_queries
 from orchestrator.settings import Settings
-from orchestrator_client.errors import AwaitsApproval, Conflict, Forbidden, InvalidRequest, NotEligible, SetupError
+from orchestrator_client.errors import (
+    AwaitsApproval,
+    Conflict,
+    Forbidden,
+    GateClosed,
+    InvalidRequest,
+    NotEligible,
+    SetupError,
+)
 from support.engines import Bench
 from support.flows import gate, sequence
 
@@ -78,6 +90,35 @@ def test_beat_makes_a_change_whose_approving_process_died(company, monkeypatch):
     assert "puppet" not in company.users()
     assert approved_changes.settle_all(company.engine) == 1
     assert "puppet" in company.users()
+
+
+def test_racing_approvals_and_beat_make_a_change_once(company):
+    officers = [company.officer, company.user("oscar", "security")]
+    request = company.ask(users.create_key, "olga")
+
+    def approve(officer):
+        with suppress(GateClosed):
+            decisions.decide(company.engine, officer, request, Decision("approve"))
+        approved_changes.settle_all(company.engine)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(approve, officers * 2))
+    assert company.change(request).status == "applied"
+    assert len(users.keys(company.engine, DATABASE, "olga").items) == 1
+    assert (len(company.audited("change_applied")), company.audited("change_failed")) == (1, [])
+
+
+def test_a_gated_task_is_asked_about_as_usual_and_one_admin_cannot_waive_it(company):
+    worker = company.user("worker", "operator", kind="service")
+    request = {"prompt": "Pay?", "values": {"amount": 50}, "approvers": ["user:olga"], "allow_waive": True}
+    task = gated_tasks.Received("pay", "t1", 0, "message", None, None, request, True, 1, "a worker")
+    run = gated_tasks.claim(company.engine, worker, task).run_id
+    assert company.open_requests() == []
+    waiver = company.ask(decisions.decide, run, Decision("waive", reason="Urgent"))
+    assert gated_tasks.lease(company.engine, worker, ["pay"]) == []
+    assert company.approve(waiver).status == "applied"
+    company.work()
+    assert [each.run_id for each in gated_tasks.lease(company.engine, worker, ["pay"])] == [run]
 
 
 def test_its_author_cannot_get_it_approved_alone(company):

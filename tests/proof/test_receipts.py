@@ -9,8 +9,9 @@ from sqlalchemy import func, select, update
 
 from orchestrator import verify
 from orchestrator.beat import seals
+from orchestrator.core.gates.records import Decision
 from orchestrator.definition.model.request import ApprovalRequest
-from orchestrator.engine.commands import requests, runs
+from orchestrator.engine.commands import bulk_decisions, requests, runs
 from orchestrator.engine.identity import delegations
 from orchestrator.engine.queries import answers, decision_records, run_queries
 from orchestrator.errors import InvalidReceipt, SetupError
@@ -216,3 +217,28 @@ def test_a_secret_given_as_a_retired_key_is_refused_without_being_repeated(monke
     with pytest.raises(SetupError, match="ORCHESTRATOR_RETIRED_KEYS: It takes each old key's `kid`") as refused:
         Settings.load()
     assert "another" not in refused.value.message
+
+
+def test_the_receipt_of_an_earlier_gate_does_not_pass_for_a_later_one(bench):
+    run = bench.start(sequence(gate("lead"), gate("finance")))
+    bench.decide(run)
+    bench.decide(run, "reject")
+    first, keys = tokens(bench, run)[0], bench.engine.keyring.key_set()
+    assert verify(first, keys, gate="lead").node_id == "lead"
+    with pytest.raises(InvalidReceipt, match="for the gate 'lead', not for 'finance'"):
+        verify(first, keys, gate="finance")
+
+
+def test_each_receipt_of_a_batch_names_the_delegate_who_decided_it(bench):
+    bench.user("fay", "finance")
+    bob, keys = bench.user("bob"), bench.engine.keyring.key_set()
+    delegations.add(bench.engine, bench.admin, "bob", ends_at=bench.now + 99, user="fay")
+    started = {amount: bench.start(sequence(gate(approvers=roles("finance"))), {"amount": amount}) for amount in (1, 2)}
+    results = bulk_decisions.decide(bench.engine, bob, [(run, Decision("approve")) for run in started.values()])
+    assert [each.ok for each in results] == [True, True]
+    for amount, run in started.items():
+        [token] = tokens(bench, run)
+        [vote] = verify(token, keys, approvers=["bob"], values={"amount": amount}).votes
+        assert (vote.actor, vote.on_behalf_of) == ("bob", "fay")
+        with pytest.raises(InvalidReceipt, match="no vote by 'fay'"):
+            verify(token, keys, approvers=["fay"])

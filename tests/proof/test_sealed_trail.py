@@ -3,10 +3,11 @@
 import json
 import random
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import pytest
+from promises.fill import fill
 from sqlalchemy import MetaData, delete, func, select, update
 
 from orchestrator.beat import retention
@@ -14,7 +15,7 @@ from orchestrator.beat import seals as duty
 from orchestrator.definition.model.request import ApprovalRequest
 from orchestrator.engine.commands import decisions, requests, runs, sealing
 from orchestrator.engine.queries import decision_records, sealed_trail
-from orchestrator.errors import AwaitsApproval, InvalidRequest
+from orchestrator.errors import AwaitsApproval, Conflict, InvalidRequest
 from orchestrator.proof import entries, export_file, verification
 from orchestrator.proof.verification import Tampered
 from orchestrator.store import metrics, schema, tables
@@ -274,6 +275,33 @@ class TestNoFalseAlarm:
         seal(bench)
         assert len(all_rows(bench, tables.workflow_versions)) == 1
         assert verify_trail(bench).entries["event"] > 0
+
+    @pytest.mark.parametrize("how", ["erasing", "retention"])
+    def test_with_files_signals_schedules_tasks_and_held_changes(self, bench, monkeypatch, how):
+        fill(bench)
+        bench.user("officer", "security")
+        with pytest.raises(AwaitsApproval):
+            with_settings(bench, signing_key=KEY, change_approvers="role:security").save(PAYMENT)
+        seal(bench)
+        bench.advance(3_600)
+        roots = [row["id"] for row in all_rows(bench, tables.runs) if row["parent_id"] is None]
+        for run in roots:
+            with suppress(Conflict):
+                runs.cancel(bench.engine, bench.admin, run)
+        bench.advance(3_600)
+        seal(bench)
+        assert verify_trail(bench).entries["decision"] == len(all_rows(bench, tables.decision_log))
+        if how == "erasing":
+            for run in roots:
+                decision_records.erase(bench.engine, bench.admin, run)
+        else:
+            keep(monkeypatch, runs="1d", decisions="1d")
+            bench.now += 2 * DAY
+            remove_old(bench)
+        seal(bench)
+        covered = verify_trail(bench)
+        assert covered.erased + covered.removed > len(roots)
+        assert all_rows(bench, tables.gate_receipts) == []
 
     def test_with_a_restored_backup(self, bench, ann, history):
         checkpoint = last_seal(bench)

@@ -28,6 +28,9 @@ def main() -> int:
     ask.add_argument("--replaces", metavar="TEXT", help="Withdraws your waiting requests that have the same text.")
     ask.add_argument("--idempotency-key", metavar="KEY", help="Running again with this key joins the same request.")
     ask.add_argument("--json", action="store_true", help="Print the answer as JSON.")
+    if sys.argv[1:2] == ["verify"] and (misuse := verify_command.misuse(sys.argv[2:])):
+        print(misuse, file=sys.stderr)
+        return 1
     flags = vars(parser.parse_args())
     return verify_command.run(flags) if flags.pop("command") == "verify" else command.run(command.Flags(**flags))
 

@@ -35,6 +35,8 @@ export interface VerifyOptions extends CallOptions {
   /** The server's public keys, or the address of its `/.well-known/jwks.json`. */
   keys: JSONWebKeySet | URL | string;
   workflow?: string;
+  /** A node's id. Give it if the workflow has several gates, since each one has its own receipt. */
+  gate?: string;
   /** Users who must all have voted. A request's receipt needs this, since its maker chose the policy. */
   approvers?: string[];
   /** Each of these keys must have been signed, with this value. */
@@ -45,10 +47,11 @@ export interface VerifyOptions extends CallOptions {
 
 /** Returns the claims if the signature holds, people approved, and all that is given matches. Otherwise it throws. */
 export async function verify(token: string, options: VerifyOptions): Promise<Receipt> {
-  const { keys, workflow, approvers = [], values = {}, subject, maxAgeSeconds, signal, ...rest } = options;
+  const { keys, workflow, gate, approvers = [], values = {}, subject, maxAgeSeconds, signal, ...rest } = options;
   refuseUnknown(rest, "`verify`");
   if (!Array.isArray(approvers)) throw new OrchestratorError("invalid_request", "`approvers` must be an array");
   if (!isObject(values)) throw new OrchestratorError("invalid_request", "`values` must be an object");
+  const names = approvers.map(userName);
   const receipt = await signedClaims(token, await keySet(keys, signal));
 
   if (receipt.approved !== true) refuse("the gate was not approved");
@@ -58,10 +61,11 @@ export async function verify(token: string, options: VerifyOptions): Promise<Rec
       `it is for ${receipt.workflow_id ? `the workflow '${receipt.workflow_id}'` : "a request"}, not '${workflow}'`,
     );
   }
+  if (gate !== undefined && receipt.node_id !== gate) refuse(`it is for the gate '${receipt.node_id}', not '${gate}'`);
   if (!receipt.workflow_id && !approvers.length) {
     refuse("it is for a request, whose maker chose the policy. Give `approvers` to say who must have voted.");
   }
-  for (const name of approvers) {
+  for (const name of names) {
     if (!receipt.votes.some((vote) => vote.actor === name)) refuse(`it has no vote by '${name}'`);
   }
   for (const [key, value] of Object.entries(values)) {
@@ -76,6 +80,14 @@ export async function verify(token: string, options: VerifyOptions): Promise<Rec
     refuse("it is dated in the future, so its age is unknown");
   }
   return receipt;
+}
+
+function userName(approver: string): string {
+  if (typeof approver !== "string" || approver.startsWith("role:")) {
+    const message = `A receipt names users and not their roles, so '${approver}' cannot be checked`;
+    throw new OrchestratorError("invalid_request", message);
+  }
+  return approver.replace(/^user:/, "");
 }
 
 function refuse(why: string): never {

@@ -87,3 +87,14 @@ test("lists follow the cursor", async (t) => {
   });
   assert.deepEqual(await all(new Client({ url }).runs()), [1, 2, 3]);
 });
+
+test("a change that waits for a second person throws, and is not sent again", async (t) => {
+  let sent = 0;
+  const url = await serve(t, (_, __, response) => {
+    sent += 1;
+    response.writeHead(202, { "Orchestrator-Change": "held" }).end(JSON.stringify({ id: "held", status: "paused" }));
+  });
+  const saving = new Client({ url }).request("POST", "/api/workflows", { body: { name: "Pay" } });
+  await assert.rejects(saving, { code: "awaits_approval", details: { run_id: "held" } });
+  assert.equal(sent, 1);
+});

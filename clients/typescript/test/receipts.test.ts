@@ -13,6 +13,7 @@ const CLAIMS = {
   jti: "activation",
   run_id: "run",
   workflow_id: "pay",
+  node_id: "lead",
   approved: true,
   by: "people",
   votes: [{ actor: "ann", on_behalf_of: "bob", stage: 0, at: "2026-01-02T03:04:05Z" }],
@@ -38,7 +39,8 @@ test("a receipt passes when all that is given matches", async (t) => {
   const receipt = await verify(`${await sign()}\n`, {
     keys: `${url}/.well-known/jwks.json`,
     workflow: "pay",
-    approvers: ["ann"],
+    gate: "lead",
+    approvers: ["ann", "user:ann"],
     subject: { type: "commit", revision: "abc" },
     values: {
       amount: 40n,
@@ -78,6 +80,7 @@ test("only an approval by people counts", async () => {
 test("each mismatch is named", async () => {
   const token = await sign();
   await refused(token, /workflow 'pay', not 'ship'/, { workflow: "ship" });
+  await refused(token, /gate 'lead', not 'finance'/, { gate: "finance" });
   await refused(token, /no vote by 'bob'/, { approvers: ["ann", "bob"] });
   await refused(token, /'amount'/, { values: { amount: "40" } });
   await refused(token, /'constructor' is not among/, { values: { constructor: 1 } });
@@ -99,5 +102,6 @@ test("an option that would check nothing is refused", async () => {
   for (const option of [{ approver: "cat" }, { values: null }, { values: new Map([["amount", 1]]) }]) {
     await assert.rejects(verify(await sign(), { keys, ...(option as object) }), { code: "invalid_request" });
   }
+  await assert.rejects(verify(await sign(), { keys, approvers: ["role:lead"] }), { code: "invalid_request" });
   await assert.rejects(verify(await sign(), { keys: "keys.json" }), { code: "setup" });
 });

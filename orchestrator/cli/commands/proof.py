@@ -6,13 +6,15 @@ import time
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperCommand
 
 from orchestrator.cli import options, output
 from orchestrator.cli.options import AsJson, RunId
 from orchestrator_client.errors import InvalidRequest, SetupError
+from orchestrator_client.receipts.command import misuse
 
 if TYPE_CHECKING:
     from orchestrator.engine.engine import Engine
@@ -22,6 +24,15 @@ if TYPE_CHECKING:
 _KEYS_HELP = "The server's /.well-known/jwks.json: a copy, or its address."
 DataDir = Annotated[Path | None, typer.Option(help="The data directory of `dev`, in place of a fleet's database.")]
 _PROGRESS_EVERY_SECONDS = 2
+
+
+class CheckingCommand(TyperCommand):
+    """A command whose exit status 0 must mean that all its checks passed."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        if reason := misuse(args):
+            raise InvalidRequest(reason)
+        return super().parse_args(ctx, args)
 
 
 def receipts(run_id: RunId, as_json: AsJson = False) -> None:
@@ -39,6 +50,7 @@ def verify(
     token: Annotated[str, typer.Argument(help="The receipt. - reads standard input.", show_default=False)],
     keys: Annotated[str, typer.Option(metavar="FILE_OR_URL", help=_KEYS_HELP, show_default=False)],
     workflow: Annotated[str | None, typer.Option(metavar="ID", help="The workflow that it must be of.")] = None,
+    gate: Annotated[str | None, typer.Option(metavar="NODE", help="The gate that it must be of.")] = None,
     approver: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="A user who must have voted. May be repeated.")
     ] = None,
@@ -54,6 +66,7 @@ def verify(
         sys.stdin.read() if token == "-" else token,
         keys,
         workflow=workflow,
+        gate=gate,
         approvers=approver or (),
         values=options.json_object(values, "--values"),
         subject=options.json_object(subject, "--subject"),

@@ -1,7 +1,7 @@
 """How two versions of a workflow differ, its children included. It looks at no run.
 
-Only a difference that is known to be harmless is not `weaker`. So a field or a node type that is added later is
-treated with suspicion until a rule is written for it.
+Only a difference that is known to be harmless is not `weaker`. So a field or a node type that is added later
+counts as weaker until a rule is written for it.
 """
 
 from collections.abc import Callable, Iterator
@@ -40,10 +40,6 @@ def child(graph: Graph, name: str, library: Library) -> Graph | None:
     return None if called is None else library(called, call.version if call else None)
 
 
-def may_ask(graph: Graph) -> bool:
-    return bool(graph.policies or graph.calls or graph.workflow.finally_)
-
-
 class _Comparison:
     def __init__(self, library: Library) -> None:
         self._library = library
@@ -53,12 +49,7 @@ class _Comparison:
         if before is after or (before, after) in self._compared or depth > limits.CHILD_DEPTH:
             return
         self._compared.add((before, after))
-        # Where nobody signed, nobody can be left out. A child's result, though, may choose its parent's signers.
-        matters = may_ask(before) or depth > 0
-        for each in self._parts(before, after, depth):
-            yield each if matters else Difference(each.text, weaker=False)
-
-    def _parts(self, before: Graph, after: Graph, depth: int) -> Iterator[Difference]:
+        # A workflow with no gate is compared like any other: a parent may choose its signers from the result.
         for node_id in before.nodes | after.nodes:
             yield from self._node(before, after, node_id, depth)
         old, new = (dict.fromkeys(map(_edge, each.workflow.edges)) for each in (before, after))

@@ -19,8 +19,7 @@ _BY_EFFECT = ("stages", "allow_waive", "human_only", "allow_bulk", *_SIGNERS)
 def between(before: Policy, after: Policy) -> Iterator[Difference]:
     yield from _stages(before, after)
     old, new = before.config, after.config
-    # Barring somebody lowers the number that `all` and `majority` need, and may bring in the fallback approvers.
-    bars_can_weaken = any(_counts_members(stage) or _has_fallbacks(after, stage) for stage in after.stages)
+    bars_can_weaken = _bars_can_weaken(after)
     for name, was, now in [
         ("allow_waive", before.allows_waiver, after.allows_waiver),
         ("allow_bulk", before.allows_bulk, after.allows_bulk),
@@ -30,22 +29,23 @@ def between(before: Policy, after: Policy) -> Iterator[Difference]:
     if before.human_only != after.human_only:
         text = in_words("human_only", before.human_only, after.human_only)
         yield Difference(text, weaker=before.human_only or bars_can_weaken)
+    fewer_fallbacks = _names(new.fallback_approvers) <= _names(old.fallback_approvers)
     is_safe = {
         "prompt": after.state_keys >= before.state_keys,
         "show": after.state_keys >= before.state_keys and {e.key for e in after.shown} >= {e.key for e in before.shown},
         "reminders": _escalations(old) == _escalations(new),
-        "allow_delegation": not new.allow_delegation,
+        "allow_delegation": not (new.allow_delegation or _passes_on_silence(after)),
         "allow_self_approval": not (new.allow_self_approval or bars_can_weaken),
         "distinct_approvers": new.distinct_approvers and not bars_can_weaken,
         "exclude": set(new.exclude) >= set(old.exclude) and not bars_can_weaken,
-        "fallback_approvers": _names(new.fallback_approvers) <= _names(old.fallback_approvers),
+        "fallback_approvers": fewer_fallbacks and not _passes_on_silence(after),
     }
     for name, text in changed_fields(old, new, _BY_EFFECT).items():
         yield Difference(text, weaker=not is_safe.get(name, False))
 
 
 def _stages(before: Policy, after: Policy) -> Iterator[Difference]:
-    """Stages are paired by whom they ask, so that one which is put in between does not make the rest look changed."""
+    """Stages are paired by their approvers, so that inserting one does not make the later ones look changed."""
     old, new = ([_names(stage.approvers) for stage in policy.stages] for policy in (before, after))
     for _, start, end, new_start, new_end in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
         for was, now in zip_longest(range(start, end), range(new_start, new_end)):
@@ -53,21 +53,28 @@ def _stages(before: Policy, after: Policy) -> Iterator[Difference]:
                 yield Difference(f"{_title(before, was)} is removed; it needed {_needs(before.stages[was])}")
             elif was is None:
                 stage = after.stages[now]
-                # Its deadline could reject the gate, and it can use up a signer whom a later stage would count.
-                risky = stage.deadline_seconds is not None or after.config.distinct_approvers
-                risky = risky or before.names_approvers != after.names_approvers
+                risky = _new_stage_can_weaken(before, after, stage)
                 yield Difference(f"{_title(after, now)} is new, and needs {_needs(stage)}", weaker=risky)
             else:
-                found = _stage(before.stages[was], after.stages[now], _has_fallbacks(after, after.stages[now]))
+                found = _stage(before.stages[was], after.stages[now], after)
                 yield from (each.within(_title(after, now)) if after.config.stages else each for each in found)
 
 
-def _stage(before: Stage, after: Stage, has_fallbacks: bool) -> Iterator[Difference]:
+def _new_stage_can_weaken(before: Policy, after: Policy, stage: Stage) -> bool:
+    return (
+        stage.deadline_seconds is not None  # The deadline could reject the gate.
+        or after.config.distinct_approvers  # It can use up a signer whom a later stage would count.
+        or before.names_approvers != after.names_approvers
+        or _passes_on_silence(after)
+        or bool(after.optional_keys)  # Its signer can fill a blank in the form, and earlier votes still stand.
+    )
+
+
+def _stage(before: Stage, after: Stage, policy: Policy) -> Iterator[Difference]:
     old, new = _names(before.approvers), _names(after.approvers)
     if (old, before.mode, before.min_approvals) != (new, after.mode, after.min_approvals):
         same_or_fewer = old == new or (bool(new) and new < old and not _counts_members(before))
-        # A stage that is left with too few signers escalates at once.
-        stricter = same_or_fewer and _needs_no_fewer(before, after) and not has_fallbacks
+        stricter = same_or_fewer and _needs_no_fewer(before, after) and not _strictness_can_weaken(policy, after)
         text = f"it needs {gate_wording.signers(after)}, where it needed {gate_wording.signers(before)}"
         yield Difference(text, weaker=not stricter)
     if before.when != after.when:
@@ -76,6 +83,25 @@ def _stage(before: Stage, after: Stage, has_fallbacks: bool) -> Iterator[Differe
     is_safe = {"name": True, "reminders": _escalations(before) == _escalations(after)}
     for name, text in changed_fields(before, after, ("when", *_SIGNERS)).items():
         yield Difference(text, weaker=not is_safe.get(name, False))
+
+
+def _strictness_can_weaken(policy: Policy, stage: Stage) -> bool:
+    # A stage that is left with too few signers escalates at once to its fallback approvers.
+    if _has_fallbacks(policy, stage) or _passes_on_silence(policy):
+        return True
+    # With `distinct_approvers`, each of its signers is barred from the other stages.
+    return policy.config.distinct_approvers and _bars_can_weaken(policy)
+
+
+def _bars_can_weaken(policy: Policy) -> bool:
+    """Barring somebody lowers the number that `all` and `majority` need, and may bring in the fallback approvers."""
+    changes_signers = any(_counts_members(stage) or _has_fallbacks(policy, stage) for stage in policy.stages)
+    return changes_signers or _passes_on_silence(policy)
+
+
+def _passes_on_silence(policy: Policy) -> bool:
+    """If so, whatever makes signing harder can leave the gate to pass at its deadline with no signature."""
+    return "auto_approve" in policy.timeouts
 
 
 def _needs_no_fewer(before: Stage, after: Stage) -> bool:

@@ -26,7 +26,7 @@ from orchestrator_client import limits, values
 from orchestrator_client.errors import EvaluationError, InvalidRequest
 from orchestrator_client.values import Json, JsonObject
 
-# Steps, gates and child runs. A run that takes more than the first is unknown, and so is every run after the second.
+# A move is a step, a gate or a child run. A run that would go past either limit is counted as unknown.
 MOVES_PER_RUN, MOVES_IN_ALL = 2_000, 100_000
 
 
@@ -86,7 +86,7 @@ class _Replay:
         return self
 
     def _note_fault(self, cause: str) -> None:
-        if self._has_supposed:  # It may lack only what the recording lacks.
+        if self._has_supposed:  # The fault may come from an output that was never recorded.
             raise Unknown
         self._found.fault = self._found.fault or cause
 
@@ -235,7 +235,7 @@ class _Replay:
 
     def _clean_up(self) -> None:
         graph = differences.child(self._graph, FINALLY, self._replayer.library)
-        if graph is None or not differences.may_ask(graph):
+        if graph is None or not (graph.policies or graph.calls or graph.workflow.finally_):
             return
         run, real = self._run, self._recording.child(None, 0, 0)
         if real is None or not run.ended or not values.same(real.input["ended"]["outcome"], run.outcome):

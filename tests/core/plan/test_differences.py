@@ -58,6 +58,10 @@ def test_a_when_that_may_go_either_way_is_never_wider(one, other):
 
 LEAD = {"approvers": ["role:lead"]}
 TWO = {"approvers": ["role:lead", "role:finance"]}
+SILENCE = {"deadline_seconds": 60, "on_timeout": "auto_approve"}
+BLANK = {"form": {"type": "object", "properties": {"account": {"type": "string"}}}}
+DISTINCT = {"distinct_approvers": True}
+BACKED_UP = LEAD | {"fallback_approvers": ["user:bob"]}
 
 
 @pytest.mark.parametrize(
@@ -95,6 +99,13 @@ def test_tightening_a_gate_is_not_weaker_and_undoing_it_is(loose, strict):
         (LEAD, LEAD | {"deadline_seconds": 60, "on_timeout": "auto_approve"}),
         (LEAD, LEAD | {"reminders": [{"after_seconds": 1, "action": "escalate"}]}),
         (LEAD | {"form": {"type": "object"}}, LEAD),
+        (LEAD | SILENCE, {"stages": [{"approvers": ["role:nobody"]}, LEAD]} | SILENCE),
+        (TWO | SILENCE, LEAD | SILENCE),
+        (LEAD | SILENCE, LEAD | SILENCE | {"exclude": ["ann"]}),
+        (LEAD | SILENCE, LEAD | SILENCE | {"allow_delegation": False}),
+        (BACKED_UP | SILENCE, LEAD | SILENCE),
+        (LEAD | BLANK, {"stages": [LEAD, {"approvers": ["user:bob"]}]} | BLANK),
+        ({"stages": [LEAD, BACKED_UP]} | DISTINCT, {"stages": [LEAD | {"min_approvals": 2}, BACKED_UP]} | DISTINCT),
     ],
 )
 def test_a_gate_that_may_pass_with_other_signatures_is_weaker(before, after):
@@ -117,6 +128,19 @@ def test_a_gate_that_may_pass_with_other_signatures_is_weaker(before, after):
 )
 def test_a_change_around_the_gate_is_weaker(after):
     assert any(each.weaker for each in found(paying(**LEAD), after))
+
+
+def test_a_lower_threshold_is_not_weaker_whatever_else_the_gate_has():
+    def policy(threshold):
+        stages = [BACKED_UP, {"approvers": ["role:finance"], "when": f"amount > {threshold}"}]
+        return paying(stages=stages, **SILENCE, **BLANK, **DISTINCT)
+
+    assert [each.weaker for each in found(policy(1000), policy(100))] == [False]
+
+
+def test_a_change_to_a_workflow_with_no_gate_is_weaker_since_a_parent_may_choose_signers_by_it():
+    before, after = (sequence(put("look-up", manager=name)) for name in ("ann", "mallory"))
+    assert [each.weaker for each in found(before, after)] == [True]
 
 
 def test_wording_and_retries_are_not_weaker():

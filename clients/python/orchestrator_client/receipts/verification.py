@@ -24,6 +24,7 @@ def verify(
     keys: key_sets.KeySource,
     *,
     workflow: str | None = None,
+    gate: str | None = None,
     approvers: Iterable[str] = (),
     values: Mapping[str, Any] | None = None,
     subject: Mapping[str, Any] | None = None,
@@ -32,12 +33,13 @@ def verify(
     """Returns the claims if the signature holds, people approved and all that is given matches.
 
     Otherwise it raises InvalidReceipt. `keys` is a server's `/.well-known/jwks.json`: its address, a file or its JSON.
+    `gate` is a node's id. Give it if the workflow has several gates, since each one has its own receipt.
     """
     names = [_user_name(each) for each in ([approvers] if isinstance(approvers, str) else approvers)]
     oldest = None if max_age is None else _seconds(max_age)
     wanted, about = _as_json("values", values or {}), None if subject is None else _as_json("subject", subject)
     receipt = _signed_claims((token or "").strip(), key_sets.load(keys))
-    for reason in _objections(receipt, workflow, names, wanted, about, oldest):
+    for reason in _objections(receipt, workflow, gate, names, wanted, about, oldest):
         raise _refusal(reason)
     return receipt
 
@@ -64,6 +66,7 @@ def _signature_holds(key: bytes, message: bytes, signature: bytes) -> bool:
 def _objections(
     receipt: Receipt,
     workflow: str | None,
+    gate: str | None,
     approvers: list[str],
     values: Mapping[str, Any],
     subject: Mapping[str, Any] | None,
@@ -76,6 +79,8 @@ def _objections(
     if workflow is not None and receipt.workflow_id != workflow:
         actual = f"the workflow '{receipt.workflow_id}'" if receipt.workflow_id else "a request"
         yield f"it is for {actual}, not for '{workflow}'"
+    if gate is not None and receipt.node_id != gate:
+        yield f"it is for the gate '{receipt.node_id}', not for '{gate}'"
     if receipt.workflow_id is None and not approvers:
         yield "it is for a request, whose maker chose the policy; name an approver who must have voted"
     voters = {vote.actor for vote in receipt.votes}
@@ -94,7 +99,7 @@ def _objections(
 
 
 def _as_json(name: str, given: object) -> JsonObject:
-    """As `ask` would have sent it."""
+    """Converts it to JSON in the same way as `ask`, so that the digests match."""
     try:
         encoded = encoding.encode(given)
     except NotJson as fault:
