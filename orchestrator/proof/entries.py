@@ -13,7 +13,8 @@ from orchestrator_client.receipts import digests, tokens
 from orchestrator_client.values import JsonObject
 
 Kind = Literal["change", "decision", "event", "version"]
-# When it was listed; the id of its run, change or workflow; its sequence or version number; and its kind.
+# An entry's position in the trail: when it was listed (see `store/audit_order.py`), the id of its run, change or
+# workflow, its sequence or version number, and its kind.
 Position = tuple[float, str, int, str]
 
 # The columns that are sealed, besides those in the place.
@@ -58,7 +59,7 @@ def fingerprint(entry: Entry) -> Fingerprint:
 
 
 def salt_after_erasing(salt: str | None) -> str:
-    """It keys the digest of what outlasts erasing. The salt of the whole decision cannot be worked out from it."""
+    """The salt for the fields that erasing keeps. The original salt cannot be worked out from it."""
     return hashlib.sha256((salt or "").encode()).hexdigest()[:32]
 
 
@@ -70,7 +71,7 @@ def describe(place: Position) -> str:
 
 
 def _of_decision(entry: Entry) -> Fingerprint:
-    """Lapsing and erasing write the body again, and a newer release then adds its new fields, which are empty."""
+    """Empty fields are ignored: when lapsing or erasing rewrites a body, a newer release adds its own empty fields."""
     *columns, retry_key, body = entry.columns
     try:
         fields: JsonObject = {name: value for name, value in values.loads(body).items() if value}

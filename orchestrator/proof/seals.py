@@ -62,7 +62,7 @@ def make(
 
 
 def sign_removal(keyring: Keyring, run_id: str, cause: str, older_than: float) -> str:
-    """Retention's removals cover only steps' events, and entries from before `older_than`."""
+    """A record of retention excuses only entries from before `older_than`, and steps' events of any age."""
     return keyring.sign({"run_id": run_id, "cause": cause, "older_than": older_than}, REMOVAL)
 
 

@@ -19,12 +19,12 @@ _RETIRED_KEY_HINT = "If that is an earlier key of yours, add it to ORCHESTRATOR_
 
 
 class Lapse(NamedTuple):
-    """Says that a vote which lapsed after it was sealed had a reason to: its gate was withdrawn, or its run is gone."""
+    """Marks a vote that lapsed after sealing for a valid cause: a withdrawn gate, an edit, or a run that is gone."""
 
     place: Position
 
 
-# A trail is each seal, followed by the entries in its range and by what explains any difference.
+# A trail lists each seal, then the entries that it covers, with the removals and lapses that explain changes to them.
 Item = Seal | Entry | Removal | Lapse
 
 
@@ -74,7 +74,7 @@ class _Walk:
         self.checkpoint_number = 0 if checkpoint is None else _read_checkpoint(checkpoint, keys)
         self._previous: str | None = None
         self._read_removal = lru_cache(_REMEMBERED_REMOVALS)(lambda token: read_token(token, keys, seals.REMOVAL))
-        # All that follows is of the current seal.
+        # The state of the seal that is being checked.
         self._unseen: dict[Position, Fingerprint] = {}
         self._stripped: list[Fingerprint] = []
         self._lapsed: set[Position] = set()

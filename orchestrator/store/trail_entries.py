@@ -63,7 +63,7 @@ def count_after(connection: Connection, past: Position) -> int:
 
 
 def had_cause_to_lapse(connection: Connection, run_id: str, seq: int) -> bool:
-    """A vote lapses when a gate is withdrawn, or overruled by an edit. Without the run's events nobody can tell."""
+    """Whether a gate was withdrawn or edited after this vote. Also true if the run's events are gone."""
     of_run = select(events.c.seq).where(events.c.run_id == run_id)
     withdrawn = of_run.where(events.c.seq > seq, events.c.kind == "gate_withdrawn")
     edits = select(decision_log.c.seq).where(decision_log.c.run_id == run_id, decision_log.c.seq > seq)
@@ -128,7 +128,7 @@ def _page(kind: Kind, or_equal: bool, on_sqlite: bool) -> Select[Any]:
 
 
 def _is_beyond(kind: Kind, or_equal: bool) -> ColumnElement[bool]:
-    """`or_equal` is for a kind that comes later, since a decision shares the rest of its place with its event."""
+    """A decision and its event differ only in kind, so `or_equal` is set for kinds that sort after the last one."""
     table = _TABLES[kind]
     place = [table.c.listed_at, *table.primary_key]
     past = tuple_(*(bindparam(name, type_=column.type) for name, column in zip(_BOUNDS, place, strict=False)))

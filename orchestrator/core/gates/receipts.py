@@ -43,7 +43,7 @@ def _deciders(turn: Turn, gate: Gate, closed_by: Actor, approved: bool) -> tuple
         votes = gate.votes
         if any(sum(vote.stage == stage for vote in votes) < gate.panels[stage].needed for stage in gate.stages):
             return "timeout", votes  # A stage's deadline passed it.
-    else:  # A rejection, a waiver, a report, or an edit by somebody whose signature is enough.
+    else:  # One decision closed it: a rejection, a waiver, a report, or an edit by the only signer needed.
         votes = [_as_vote(closing)]
     if closing.operation == "waive":
         return "waiver", votes

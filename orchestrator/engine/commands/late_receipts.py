@@ -22,7 +22,7 @@ _CLOCK_MARGIN_SECONDS = 60
 
 
 def sign(engine: Engine, run_id: str | None = None) -> int:
-    """One batch, of one run or of all. Returns how many it dealt with."""
+    """Signs one batch of waiting receipts, of that run or of any. Returns the size of the batch."""
     if not engine.keyring.can_sign:
         return 0
     with engine.database.connect() as connection:
@@ -46,7 +46,7 @@ def sign(engine: Engine, run_id: str | None = None) -> int:
 
 
 def _checked_claims(engine: Engine, run_id: str, receipt: Receipt, now: float) -> JsonObject:
-    """Raises ValueError unless they are a receipt's, of this run and from the past. Any other claim is dropped."""
+    """The stored claims without any unknown ones. Raises ValueError if they are of another gate or from the future."""
     stored = {name: value for name, value in (receipt.claims or {}).items() if name in claims.Receipt.model_fields}
     said = stored | {"iss": engine.settings.public_url, "signed_late_at": int(now)}
     read = claims.Receipt.model_validate(said)

@@ -20,14 +20,14 @@ from orchestrator_client import values
 from orchestrator_client.errors import AwaitsApproval, Conflict
 from orchestrator_client.values import Json, JsonObject
 
-# Other trusted callers work straight on the database, or bring roles from the sign-in provider.
+# The trusted callers that need approval. The others work straight on the database, or apply the provider's roles.
 _WATCH, _SOCKET = "system:watch", "system:socket"
 _DEV_USER = "local"
 
 
 @dataclass
 class Review:
-    """A command's transaction, and what the command says of its change."""
+    """A command's transaction, and the command's description of the change that it makes."""
 
     unit: Unit
     # Who asks, where the caller is a surface and not a user.
@@ -51,7 +51,7 @@ class _AwaitingApproval(Exception):
 
 
 def applies(engine: Engine, caller: Caller) -> bool:
-    """Whether this caller's changes need approval, or have it."""
+    """Whether this caller's changes go through approval. Also true while an approved change is being made."""
     if caller.approved_change:
         return True
     return bool(engine.settings.change_approvers) and (not caller.trusted or caller.person.name in (_WATCH, _SOCKET))

@@ -1,4 +1,4 @@
-"""The spans of runs and steps. They name what the workflow's author named, and hold no value, user or error text."""
+"""The spans of runs and steps. They hold ids and statuses, and never a value, a user or an error's text."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -67,7 +67,7 @@ class Tracer:
     def _report_step(self, turn: Turn, trace: Trace, step: Step) -> None:
         run, ended = turn.run, step.finished_at or turn.now
         about = {"node_id": step.node_id, "node_type": turn.graph.nodes[step.node_id].type, "status": step.status}
-        # A refusal is a decision and no fault. A gate that failed without one has no outcome.
+        # A rejection is not an error. A gate that failed with an error has no outcome.
         refused = step.outcome not in (None, "failed")
         self._exporter.send(
             f"{_name(run)}/{step.node_id}",

@@ -13,7 +13,7 @@ _ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT
 
 
 def tracer() -> "Tracer | None":
-    """A platform may set these for every process that it runs, so settings that we cannot use stop nothing."""
+    """None if traces are off. Unusable settings only log a warning, since a platform may set them for every process."""
     if not (exporters := _exporters()):
         return None
     try:
@@ -28,7 +28,7 @@ def tracer() -> "Tracer | None":
 
 
 def _exporters() -> list[str]:
-    """The names under which the SDK knows them."""
+    """The SDK's names for the exporters that the settings ask for."""
     if _setting("OTEL_SDK_DISABLED") == "true":
         return []
     named = _setting("OTEL_TRACES_EXPORTER") or ("otlp" if any(map(_setting, _ENDPOINTS)) else "")
