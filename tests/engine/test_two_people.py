@@ -98,7 +98,7 @@ def test_racing_approvals_and_beat_make_a_change_once(company):
 
     def approve(officer):
         with suppress(GateClosed):
-            decisions.decide(company.engine, officer, request, Decision("approve"))
+            decisions.decide(company.engine, officer, request, Decision("approve", node_id="request"))
         approved_changes.settle_all(company.engine)
 
     with ThreadPoolExecutor(4) as pool:
