@@ -56,7 +56,8 @@ def parsed(row):
 
 def test_old_rows_get_their_columns_and_a_late_one_is_listed_after_them(upgraded):
     with upgraded.connect() as connection:
-        events = connection.execute(tables.events.select().order_by("seq")).mappings().all()
+        events = [dict(row) for row in connection.execute(tables.events.select().order_by("seq")).mappings()]
+        assert len({row.pop("salt") for row in events} - {None}) == len(EVENTS)
         assert list(map(parsed, events)) == [parsed(rows.event_row(RUN, e) | {"listed_at": e.at}) for e in EVENTS]
         steps = connection.execute(tables.steps.select().order_by("number")).mappings().all()
         assert list(map(parsed, steps)) == [parsed(rows.step_row(RUN, step)) for step in STEPS]

@@ -8,7 +8,7 @@ import pytest
 from orchestrator.core.trace import Trace
 from orchestrator.engine.commands import runs, steps
 from orchestrator.store import first_claim, rows, tables
-from support.engines import Bench, migrated_database
+from support.engines import Bench
 from support.engines import first_claim as expected_by
 from support.families import commands_lost, each, inline
 from support.flows import edge, flow, gate, put, sequence, tool
@@ -17,11 +17,7 @@ from support.waiting import wait_until
 # Text that a careless edit of the stored JSON would reorder, round or mistake for the step's own fields.
 AWKWARD = {"z": 1, "a": {"phase": "ready", "attempts": 0}, "big": 10**15 + 1, "small": 1e-7, "text": 'é"\\😀'}
 
-
-@pytest.fixture(scope="module")
-def shared_database(tmp_path_factory):
-    with migrated_database("postgresql", tmp_path_factory.mktemp("store")) as database:
-        yield database
+pytestmark = pytest.mark.parametrize("shared_database", ["postgresql"], indirect=True)
 
 
 def stored(connection):
