@@ -1,6 +1,6 @@
 """The commonest claim as one statement, on PostgreSQL: a step's first attempt, in a run with no family and no trace.
 
-It repeats `core.graph.work.claim` for that case, and `tests/engine/test_first_claim.py` holds the two together. In
+It repeats `core.graph.work.claim` for that case, and `tests/store/test_first_claim.py` holds the two together. In
 every other case it changes nothing, and the core decides.
 """
 
