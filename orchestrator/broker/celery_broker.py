@@ -110,7 +110,8 @@ class CeleryBroker:
     def send_events(self, hostname: str, events: list[tuple[str, JsonObject]]) -> None:
         """Celery's monitoring events, in a worker's name. They go as one message, as Celery's own buffered ones do."""
         sender = {"hostname": hostname, "utcoffset": utcoffset(), "pid": os.getpid()}
-        body = [Event(kind, clock=self.app.clock.forward(), **sender, **fields) for kind, fields in events]
+        clock = self.app.clock  # type: ignore[attr-defined]
+        body = [Event(kind, {"clock": clock.forward(), **sender, **fields}) for kind, fields in events]
         with self._best_effort() as producer:
             if producer:
                 exchange = self._event_exchange
@@ -119,7 +120,8 @@ class CeleryBroker:
 
     @cached_property
     def _event_exchange(self) -> Exchange:
-        return get_exchange(self.app.connection_for_write(), name=self.app.conf.event_exchange)
+        exchange: Exchange = get_exchange(self.app.connection_for_write(), name=self.app.conf.event_exchange)
+        return exchange
 
     def reply(self, queue: str, body: JsonObject) -> None:
         with self.producer() as producer:

@@ -74,8 +74,9 @@ def test_the_declared_dependencies_are_enough_for_every_module_and_broker(home):
     script = """if True:
         import importlib, pkgutil, orchestrator
         import flower.command, kombu.transport.pyamqp, kombu.transport.redis
+        of_extras = ["tools.agent", "engine.traces.exporting", "engine.traces.spans"]
         for module in pkgutil.walk_packages(orchestrator.__path__, "orchestrator."):
-            if module.name not in ("orchestrator.store.migrations.env", "orchestrator.tools.agent"):
+            if module.name.removeprefix("orchestrator.") not in ["store.migrations.env", *of_extras]:
                 print(importlib.import_module(module.name).__name__)
     """
     env = {

@@ -129,14 +129,14 @@ def finish(engine: Engine, attempt: Attempt, outcome: Outcome, handoff: Handoff 
     outcome = admitted(engine, attempt, outcome)
 
     def command(turn: Turn) -> Finished:
-        ladder.fire_due(
-            turn
-        )  # Overdue deadlines fire first, because this output may reopen a gate and restart its timers.
+        # Overdue deadlines fire first, because this output may reopen a gate and restart its timers.
+        ladder.fire_due(turn)
         finished = record(turn, attempt, outcome)
         if finished is None:
             # An earlier try may have been stored but not answered, and have claimed a successor.
             successor = rules.claimed_with(turn, handoff.holder, handoff.nonce) if handoff else None
-            return Finished(bool(successor), None, successor and claim_of(engine, turn.graph, turn.run, successor))
+            claimed = claim_of(engine, turn.graph, turn.run, successor) if successor else None
+            return Finished(bool(successor), None, claimed)
         if handoff and finished.recorded and finished.error is None:
             return Finished(True, None, _claim_successor(engine, turn, handoff))
         return finished
