@@ -12,6 +12,7 @@ from fastapi import FastAPI
 from orchestrator.api.app import create_app
 from orchestrator.console import app as console
 from orchestrator.engine.engine import Engine
+from orchestrator.patches.uvicorn_header_limit import LimitedHttp
 from orchestrator_client.errors import SetupError
 
 _BACKLOG = 2048
@@ -43,6 +44,7 @@ def serve(app: FastAPI, listener: socket.socket) -> None:
     """Returns once the process has been asked to stop."""
     config = uvicorn.Config(
         app,
+        http=LimitedHttp,
         log_config=None,
         access_log=False,  # Addresses may hold signed links.
         proxy_headers=not app.state.dev,

@@ -1,6 +1,5 @@
 """Which gate a decision is about, and whether it has been made before."""
 
-from dataclasses import asdict
 
 from orchestrator.core import live_steps
 from orchestrator.core.gates.records import Decision, DecisionRecord, Gate
@@ -17,7 +16,7 @@ def retry_key(user: User, decision: Decision) -> str | None:
 
 
 def request_digest(decision: Decision) -> str:
-    return values.digest(asdict(decision))
+    return values.digest(vars(decision))
 
 
 def outcome_of(policy: Policy, decision: Decision) -> str:
