@@ -8,7 +8,7 @@ QUICK := $(addprefix tests/,core definition display client/language testing tool
 # The tests start hundreds of processes, and each would compile the source anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run quick test lint layers chaos bench pins typescript typescript-types
+.PHONY: run quick test lint layers chaos bench bench-quick pins typescript typescript-types
 
 run: $(READY)
 	$(BIN)/orchestrator dev --examples
@@ -39,6 +39,9 @@ chaos: $(READY)
 
 bench: $(READY)
 	PATH="$(CURDIR)/$(BIN):$$PATH" uv run benchmarks/compare.py
+
+bench-quick: $(READY)
+	PATH="$(CURDIR)/$(BIN):$$PATH" uv run benchmarks/compare.py --quick
 
 pins: $(READY)
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-annotate \
