@@ -26,6 +26,7 @@ _CUT_MARK = "[…]"
 # Only our own lines, and never a time that somebody wrote in a comment.
 _OUR_TIME = re.compile(r"^(Deadline: |Reminder: this has been waiting since )(\d{4}-\d\d-\d\d \d\d:\d\d) UTC")
 _AT_DEADLINE = {"auto_approve": "is approved", "auto_reject": "is rejected", "escalate": "escalates"}
+_REFUSALS = {"rejected": ("Rejected", "was rejected"), "timed_out": ("Timed out", "timed out")}
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,12 @@ class Links:
 
 
 def failure(graph: Graph, run: Run) -> Alert:
-    return Alert(_title("Run failed", graph, run), *_headline(graph, run, "failed", run.error or ""))
+    """A rejection or a passed deadline also gives a run the status `failed`, but must not read like a fault."""
+    if run.error_code not in _REFUSALS:
+        return Alert(_title("Run failed", graph, run), *_headline(graph, run, "failed", run.error or ""))
+    title, what = _REFUSALS[run.error_code]
+    # A request's error would name a gate that its maker never wrote.
+    return Alert(_title(title, graph, run), *_headline(graph, run, what, run.prompt or run.error or ""))
 
 
 def request(
@@ -248,7 +254,9 @@ def _effect(graph: Graph, run: Run, node_id: str, outcome: str) -> str:
             return f"sends the run back to '{_line(graph.label(loop.target))}'"
         outcome = "exhausted"
     labels = [f"'{graph.label(edge.target)}'" for edge in graph.outputs[node_id] if edge.outcome == outcome]
-    return f"leads to {_line(', '.join(labels))}" if labels else "fails the run"
+    if labels:
+        return f"leads to {_line(', '.join(labels))}"
+    return "ends the request" if run.prompt else "ends the run"
 
 
 def _stage(gate: models.Gate) -> str:

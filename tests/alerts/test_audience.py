@@ -32,7 +32,7 @@ def test_a_message_is_enough_to_decide_from(office):
         "Started by admin.\n"
         "Approvals at stage 'Finance': 0 of 2.\n"
         "Deadline: 2027-01-15 09:00 UTC, when it is rejected automatically.\n"
-        "A rejection fails the run.",
+        "A rejection ends the run.",
         f"Open the run: https://approvals.example.com/dashboard/runs/{run}",
     ]
     assert office.posts()[0].splitlines()[:-1] == [line for line in mail["text"].splitlines()[:-1] if line]
@@ -69,7 +69,7 @@ def test_a_message_says_what_a_rejection_does_now(office):
     office.deliver()
     first, second = office.posts()
     assert "A rejection as 'rework' sends the run back to 'draft'; as 'drop' leads to 'tidy'." in first
-    assert "as 'rework' fails the run" in second
+    assert "as 'rework' ends the run" in second
     assert "closed since" in first and "closed since" not in second
 
 
@@ -80,6 +80,18 @@ def test_slack_is_told_of_a_waiting_run_and_a_failed_one(office):
     assert office.posts()[0].startswith(f"[Orchestrator] Run {busy} of 'Flow' is waiting at a human gate: Proceed?")
     assert office.posts()[1].startswith(f"[Orchestrator] Run {failed} of 'Flow' failed: {office.run(failed).error}")
     assert office.mails("ops")[1]["subject"] == "[Orchestrator] Run failed — Flow"
+
+
+def test_a_rejection_and_a_passed_deadline_are_not_announced_as_faults(office):
+    rejected = office.start(sequence(gate()))
+    office.decide(rejected, "reject", reason="Paid already")
+    late = office.start(sequence(gate(deadline_seconds=60, on_timeout="auto_reject")))
+    office.deliver(after=61)
+    subjects = {mail["subject"] for mail in office.mails("ops")}
+    assert {"[Orchestrator] Rejected — Flow", "[Orchestrator] Timed out — Flow"} <= subjects
+    posts = "\n".join(office.posts())
+    assert f"Run {rejected} of 'Flow' was rejected: " in posts and f"Run {late} of 'Flow' timed out: " in posts
+    assert "fail" not in posts
 
 
 def test_users_text_stays_text(office):

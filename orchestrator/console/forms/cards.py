@@ -116,6 +116,8 @@ def _act(engine: Engine, caller: Caller, card: Card, *, in_bulk: bool) -> Sent:
         raise GateClosed("This request changed after your page showed it, so nothing was decided. Read it again first")
     if verdict == "cancel":
         runs.cancel(engine, caller, run_id, reason or None)
+        if review.is_request:
+            return Sent("You withdrew the request.")
         return Sent(f"You cancelled the run of {review.title or review.workflow_name}.")
     if verdict not in _OPERATIONS:
         raise InvalidRequest("The form did not say what to do; press one of its buttons")

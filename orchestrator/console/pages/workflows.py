@@ -26,6 +26,13 @@ def workflow_page(visit: Visit, workflow_id: str, version: int | None = None) ->
     return _page(visit, page_details.of_workflow(visit.engine, visit.caller, workflow_id, version))
 
 
+@router.get("/{workflow_id}/document.json")
+def download_document(visit: Visit, workflow_id: str, version: int | None = None) -> Response:
+    workflow = workflows.get(visit.engine, visit.caller, workflow_id, version)
+    headers = rendering.download(f"{workflow.id}-{workflow.version}.json")
+    return Response(values.dumps(workflow.definition), headers=headers, media_type="application/json")
+
+
 @router.get("/{workflow_id}/compare")
 def compare_versions(visit: Visit, workflow_id: str, version: int | None = None, base: int | None = None) -> Response:
     """By default the newest version, with the one before it."""

@@ -53,6 +53,7 @@ class Review:
     reviewer: str
     run_id: str
     workflow_name: str
+    is_request: bool
     title: str | None
     label: str
     started_by: str | None
@@ -177,6 +178,7 @@ def _review(
         reviewer=caller.person.name,
         run_id=run.id,
         workflow_name=graph.workflow.name,
+        is_request=bool(run.prompt),
         title=None if run.prompt else run.title,
         label=graph.label(gate.node_id),
         started_by=run.started_by,

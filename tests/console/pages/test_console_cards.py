@@ -50,7 +50,7 @@ def test_the_inbox_puts_mine_first_by_urgency_and_hides_what_i_may_not_see(bench
 def test_a_card_says_who_is_awaited_and_what_a_rejection_does(admin, bench, bob):
     bench.user("amy", "finance")
     bench.start(flows.sequence(flows.gate(approvers=flows.roles("finance"))))
-    assert "Next: you or amy" in bob.open().text and "A rejection fails the run." in bob.open().text
+    assert "Next: you or amy" in bob.open().text and "A rejection ends the run." in bob.open().text
     assert "Next: amy or bob" in admin.open(ALL).text
 
 

@@ -1,0 +1,33 @@
+"""A request was made with no workflow, and its pages speak of none."""
+
+import re
+
+import pytest
+
+from orchestrator.definition.model.request import ApprovalRequest
+from orchestrator.engine.commands import requests
+
+WORKFLOW_WORDS = re.compile(r"\b(workflow|node|graph|steps?|gate|version|run|fail\w*)\b", re.IGNORECASE)
+
+
+@pytest.fixture
+def asked(bench):
+    request = ApprovalRequest(prompt="Refund Ada?", values={"amount": 40})
+    return requests.make(bench.engine, bench.admin, request).run_id
+
+
+@pytest.mark.parametrize(
+    ("button", "ending"),
+    [
+        ("Approve", "The request was approved"),
+        ("Reject", "The request was rejected"),
+        ("Withdraw this request", "admin withdrew the request"),
+    ],
+)
+def test_a_requests_page_speaks_only_of_the_request(admin, asked, button, ending):
+    waiting = admin.open(f"/dashboard/runs/{asked}")
+    assert "admin made the request" in waiting.text and "A rejection ends the request." in waiting.text
+    admin.press(waiting, button)
+    ended = admin.open(f"/dashboard/runs/{asked}")
+    assert ending in ended.text
+    assert [WORKFLOW_WORDS.findall(page.text) for page in (waiting, ended)] == [[], []]
