@@ -11,6 +11,7 @@ const SCHEMAS = [
   "DecisionRequest",
   "DecisionResult",
   "Event",
+  "Insights",
   "ListedDecision",
   "Run",
   "RunSummary",
@@ -19,7 +20,7 @@ const SCHEMAS = [
   "SignalRequest",
   "StartRequest",
 ];
-const FILTERS = { RunFilters: "/api/runs", ApprovalFilters: "/api/approvals" };
+const FILTERS = { RunFilters: "/api/runs", ApprovalFilters: "/api/approvals", InsightFilters: "/api/insights" };
 
 const document = await (await fetch(process.argv[2])).json();
 const schemas = {};

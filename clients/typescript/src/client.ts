@@ -21,6 +21,8 @@ import type {
   DecidedRun,
   DecisionFields,
   DecisionResult,
+  InsightFilters,
+  Insights,
   ListedDecision,
   Returned,
   Run,
@@ -182,6 +184,11 @@ export class Client {
 
   async unpauseSchedule(workflowId: string, name = "default", { signal }: CallOptions = {}): Promise<Schedule> {
     return this.request("POST", `${scheduleRoute(workflowId, name)}/unpause`, { signal });
+  }
+
+  /** Where requests wait, by gate and by user. It needs the capability `audit`. */
+  async insights(filters: InsightFilters = {}, { signal }: CallOptions = {}): Promise<Insights> {
+    return this.request("GET", "/api/insights", { query: filters, signal });
   }
 
   /** Calls any route, such as `/api/users`, and returns its JSON. */

@@ -33,6 +33,13 @@ test("upload takes a path or bytes, and its object can be asked about", async ()
   await assert.rejects(client.upload(new Uint8Array(25 * 2 ** 20 + 1), { name: "large" }), { code: "too_large" });
 });
 
+test("insights count a workflow's gates within the given time", async () => {
+  const open = async () => (await client.insights({ workflow_id: "two-gates" })).gates.find((g) => g.node_id === "first");
+  await client.start("two-gates");
+  assert.ok((await until(open)).open >= 1);
+  assert.deepEqual((await client.insights({ workflow_id: "two-gates", until: "2001-01-01T00:00:00Z" })).gates, []);
+});
+
 test("every outcome but approval throws", async () => {
   const rejected = await client.submit({ prompt: "Pay?" });
   await client.reject(rejected.id, { reason: "Too much" });
