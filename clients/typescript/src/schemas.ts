@@ -269,6 +269,38 @@ export interface components {
       activation_id: string | null;
       data: Record<string, unknown>;
     };
+    Insights: {
+      /** Most open first. */
+      gates: components["schemas"]["GateInsight"][];
+      /** Most waiting first. */
+      people: components["schemas"]["PersonInsight"][];
+      /** True if a limit left some out. A workflow or a shorter time brings them in. */
+      truncated?: boolean;
+    };
+    GateInsight: {
+      workflow_id: string;
+      node_id: string;
+      /** What the next four leave of this was withdrawn: cancelled, or asked anew after a change. */
+      opened: number;
+      /** Waivers too. */
+      approved: number;
+      rejected: number;
+      /** Closed by a deadline, whichever way. */
+      timed_out: number;
+      open: number;
+      /** From opening to closing, of those that were decided or timed out. Null if none was. */
+      median_seconds: number | null;
+      p90_seconds: number | null;
+    };
+    PersonInsight: {
+      name: string;
+      /** Their approvals, rejections and waivers. */
+      decided: number;
+      /** From when they were first able to sign. */
+      median_seconds: number | null;
+      /** The open gates that they can sign now. */
+      waiting: number;
+    };
     ListedDecision: {
       /** The gate as it was shown. */
       activation_id: string;
@@ -373,6 +405,8 @@ export interface components {
     RunFilters: {
       status?: ("pending" | "running" | "paused" | "success" | "failed" | "cancelled") | null;
       parent_id?: string | null;
+      /** Leaves out child runs. */
+      roots_only?: boolean;
       /** A name, email or alias. */
       decided_by?: string | null;
       /** Words that are all in the id, title, a prompt or the input. */
@@ -396,6 +430,11 @@ export interface components {
       /** When the run started, or the gate opened. */
       since?: string | null;
       /** Exclusive. */
+      until?: string | null;
+    };
+    InsightFilters: {
+      workflow_id?: string | null;
+      since?: string | null;
       until?: string | null;
     };
   };

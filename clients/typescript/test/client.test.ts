@@ -34,7 +34,8 @@ test("upload takes a path or bytes, and its object can be asked about", async ()
 });
 
 test("insights count a workflow's gates within the given time", async () => {
-  const open = async () => (await client.insights({ workflow_id: "two-gates" })).gates.find((g) => g.node_id === "first");
+  const open = async () =>
+    (await client.insights({ workflow_id: "two-gates" })).gates.find((g) => g.node_id === "first");
   await client.start("two-gates");
   assert.ok((await until(open)).open >= 1);
   assert.deepEqual((await client.insights({ workflow_id: "two-gates", until: "2001-01-01T00:00:00Z" })).gates, []);
