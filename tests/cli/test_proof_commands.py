@@ -6,6 +6,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -43,12 +44,17 @@ def output_of(dev, *command, status=0):
 
 
 def test_the_examples_of_the_page(dev):
-    script, deploying, auditing = blocks(PAGE, "sh")
+    script, deploying, ci_job, auditing = blocks(PAGE, "sh")
     (dev.directory / "deploy.sh").write_text(script)
     (dev.directory / "release.yaml").write_text(*blocks(PAGE, "yaml"))
     printed = output_of(dev, "sh", "-ec", f'{deploying}echo "$receipt" > receipt\n{auditing}')
     assert "Deploying 9f2c1e7" in printed and "Deploying 0000000" not in printed
     assert "another value was signed for 'commit'" in printed and printed.count("The trail verifies") >= 2
+    with ThreadPoolExecutor(1) as pool, Client(dev.url) as client:
+        job = pool.submit(output_of, dev, "env", "COMMIT=7b1d", "sh", "-c", ci_job)
+        [asked] = wait_until(lambda: list(client.approvals(workflow_id="release")))
+        client.approve(asked.run_id)
+        assert "Deploying 7b1d" in job.result()
     token = (dev.directory / "receipt").read_text()
     assert output_of(dev, sys.executable, "-c", *blocks(PAGE, "python"), token) == "review ['local']\n"
     with_the_client = [sys.executable, "-m", "orchestrator_client", "verify", token, "--keys", "keys.json"]

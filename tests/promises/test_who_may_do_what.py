@@ -169,6 +169,7 @@ GET /dashboard/files/{file_id}                    401 404 yes yes yes yes yes ye
 GET /dashboard/workflows                          401 403 403 yes yes yes yes yes yes yes yes 403
 GET /dashboard/workflows/{workflow_id}            401 403 403 yes yes yes yes yes yes yes yes 403
 GET /dashboard/workflows/{workflow_id}/compare    401 403 403 yes yes yes yes yes yes yes yes 403
+GET /dashboard/workflows/{workflow_id}/document.json 401 403 403 yes yes yes yes yes yes yes yes 403
 POST /dashboard/workflows/{workflow_id}           401 403 403 403 403 yes 403 403 403 yes 403 403
 GET /dashboard/schedules                          401 403 403 yes yes yes yes yes yes yes yes 403
 POST /dashboard/schedules                         401 403 403 403 403 403 403 403 403 yes 403 403
