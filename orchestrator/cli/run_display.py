@@ -121,6 +121,8 @@ def details(shown: Event | AuditEntry) -> str:
     data = {name: value for name, value in shown.data.items() if value not in (None, [], {}, "")}
     if "outcome" in data:
         data = {name: value for name, value in data.items() if name not in ("approved", "operation")}
+    if data.get("outcome") == "success" and shown.kind == "run_succeeded":
+        del data["outcome"]
     if data.get("attempts") == 1 and shown.kind == "step_succeeded":
         del data["attempts"]
     return ", ".join(
