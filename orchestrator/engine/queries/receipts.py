@@ -2,11 +2,11 @@
 
 from orchestrator.core.run import activation_id
 from orchestrator.engine.commands import late_receipts
-from orchestrator.engine.engine import Engine
+from orchestrator.engine.engine import Engine, no_such_run
 from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import paging
-from orchestrator.store import receipts
+from orchestrator.store import listings, receipts
 from orchestrator_client import limits
 from orchestrator_client.models import GateReceipt, Page
 
@@ -20,6 +20,8 @@ def of_run(
     _sign_all(engine, run_id)
     with engine.database.snapshot() as connection:
         found, more = receipts.page(connection, run_id, after, limit)
+        if not found and not listings.runs_by_id(connection, [run_id]):
+            raise no_such_run(run_id)
     items = [
         GateReceipt(node_id=each.node_id, activation_id=activation_id(run_id, each.number), token=each.token)
         for each in found

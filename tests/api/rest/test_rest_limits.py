@@ -87,7 +87,8 @@ def test_odd_text_in_any_path_or_query_gets_an_orderly_answer(dev, text):
                 assert response.json()["error"]["code"] in ("not_found", "invalid_request"), (method, path)
             for each in operation.get("parameters", []) if "{" not in path else []:
                 response = dev.http.request(method, f"{path}?{each['name']}={text}")
-                assert response.status_code in (200, 404, 422), (path, each["name"])
+                success = 201 if "201" in operation["responses"] else 200  # A file may have an odd name.
+                assert response.status_code in (success, 404, 422), (path, each["name"])
 
 
 def test_odd_bytes_in_an_idempotency_key_still_make_a_key(start):
