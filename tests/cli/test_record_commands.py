@@ -98,7 +98,7 @@ def test_listing_decisions(dev, typed):
 
 @pytest.mark.parametrize(("option", "result"), [("--state", {"to": "DE02 1203"}), ("--node", {"receipt": "r-17"})])
 def test_repairing(dev, typed, option, result):
-    run_id = dev.wait(dev.run(sequence(put("pay", to="{account}"), id="ungated"))["id"], "failed")["id"]
+    run_id = dev.run(sequence(put("pay", to="{account}"), id="ungated"), until="failed")["id"]
     assert typed(documented(f"run repair RUN {option}", run_id)).startswith(f"Repaired run {run_id}")
     assert result.items() <= dev.wait(run_id, "success")["output"].items()
 
