@@ -1,6 +1,5 @@
 """Which gate a decision is about, and whether it has been made before."""
 
-
 from orchestrator.core import live_steps
 from orchestrator.core.gates.records import Decision, DecisionRecord, Gate
 from orchestrator.core.run import split_activation_id
