@@ -71,7 +71,8 @@ def test_what_cannot_be_uploaded_is_refused_before_anything_is_sent(dev, invoice
 
 
 def test_the_tool_and_its_test_run_in_a_sandbox(invoice, monkeypatch):
-    monkeypatch.setattr(registry, "_tools", dict(registry._tools))
+    # A built-in tool registers when it is first imported, so one that reached only the copy would be lost.
+    monkeypatch.setattr(registry, "_tools", {name: registry.find(name) for name in registry.BUILT_IN})
     invoice.with_name("expense.yaml").write_text(blocks(PAGE, "yaml")[0])
     names = {"__name__": "expense_tools"}
     exec(blocks(PAGE, "python")[1], names)
