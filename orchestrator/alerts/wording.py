@@ -26,7 +26,6 @@ _CUT_MARK = "[…]"
 # Only our own lines, and never a time that somebody wrote in a comment.
 _OUR_TIME = re.compile(r"^(Deadline: |Reminder: this has been waiting since )(\d{4}-\d\d-\d\d \d\d:\d\d) UTC")
 _AT_DEADLINE = {"auto_approve": "is approved", "auto_reject": "is rejected", "escalate": "escalates"}
-_REFUSALS = {"rejected": ("Rejected", "was rejected"), "timed_out": ("Timed out", "timed out")}
 
 
 @dataclass(frozen=True)
@@ -78,12 +77,8 @@ class Links:
 
 
 def failure(graph: Graph, run: Run) -> Alert:
-    """A rejection or a passed deadline also gives a run the status `failed`, but must not read like a fault."""
-    if run.error_code not in _REFUSALS:
-        return Alert(_title("Run failed", graph, run), *_headline(graph, run, "failed", run.error or ""))
-    title, what = _REFUSALS[run.error_code]
-    # A request's error would name a gate that its maker never wrote.
-    return Alert(_title(title, graph, run), *_headline(graph, run, what, run.prompt or run.error or ""))
+    """A rejection has this subject too, since users' mail rules match it. The error says that it was one."""
+    return Alert(_title("Run failed", graph, run), *_headline(graph, run, "failed", run.error or ""))
 
 
 def request(

@@ -82,16 +82,13 @@ def test_slack_is_told_of_a_waiting_run_and_a_failed_one(office):
     assert office.mails("ops")[1]["subject"] == "[Orchestrator] Run failed — Flow"
 
 
-def test_a_rejection_and_a_passed_deadline_are_not_announced_as_faults(office):
-    rejected = office.start(sequence(gate()))
-    office.decide(rejected, "reject", reason="Paid already")
-    late = office.start(sequence(gate(deadline_seconds=60, on_timeout="auto_reject")))
-    office.deliver(after=61)
-    subjects = {mail["subject"] for mail in office.mails("ops")}
-    assert {"[Orchestrator] Rejected — Flow", "[Orchestrator] Timed out — Flow"} <= subjects
-    posts = "\n".join(office.posts())
-    assert f"Run {rejected} of 'Flow' was rejected: " in posts and f"Run {late} of 'Flow' timed out: " in posts
-    assert "fail" not in posts
+def test_a_rejection_keeps_the_released_subject_and_names_the_gate(office):
+    run = office.start(sequence(gate()))
+    office.decide(run, "reject", reason="Paid already")
+    office.deliver()
+    assert "[Orchestrator] Run failed — Flow" in {mail["subject"] for mail in office.mails("ops")}
+    (post,) = [each for each in office.posts() if f"Run {run} of 'Flow' failed: " in each]
+    assert "Rejected at human gate 'review'" in post
 
 
 def test_users_text_stays_text(office):
