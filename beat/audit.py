@@ -1,7 +1,7 @@
 """Orders new entries in the audit trail, so that a reader seldom has to order a backlog first."""
 
 from orchestrator.engine.engine import Engine
-from orchestrator.store import audit_order
+from orchestrator.store.audit import audit_order
 
 _MOST_PASSES = 10
 

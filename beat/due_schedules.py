@@ -5,7 +5,8 @@ import time
 
 from orchestrator.engine.commands import schedules as commands
 from orchestrator.engine.engine import Engine
-from orchestrator.store import lock_waits, schedules
+from orchestrator.store import lock_waits
+from orchestrator.store.composition import schedules
 from orchestrator_client.errors import Unavailable
 
 log = logging.getLogger(__name__)

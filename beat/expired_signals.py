@@ -2,7 +2,7 @@
 
 from orchestrator.core.run import TIMEOUT
 from orchestrator.engine.engine import Engine
-from orchestrator.store import signals
+from orchestrator.store.composition import signals
 
 _AT_ONCE = 2_000
 

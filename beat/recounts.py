@@ -6,9 +6,10 @@ from sqlalchemy.exc import DBAPIError
 
 from orchestrator.core.gates import shortage, transitions
 from orchestrator.engine.engine import Engine
-from orchestrator.store import listings, recounts
-from orchestrator.store.recounts import Recount
-from orchestrator.store.users import StoredDirectory
+from orchestrator.store.gates import recounts
+from orchestrator.store.gates.recounts import Recount
+from orchestrator.store.identity.users import StoredDirectory
+from orchestrator.store.lists import listings
 from orchestrator_client.errors import NotFound
 
 from .run_isolation import RunIsolation

@@ -12,7 +12,8 @@ from orchestrator.engine import views
 from orchestrator.engine.commands import sealing
 from orchestrator.engine.engine import Engine
 from orchestrator.settings import Environment
-from orchestrator.store import decision_log, removal
+from orchestrator.store.audit import decision_log
+from orchestrator.store.runs import removal
 from orchestrator_client.durations import PositiveSeconds
 
 RETENTION = Actor("system:retention")

@@ -1,8 +1,8 @@
 """Duty: carry out the commands between runs that were left for beat, or whose sender died first."""
 
-from orchestrator.engine import delivery
+from orchestrator.engine import command_delivery
 from orchestrator.engine.engine import Engine
-from orchestrator.store import run_commands
+from orchestrator.store.composition import run_commands
 
 _ADDRESSES_AT_ONCE = 200
 # A pass goes on while there is more, but not for ever.
@@ -16,7 +16,7 @@ def sweep(engine: Engine) -> int:
         now = engine.now()
         with engine.database.connect() as connection:
             due = run_commands.due(connection, now, _ADDRESSES_AT_ONCE)
-        served = delivery.carry_out(engine, [(address, None) for address in due], 5 * _ADDRESSES_AT_ONCE)
+        served = command_delivery.carry_out(engine, [(address, None) for address in due], 5 * _ADDRESSES_AT_ONCE)
         if not served:
             break
         total += served

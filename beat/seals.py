@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from orchestrator.engine.commands import late_receipts, sealing
 from orchestrator.engine.engine import Engine
-from orchestrator.store import audit_order, seals
+from orchestrator.store.audit import audit_order, seals
 from orchestrator_client.errors import Unavailable
 
 from .retention import RetentionSettings

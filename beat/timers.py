@@ -6,7 +6,7 @@ from functools import partial
 
 from orchestrator.core.gates import ladder
 from orchestrator.engine.engine import Engine
-from orchestrator.store import queue
+from orchestrator.store.runs import queue
 
 from .run_isolation import RunIsolation
 

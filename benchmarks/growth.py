@@ -19,7 +19,8 @@ from orchestrator.engine.commands import decisions, runs, workflows
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import users
 from orchestrator.engine.identity.access import Caller
-from orchestrator.engine.queries import approvals, run_queries
+from orchestrator.engine.queries.gates import approvals
+from orchestrator.engine.queries.runs import run_queries
 from orchestrator.settings import Settings
 from orchestrator.store import schema
 from orchestrator.store.database import Database

@@ -16,7 +16,7 @@ from sqlalchemy import text
 import harness
 from copies import copy_run
 from orchestrator.engine.engine import Engine
-from orchestrator.engine.queries import insights
+from orchestrator.engine.queries.gates import insights
 from orchestrator.settings import Settings
 from orchestrator.store import schema
 from orchestrator.store.database import Database

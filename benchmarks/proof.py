@@ -26,7 +26,8 @@ from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import users
 from orchestrator.engine.identity.access import Caller
 from orchestrator.settings import Settings
-from orchestrator.store import audit_order, schema
+from orchestrator.store import schema
+from orchestrator.store.audit import audit_order
 from orchestrator.store.database import Database
 from orchestrator_fleet import GATE
 
@@ -42,7 +43,7 @@ class Messages(list):
 def new_engine(database: Database) -> Engine:
     schema.upgrade(database)
     engine = Engine(database, Messages(), Settings(signing_key=KEY))
-    users.add(engine, Caller.system("benchmark"), APPROVER.person)
+    users.add(engine, Caller.system("benchmark"), APPROVER.user)
     workflows.save(engine, APPROVER, GATE)
     return engine
 

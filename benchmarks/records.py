@@ -21,8 +21,8 @@ import harness
 from copies import copy_run
 from orchestrator import Client
 from orchestrator.direct import Direct
-from orchestrator.store import removal
 from orchestrator.store.database import Database
+from orchestrator.store.runs import removal
 
 PROGRAM = str(Path(sys.executable).with_name("orchestrator"))
 RUNS_AT_ONCE = 20

@@ -22,7 +22,8 @@ from orchestrator.core.users import User
 from orchestrator.engine import wiring
 from orchestrator.engine.engine import Engine
 from orchestrator.settings import Settings
-from orchestrator.store import listings, users
+from orchestrator.store.identity import users
+from orchestrator.store.lists import listings
 
 PROGRAM = str(Path(sys.executable).with_name("orchestrator"))
 Rows = Iterator[tuple[str, str]]

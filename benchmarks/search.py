@@ -26,8 +26,9 @@ from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import users
 from orchestrator.engine.identity.access import Caller
 from orchestrator.settings import Settings
-from orchestrator.store import schema, search_words, tables
+from orchestrator.store import schema, tables
 from orchestrator.store.database import Database
+from orchestrator.store.lists import search_words
 
 SYSTEM = Caller.system("benchmark")
 GATE = {"prompt": "Pay {vendor}?", "show": [{"key": "amount", "as": "money", "currency": "EUR"}]}

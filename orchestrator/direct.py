@@ -17,8 +17,8 @@ from orchestrator.engine.commands import decisions, requests, runs, schedules, s
 from orchestrator.engine.files import downloads, uploads
 from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
-from orchestrator.engine.queries import answers, run_queries
 from orchestrator.engine.queries.filters import Filter
+from orchestrator.engine.queries.runs import answers, run_queries
 from orchestrator.settings import Settings
 from orchestrator.store import schema
 from orchestrator_client import files, limits

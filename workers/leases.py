@@ -8,7 +8,7 @@ from celery.worker import state
 
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.liveness import Progress
-from orchestrator.store import queue
+from orchestrator.store.runs import queue
 from orchestrator_client.errors import Unavailable
 
 log = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from orchestrator.api import callers
 from orchestrator.engine.identity.access import Caller
-from orchestrator.engine.queries import answers
+from orchestrator.engine.queries.runs import answers
 from orchestrator_client.answers import Answer
 
 
@@ -45,7 +45,7 @@ async def unless_abandoned(request: Request, waiting: Coroutine[Any, Any, bool])
 
 def caller_now(request: Request) -> Caller:
     """A key may have been revoked during the wait. Reads the database."""
-    return callers.identify(request, tokenless=request.state.caller.person.name)
+    return callers.identify(request, tokenless=request.state.caller.user.name)
 
 
 async def _hangup(request: Request) -> None:

@@ -10,7 +10,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from orchestrator.engine.engine import Engine
 from orchestrator.patches.uvicorn_shutdown import server_is_stopping
-from orchestrator.store import listings
+from orchestrator.store.lists import listings
 from orchestrator_client.errors import Unavailable
 
 # Polled, because PostgreSQL's NOTIFY serialises commits and does not pass through PgBouncer.

@@ -11,12 +11,13 @@ from orchestrator.broker.celery_broker import MEMORY_URL, CeleryBroker, create_a
 from orchestrator.cli.processes import data_directory
 from orchestrator.engine.commands import sealing
 from orchestrator.engine.engine import Engine
-from orchestrator.engine.queries import sealed_trail
+from orchestrator.engine.queries.audit import sealed_trail
 from orchestrator.proof.keyring import read_token
 from orchestrator.proof.seals import SEAL
 from orchestrator.proof.verification import Item
 from orchestrator.settings import Settings
-from orchestrator.store import schema, seals, trail_entries
+from orchestrator.store import schema
+from orchestrator.store.audit import seals, trail_entries
 from orchestrator.store.database import Database
 from orchestrator_client.errors import SetupError
 from orchestrator_client.receipts.tokens import BadToken

@@ -6,7 +6,7 @@ from zoneinfo import available_timezones
 
 from fastapi import Request
 
-from orchestrator.store import user_zones
+from orchestrator.store.identity import user_zones
 
 # Written by `comforts.js`.
 _COOKIE = "orchestrator_zone"

@@ -128,7 +128,7 @@ def _admit(request: Request) -> Response | None:
             sessions.end(request, response)
         return response
     if request.method == "GET" and rendering.REFRESH_HEADER not in request.headers:
-        reader_zone.remember(request, request.state.caller.person.name)
+        reader_zone.remember(request, request.state.caller.user.name)
     if session.proof == "dev":
         everybody = users.listed(request.app.state.engine, Caller.system("dev"), _MOST_TO_ACT_AS).items
         request.state.cast = [user for user in everybody if not user.disabled]

@@ -12,7 +12,7 @@ from urllib.parse import quote, urlencode
 from fastapi import Request
 from markupsafe import Markup
 
-from orchestrator.console import shown_files, states
+from orchestrator.console import shown_files, state_labels
 from orchestrator.console.forms import refusals
 from orchestrator.definition.explain.gate_wording import listed
 from orchestrator.display import files, hidden_characters, markdown, money
@@ -121,8 +121,8 @@ def unsent(typed: Mapping[str, str]) -> list[str]:
 
 FILTERS: dict[str, Callable[..., Any]] = {
     "words": words,
-    "run_state": states.of_run,
-    "state_name": states.name,
+    "run_state": state_labels.of_run,
+    "state_name": state_labels.name,
     "moment": moment,
     "sentence": sentence,
     "pretty": pretty,

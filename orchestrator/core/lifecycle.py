@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from orchestrator.core import changes, live_steps, titles
+from orchestrator.core import input_checks, live_steps, titles
 from orchestrator.core.families import clean_up, concurrency, resuming, signed_values
 from orchestrator.core.families.records import Family
 from orchestrator.core.gates import edits
@@ -101,11 +101,11 @@ def repair(turn: Turn, fix: Repair, by: Actor) -> None:
     """Corrects a failed run and resumes it."""
     _check_failed(turn)
     inputs.check_not_forged(turn.graph, fix.state)
-    changes.check_spelling(turn, fix.state, turn.state)
+    input_checks.check_spelling(turn, fix.state, turn.state)
     produced = {} if fix.node_id is None else _given_output(turn, fix.node_id, fix.output)
     updates = fix.state | produced
     _check_decides_nothing(turn, updates)
-    changes.check_fits_input_schema(turn, updates, {})
+    input_checks.check_fits_input_schema(turn, updates, {})
     # The given output may add keys, as a real output would. It may not add a key that the step itself reads.
     lacked = produced.keys() & turn.graph.reads(fix.node_id) if fix.node_id else set()
     edits.check_supplies_nothing_unsigned(turn, fix.state.keys() | lacked)

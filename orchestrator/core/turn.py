@@ -56,7 +56,7 @@ class Turn:
     ) -> None:
         self._relatives = relatives
         self.graph = graph
-        self.people = directory
+        self.directory = directory
         # Turns a receipt's claims into a token, or gives None if this process has no key. The engine sets its own.
         self.sign_receipt: Callable[[JsonObject], str | None] = lambda claims: f"not-signed-{claims['jti']}"
         self.records = records

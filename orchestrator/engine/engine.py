@@ -14,16 +14,19 @@ from orchestrator.core.graph.advance import advance
 from orchestrator.core.run import Actor, Run
 from orchestrator.core.turn import Turn
 from orchestrator.definition.model.graph import Graph
-from orchestrator.engine import delivery, notices
+from orchestrator.engine import command_delivery, notices
 from orchestrator.engine.relatives import StoredRelatives
 from orchestrator.proof.keyring import Keyring
 from orchestrator.settings import Settings
-from orchestrator.store import audit_trail, parked_tasks, tables, workflows
+from orchestrator.store import tables
+from orchestrator.store.audit import audit_trail
 from orchestrator.store.batch import Batch, Row
 from orchestrator.store.database import Database
+from orchestrator.store.definitions import workflows
 from orchestrator.store.files import holders
-from orchestrator.store.runs import StoredRun
-from orchestrator.store.users import StoredDirectory
+from orchestrator.store.identity.users import StoredDirectory
+from orchestrator.store.runs import parked_tasks
+from orchestrator.store.runs.stored_run import StoredRun
 from orchestrator_client.errors import NotFound, Unavailable
 from orchestrator_client.receipts import tokens
 from orchestrator_client.values import Json, JsonObject
@@ -128,7 +131,7 @@ class Engine:
         if unit.messages:
             self.broker.publish(unit.messages)
         if unit.deliveries:
-            delivery.carry_out(self, unit.deliveries)
+            command_delivery.carry_out(self, unit.deliveries)
 
     def sign_receipt(self, claims: JsonObject) -> str | None:
         """None if this process has no key."""
@@ -147,7 +150,7 @@ class Unit:
     def __init__(self, engine: Engine, connection: Connection, now: float, locked: bool) -> None:
         self.engine, self.connection, self.now, self.locked = engine, connection, now, locked
         self.messages: list[Message] = []
-        self.deliveries: list[delivery.Delivery] = []
+        self.deliveries: list[command_delivery.Delivery] = []
         self.ended: list[Run] = []
         self.traced: list[Turn] = []
 
@@ -200,7 +203,7 @@ class Unit:
         if run.ended and not had_ended:
             self.ended.append(run)
         if turn.sent:
-            self.deliveries += delivery.deliveries(
+            self.deliveries += command_delivery.deliveries(
                 turn.sent, (row["command_id"] for row in batch.writes["append", tables.commands])
             )
         self.messages += [Message.of(graph, run, work) for work in ready]

@@ -9,9 +9,10 @@ from sqlalchemy import Connection
 from orchestrator.core.families.commands import RunCommand
 from orchestrator.core.turn import Turn
 from orchestrator.definition.model.graph import Graph
-from orchestrator.store import families, run_commands, workflows
-from orchestrator.store.runs import StoredRun
-from orchestrator.store.users import StoredDirectory
+from orchestrator.store.composition import families, run_commands
+from orchestrator.store.definitions import workflows
+from orchestrator.store.identity.users import StoredDirectory
+from orchestrator.store.runs.stored_run import StoredRun
 from orchestrator_client.errors import NotFound
 
 if TYPE_CHECKING:

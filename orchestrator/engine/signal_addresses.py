@@ -15,8 +15,9 @@ from orchestrator.core.families.commands import DiscardKept, LookForKept
 from orchestrator.core.signals import kept
 from orchestrator.core.signals.records import Offer, Signal
 from orchestrator.core.users import User, find
-from orchestrator.store import run_commands, signals, workflows
-from orchestrator.store.users import StoredDirectory
+from orchestrator.store.composition import run_commands, signals
+from orchestrator.store.definitions import workflows
+from orchestrator.store.identity.users import StoredDirectory
 from orchestrator_client.errors import NotFound
 
 if TYPE_CHECKING:

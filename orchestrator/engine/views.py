@@ -10,7 +10,7 @@ from orchestrator.core.gates.records import Gate
 from orchestrator.core.run import Event, Outcome, Run, Step, activation_id
 from orchestrator.core.users import Directory, User
 from orchestrator.definition.model.graph import Graph
-from orchestrator.store.listings import Contents
+from orchestrator.store.lists.listings import Contents
 from orchestrator_client import models
 
 

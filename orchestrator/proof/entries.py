@@ -13,7 +13,7 @@ from orchestrator_client.receipts import digests, tokens
 from orchestrator_client.values import JsonObject
 
 Kind = Literal["change", "decision", "event", "version"]
-# An entry's position in the trail: when it was listed (see `store/audit_order.py`), the id of its run, change or
+# An entry's position in the trail: when it was listed (see `store/audit/audit_order.py`), the id of its run, change or
 # workflow, its sequence or version number, and its kind.
 Position = tuple[float, str, int, str]
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from orchestrator.store import driver_sql, lock_waits
-from orchestrator.store.runs import SMALL_STATE_BYTES, StoredRun
+from orchestrator.store.runs.stored_run import SMALL_STATE_BYTES, StoredRun
 from orchestrator_client import values
 
 

@@ -11,7 +11,7 @@ from orchestrator.core.run import Run
 from orchestrator.core.turn import Turn
 from orchestrator.definition.model.graph import Graph
 from orchestrator.store import driver_sql, rows
-from orchestrator.store.listings import Contents
+from orchestrator.store.lists.listings import Contents
 from orchestrator_client import values
 
 # Together these keep a small run far below the limit of an answer, so nothing of it is ever truncated.

@@ -18,7 +18,7 @@ from orchestrator.definition.model.graph import Graph
 from orchestrator.engine import views
 from orchestrator.engine.engine import Command, Result
 from orchestrator.engine.identity import access
-from orchestrator.store.listings import Contents
+from orchestrator.store.lists.listings import Contents
 from orchestrator.testing.memory_files import MemoryFiles
 from orchestrator.testing.stubs import Stubs
 from orchestrator.tools.registry import Context, with_files

@@ -6,10 +6,10 @@ from sqlalchemy import func, select
 
 from orchestrator.alerts.delivery import audience, failed_alerts
 from orchestrator.beat import alerts
-from orchestrator.engine.queries import run_queries
+from orchestrator.engine.queries.runs import run_queries
 from orchestrator.errors import Forbidden, NotFound
-from orchestrator.store import outbox as stored
 from orchestrator.store import tables
+from orchestrator.store.messages import outbox as stored
 from support.flows import gate, put, sequence
 from support.services import Reply, set_channels
 from support.waiting import PATIENCE, wait_until

@@ -3,7 +3,7 @@
 from orchestrator.beat import recounts
 from orchestrator.engine.commands import decisions
 from orchestrator.engine.identity import users
-from orchestrator.store import recounts as stored_recounts
+from orchestrator.store.gates import recounts as stored_recounts
 from support.flows import gate, roles, sequence
 from support.flows import users as named
 

@@ -5,7 +5,8 @@ import pytest
 from orchestrator.cli.doctor import fleet_checks
 from orchestrator.direct import Direct
 from orchestrator.engine.identity import users
-from orchestrator.engine.queries import fleet_metrics, run_inspection
+from orchestrator.engine.queries import fleet_metrics
+from orchestrator.engine.queries.runs import run_inspection
 from support.engines import Bench, migrated_database
 from support.families import call, children, commands_lost, each, inline
 from support.flows import gate, sequence

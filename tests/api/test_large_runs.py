@@ -10,7 +10,8 @@ import pytest
 from orchestrator.core.gates import reassignment
 from orchestrator.engine.commands import runs
 from orchestrator.engine.identity.access import Caller
-from orchestrator.engine.queries import page_details, reviews, run_inspection
+from orchestrator.engine.queries.gates import reviews
+from orchestrator.engine.queries.runs import page_details, run_inspection
 from orchestrator_client import limits, values
 from support.flows import external, flow, gate, put, sequence, tool
 

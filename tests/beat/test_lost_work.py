@@ -6,7 +6,7 @@ import yaml
 from orchestrator.beat import lost_work
 from orchestrator.engine.commands import runs, steps
 from orchestrator.engine.engine import Engine
-from orchestrator.store import queue
+from orchestrator.store.runs import queue
 from support.docs import blocks
 from support.flows import edge, flow, gate, put, sequence, tool
 

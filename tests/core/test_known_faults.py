@@ -175,7 +175,7 @@ def test_an_edit_does_not_escape_the_policy(bench):
     bench.decide(run_id, by=lead)
     bench.decide(run_id, by=finance, input={"amount": 50_000})
     for signer in (lead, finance, legal):
-        assert bench.run(run_id).pending_gate.eligible == [signer.person.name]
+        assert bench.run(run_id).pending_gate.eligible == [signer.user.name]
         bench.decide(run_id, by=signer)
     assert bench.run(run_id).output["paid"] == 50_000
 

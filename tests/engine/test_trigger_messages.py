@@ -24,7 +24,7 @@ from orchestrator.broker.envelopes import Envelope
 from orchestrator.engine.commands import dead_letters, runs
 from orchestrator.engine.commands.triggers import TriggerHandler
 from orchestrator.engine.identity import users
-from orchestrator.engine.queries import run_queries
+from orchestrator.engine.queries.runs import run_queries
 from orchestrator.errors import InvalidRequest
 from orchestrator_client import limits
 from support.flows import gate, put, sequence, tool

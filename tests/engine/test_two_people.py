@@ -10,7 +10,7 @@ from orchestrator.core.users import User
 from orchestrator.engine.commands import approved_changes, decisions, gated_tasks, runs, workflows
 from orchestrator.engine.identity import access, provider_users, users
 from orchestrator.engine.identity.access import Caller
-from orchestrator.engine.queries import run_queries
+from orchestrator.engine.queries.runs import run_queries
 from orchestrator.settings import Settings
 from orchestrator_client.errors import (
     AwaitsApproval,
@@ -214,7 +214,7 @@ def test_a_keys_token_is_given_once_to_its_author(company):
     holder = access.authenticate(
         company.engine, approved_changes.collect_key(company.engine, company.admin, request).token
     )
-    assert (holder.person.name, holder.narrowed) == ("olga", {"view"})
+    assert (holder.user.name, holder.narrowed) == ("olga", {"view"})
     with pytest.raises(Conflict, match="collected already"):
         approved_changes.collect_key(company.engine, company.admin, request)
 
@@ -231,7 +231,7 @@ def test_a_disabled_user_counts_and_causes_no_escalation_until_that_is_confirmed
     for run_id in (earlier, later):
         assert (company.run(run_id).status, company.events(run_id, "gate_escalated")) == ("paused", [])
     with pytest.raises(NotEligible):
-        company.decide(later, by=Caller.system("socket"), actor=bob.person.name)
+        company.decide(later, by=Caller.system("socket"), actor=bob.user.name)
 
     [confirmation] = company.open_requests()
     runs.cancel(company.engine, company.admin, confirmation)
@@ -253,7 +253,7 @@ def test_roles_from_the_sign_in_provider_need_no_request(company):
     account = provider_users.Account(
         "https://id.example.com", "7", trusted_emails=("eve@example.com",), roles=frozenset({"finance"})
     )
-    assert provider_users.admit(company.engine, account).person.roles == ("finance",)
+    assert provider_users.admit(company.engine, account).user.roles == ("finance",)
 
 
 def test_the_first_releases_client_gets_a_refusal_that_it_can_show(company):

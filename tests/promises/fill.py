@@ -17,7 +17,7 @@ from orchestrator.definition.model.request import ApprovalRequest
 from orchestrator.engine.commands import gated_tasks, requests, runs, sealing, signals, steps
 from orchestrator.engine.files import uploads
 from orchestrator.engine.identity import users
-from orchestrator.engine.queries import receipts
+from orchestrator.engine.queries.audit import receipts
 from orchestrator.store import schema
 from orchestrator.store.tables import metadata
 from support.engines import Bench, migrated_database

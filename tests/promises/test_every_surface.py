@@ -21,7 +21,7 @@ from orchestrator.core.gates.gate_stage import GateStage
 from orchestrator.core.run import split_activation_id
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import access, email_links
-from orchestrator.engine.queries import reviews
+from orchestrator.engine.queries.gates import reviews
 from orchestrator.settings import Settings
 from orchestrator.store.database import Database
 from support.control import (
@@ -228,7 +228,7 @@ class EmailLink(Surface):
 
     def submit(self, run_id, gate, attempt):
         engine, (ask, form) = self.dev.engine, card_form(self.dev, run_id, gate, attempt)
-        link = email_links.to_decide(engine, ask, access.acting_as(engine, attempt.who).person, engine.now(), 3600)
+        link = email_links.to_decide(engine, ask, access.acting_as(engine, attempt.who).user, engine.now(), 3600)
         return shown_code(self.dev.http.post(link, data=form))
 
 

@@ -10,7 +10,8 @@ from sqlalchemy import MetaData
 from orchestrator.beat import recounts
 from orchestrator.cli.processes import shared_names
 from orchestrator.engine.identity import access, users
-from orchestrator.engine.queries import approvals, run_queries
+from orchestrator.engine.queries.gates import approvals
+from orchestrator.engine.queries.runs import run_queries
 from orchestrator.errors import Conflict, NotEligible
 from orchestrator.store import schema
 from orchestrator.store.database import Database
@@ -73,7 +74,7 @@ def test_users_who_now_collide_are_named_and_keep_working(upgraded, capsys):
     warning = capsys.readouterr().err
     assert all(ascii(name) in warning for name in (COMPOSED, DECOMPOSED))
     for name in (COMPOSED, DECOMPOSED):
-        assert bench.user(name).person.name == name
+        assert bench.user(name).user.name == name
         assert users.change(bench.engine, bench.admin, name, {"roles": ["viewer"]}).name == name
     with pytest.raises(Conflict):
         users.change(bench.engine, bench.admin, "second", {"aliases": [COMPOSED.upper()]})

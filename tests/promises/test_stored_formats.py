@@ -17,8 +17,8 @@ from orchestrator.beat import lost_work
 from orchestrator.engine.commands import gated_tasks, runs, signals, workflows
 from orchestrator.engine.files import downloads
 from orchestrator.engine.identity import access
-from orchestrator.engine.queries import answers, run_queries
 from orchestrator.engine.queries.filters import Filter
+from orchestrator.engine.queries.runs import answers, run_queries
 from orchestrator.store import schema
 from orchestrator.store.database import Database
 from support import proof

@@ -25,7 +25,7 @@ from orchestrator.engine.commands import dead_letters, signals
 from orchestrator.engine.files import uploads
 from orchestrator.engine.identity import access, delegations, users
 from orchestrator.engine.identity.access import Caller
-from orchestrator.engine.queries import approvals, reviews
+from orchestrator.engine.queries.gates import approvals, reviews
 from orchestrator.errors import AwaitsApproval, InvalidRequest
 from orchestrator.store import tables
 from orchestrator_client import transport
@@ -539,7 +539,7 @@ def test_the_table_has_every_role_route_tool_and_method(world):
 
 
 def test_the_table_has_every_button_of_the_console():
-    html = "".join(path.read_text() for path in Path(console.__file__).parent.glob("templates/*.html"))
+    html = "".join(path.read_text() for path in Path(console.__file__).parent.glob("templates/**/*.html"))
     verdicts, commands = (set(re.findall(rf'name="{name}" value="(\w+)', html)) for name in ("verdict", "command"))
     commands |= set(re.findall(r'call drawer\("(\w+)', html))
     assert actions("POST /dashboard/runs/{run_id}/gate") == verdicts

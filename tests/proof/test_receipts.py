@@ -13,7 +13,8 @@ from orchestrator.core.gates.records import Decision
 from orchestrator.definition.model.request import ApprovalRequest
 from orchestrator.engine.commands import bulk_decisions, requests, runs
 from orchestrator.engine.identity import delegations
-from orchestrator.engine.queries import answers, decision_records, run_queries
+from orchestrator.engine.queries.audit import decision_records
+from orchestrator.engine.queries.runs import answers, run_queries
 from orchestrator.errors import InvalidReceipt, SetupError
 from orchestrator.settings import Settings
 from orchestrator.store import tables

@@ -14,7 +14,7 @@ from orchestrator.beat import retention
 from orchestrator.beat import seals as duty
 from orchestrator.definition.model.request import ApprovalRequest
 from orchestrator.engine.commands import decisions, requests, runs, sealing
-from orchestrator.engine.queries import decision_records, sealed_trail
+from orchestrator.engine.queries.audit import decision_records, sealed_trail
 from orchestrator.errors import AwaitsApproval, Conflict, InvalidRequest
 from orchestrator.proof import entries, export_file, verification
 from orchestrator.proof.verification import Tampered

@@ -6,8 +6,10 @@ import pytest
 from sqlalchemy import text
 
 from orchestrator.core.run import Event, Run, Step
-from orchestrator.store import audit_order, gate_endings, rows, schema, tables
+from orchestrator.store import rows, schema, tables
+from orchestrator.store.audit import audit_order
 from orchestrator.store.database import Database
+from orchestrator.store.gates import gate_endings
 from orchestrator_client import values
 from support.engines import empty_database
 

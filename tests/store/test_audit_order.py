@@ -7,8 +7,10 @@ from functools import partial
 import pytest
 
 from orchestrator.core import lifecycle
-from orchestrator.engine.queries import decision_records, paging, run_queries
-from orchestrator.store import audit_order
+from orchestrator.engine.queries import paging
+from orchestrator.engine.queries.audit import decision_records
+from orchestrator.engine.queries.runs import run_queries
+from orchestrator.store.audit import audit_order
 from support.flows import gate, put, sequence, users
 
 

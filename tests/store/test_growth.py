@@ -6,8 +6,8 @@ from contextlib import contextmanager
 import pytest
 
 from orchestrator.engine.identity import access
-from orchestrator.store import listings, search
 from orchestrator.store.batch import Batch
+from orchestrator.store.lists import listings, search
 from support.flows import gate, roles, sequence, users
 
 

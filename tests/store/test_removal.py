@@ -16,10 +16,13 @@ from orchestrator.core import lifecycle
 from orchestrator.engine import notices
 from orchestrator.engine.commands import decisions, runs, steps
 from orchestrator.engine.files import uploads
-from orchestrator.engine.queries import decision_records, run_queries
+from orchestrator.engine.queries.audit import decision_records
+from orchestrator.engine.queries.runs import run_queries
 from orchestrator.errors import Conflict, NotFound, SetupError, Unavailable
 from orchestrator.settings import Settings
-from orchestrator.store import outbox, removal, tables
+from orchestrator.store import tables
+from orchestrator.store.messages import outbox
+from orchestrator.store.runs import removal
 from support.engines import Bench
 from support.flows import edge, flow, gate, line, node, put, sequence, users
 from support.waiting import wait_until

@@ -5,7 +5,7 @@ import json
 import pytest
 from sqlalchemy import select
 
-from orchestrator.engine.queries import run_queries
+from orchestrator.engine.queries.runs import run_queries
 from orchestrator.store.tables import runs
 from support.flows import edge, flow, gate, put
 

@@ -17,7 +17,7 @@ from orchestrator.engine.commands import decisions, runs, steps, workflows
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import users
 from orchestrator.engine.identity.access import Caller
-from orchestrator.engine.queries import run_queries
+from orchestrator.engine.queries.runs import run_queries
 from orchestrator.settings import Settings
 from orchestrator.store import schema
 from orchestrator.store.database import Database

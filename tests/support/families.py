@@ -3,8 +3,8 @@
 from contextlib import contextmanager
 from unittest import mock
 
-from orchestrator.engine import delivery
-from orchestrator.engine.queries import run_queries
+from orchestrator.engine import command_delivery
+from orchestrator.engine.queries.runs import run_queries
 from support.flows import line, node
 
 
@@ -40,5 +40,5 @@ def child(bench, run_id):
 @contextmanager
 def commands_lost():
     """As if each process died between its commit and carrying out its commands."""
-    with mock.patch.object(delivery, "carry_out", lambda *_: 0):
+    with mock.patch.object(command_delivery, "carry_out", lambda *_: 0):
         yield

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from orchestrator.engine.identity.access import Caller
-from orchestrator.engine.queries import run_queries
+from orchestrator.engine.queries.runs import run_queries
 from support import promise
 from support.families import call, cleaned_by, each, inline
 from support.flows import edge, flow, gate, roles, sequence, tool

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from orchestrator.engine.identity.access import Caller
-from orchestrator.engine.queries import run_queries
+from orchestrator.engine.queries.runs import run_queries
 from support import witness
 from support.flows import edge, flow, gate, line, node, roles, sequence, tool
 

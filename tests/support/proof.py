@@ -6,7 +6,7 @@ import jwt
 
 from orchestrator.engine.commands import sealing
 from orchestrator.engine.engine import Engine
-from orchestrator.engine.queries import receipts, sealed_trail
+from orchestrator.engine.queries.audit import receipts, sealed_trail
 from orchestrator.proof import verification
 from orchestrator.settings import Settings
 

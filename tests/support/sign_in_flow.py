@@ -3,7 +3,7 @@
 import html
 
 from orchestrator.engine.identity import users
-from orchestrator.engine.queries import run_queries
+from orchestrator.engine.queries.runs import run_queries
 
 
 class SignInFlow:

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 
 from orchestrator.beat import due_schedules, expired_signals
 from orchestrator.engine.commands import signals
-from orchestrator.engine.queries import run_queries
-from orchestrator.store import schedules
-from orchestrator.store.schedules import StoredSchedule
+from orchestrator.engine.queries.runs import run_queries
+from orchestrator.store.composition import schedules
+from orchestrator.store.composition.schedules import StoredSchedule
 from support import promise
 from support.engines import Bench, migrated_database
 from support.families import each, inline

@@ -19,10 +19,11 @@ from orchestrator.definition.model.nodes import CeleryTaskConfig
 from orchestrator.engine.commands import decisions, runs, steps
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity.access import Caller
-from orchestrator.engine.queries import approvals
+from orchestrator.engine.queries.gates import approvals
 from orchestrator.errors import Conflict, GateClosed, Unavailable
 from orchestrator.settings import Settings
-from orchestrator.store import lock_waits, queue, rows, tables
+from orchestrator.store import lock_waits, rows, tables
+from orchestrator.store.runs import queue
 from support import promise, witness
 from support.engines import Bench, first_claim, migrated_database
 

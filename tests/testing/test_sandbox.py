@@ -34,7 +34,7 @@ def test_it_refuses_whom_a_server_refuses_and_gives_the_same_run(bench, policy, 
     for name, caller in callers.items():
         sandbox = Sandbox(document, now=datetime.fromtimestamp(bench.now, UTC))
         for each in callers.values():
-            sandbox.add_user(each.person.name, *each.person.roles)
+            sandbox.add_user(each.user.name, *each.user.roles)
         sandbox.delegate("ann", "dee", until="1d")
         assert outcome(sandbox.start, {"amount": 5}, by=name) == outcome(bench.start, document, by=caller)
         run = bench.start(document, {"amount": 5})

@@ -15,7 +15,7 @@ from orchestrator.definition.model.graph import Graph
 from orchestrator.display import facts
 from orchestrator.engine import views
 from orchestrator.store import rows
-from orchestrator.store.users import StoredDirectory
+from orchestrator.store.identity.users import StoredDirectory
 from orchestrator_client import values
 from orchestrator_client.values import JsonObject
 

@@ -13,9 +13,11 @@ from orchestrator.display import facts
 from orchestrator.engine import views
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import email_links
-from orchestrator.store import gate_endings, rows, user_zones
-from orchestrator.store.outbox import Entry
-from orchestrator.store.users import StoredDirectory
+from orchestrator.store import rows
+from orchestrator.store.gates import gate_endings
+from orchestrator.store.identity import user_zones
+from orchestrator.store.identity.users import StoredDirectory
+from orchestrator.store.messages.outbox import Entry
 from orchestrator_client import values
 
 ALERT = rows.Body(Alert)

@@ -12,7 +12,7 @@ from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.notices import NOTICE, REPLY
 from orchestrator.engine.queries import paging
-from orchestrator.store import outbox
+from orchestrator.store.messages import outbox
 from orchestrator_client import limits
 from orchestrator_client.errors import Conflict, NotFound
 from orchestrator_client.models import FailedAlert, Page

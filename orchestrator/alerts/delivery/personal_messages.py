@@ -14,10 +14,13 @@ from orchestrator.display import facts
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
-from orchestrator.engine.queries import reviews
-from orchestrator.engine.queries.reviews import Review
-from orchestrator.store import audit_trail, gate_endings, large_runs, listings
-from orchestrator.store.runs import StoredRun
+from orchestrator.engine.queries.gates import reviews
+from orchestrator.engine.queries.gates.reviews import Review
+from orchestrator.store.audit import audit_trail
+from orchestrator.store.gates import gate_endings
+from orchestrator.store.lists import listings
+from orchestrator.store.runs import large_runs
+from orchestrator.store.runs.stored_run import StoredRun
 
 UNAVAILABLE = "This request is no longer available to you."
 
@@ -45,7 +48,7 @@ class NotAnswerable:
 
 
 def current_status(engine: Engine, caller: Caller, gate_stage: GateStage) -> Answerable | NotAnswerable:
-    user, now = caller.person, engine.now()
+    user, now = caller.user, engine.now()
     with engine.database.snapshot() as connection:
         stored = StoredRun.load(connection, gate_stage.run_id)
         gate = stored.records.gates.get(gate_stage.number) if stored else None
@@ -82,7 +85,7 @@ def own_decisions(engine: Engine, caller: Caller, gate_stage: GateStage) -> list
     """What the caller has said at that activation, without the values."""
     with engine.database.snapshot() as connection:
         records = audit_trail.bare_decisions_of(connection, gate_stage.run_id, gate_stage.number)
-    return [each for each in records if each.person == caller.person.name]
+    return [each for each in records if each.person == caller.user.name]
 
 
 def as_passed(engine: Engine, gate_stage: GateStage) -> Alert | None:

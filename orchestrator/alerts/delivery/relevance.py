@@ -16,10 +16,11 @@ from orchestrator.core.run import Run
 from orchestrator.core.users import User, find
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import access
-from orchestrator.store import gate_endings, workflows
-from orchestrator.store.outbox import Entry
-from orchestrator.store.runs import StoredRun
-from orchestrator.store.users import StoredDirectory
+from orchestrator.store.definitions import workflows
+from orchestrator.store.gates import gate_endings
+from orchestrator.store.identity.users import StoredDirectory
+from orchestrator.store.messages.outbox import Entry
+from orchestrator.store.runs.stored_run import StoredRun
 
 # A gate that is decided at once is still announced, with a note that says so. After this long, it is not.
 ANNOUNCE_SECONDS = 60

@@ -16,7 +16,8 @@ from orchestrator.api.run_watcher import Watcher
 from orchestrator.engine.commands import decisions, runs
 from orchestrator.engine.engine import Engine, no_such_run
 from orchestrator.engine.identity.access import Caller
-from orchestrator.engine.queries import approvals, run_inspection
+from orchestrator.engine.queries.gates import approvals
+from orchestrator.engine.queries.runs import run_inspection
 from orchestrator_client import limits
 from orchestrator_client.errors import NotFound
 from orchestrator_client.values import Json, JsonObject

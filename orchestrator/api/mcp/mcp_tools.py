@@ -18,8 +18,9 @@ from orchestrator.definition.model.request import ApprovalRequest
 from orchestrator.engine.commands import requests, runs, schedules, workflows
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity.access import Caller
-from orchestrator.engine.queries import approvals, run_queries
 from orchestrator.engine.queries.filters import Filter
+from orchestrator.engine.queries.gates import approvals
+from orchestrator.engine.queries.runs import run_queries
 from orchestrator_client import limits, models
 from orchestrator_client.answers import Answer
 from orchestrator_client.models import Item

@@ -8,7 +8,7 @@ from orchestrator.api import errors
 from orchestrator.api.rest import routing
 from orchestrator.api.rest.routing import TheCaller, TheEngine
 from orchestrator.engine.commands import approved_changes
-from orchestrator.engine.queries import run_queries
+from orchestrator.engine.queries.runs import run_queries
 from orchestrator_client.changes import CHANGE_HEADER, Change
 from orchestrator_client.errors import AwaitsApproval
 from orchestrator_client.models import NewKey, Run

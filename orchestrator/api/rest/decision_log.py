@@ -6,8 +6,8 @@ from fastapi.responses import StreamingResponse
 
 from orchestrator.api.rest import routing
 from orchestrator.api.rest.routing import PAGE, Body, Limit, Moment, TheCaller, TheEngine
-from orchestrator.engine.queries import decision_records
-from orchestrator.engine.queries.decision_records import DecisionRecord, Erased
+from orchestrator.engine.queries.audit import decision_records
+from orchestrator.engine.queries.audit.decision_records import DecisionRecord, Erased
 from orchestrator_client.models import Page
 
 router = routing.router("Records")

@@ -11,7 +11,7 @@ from fastapi.sse import EventSourceResponse
 from orchestrator.api import callers
 from orchestrator.api.rest import routing
 from orchestrator.api.rest.routing import PAGE, Limit, Moment, TheCaller, TheEngine
-from orchestrator.engine.queries import run_queries
+from orchestrator.engine.queries.runs import run_queries
 from orchestrator_client import limits
 from orchestrator_client.errors import OrchestratorError
 from orchestrator_client.models import AuditEntry, Event, Page

@@ -14,7 +14,8 @@ from orchestrator.core.gates.records import Decision
 from orchestrator.engine.commands import bulk_decisions, decisions
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity.access import Caller
-from orchestrator.engine.queries import approvals, run_queries
+from orchestrator.engine.queries.gates import approvals
+from orchestrator.engine.queries.runs import run_queries
 from orchestrator_client import limits
 from orchestrator_client.models import Approval, DecidedRun, DecisionResults, Page, Run
 

@@ -2,7 +2,7 @@
 
 from orchestrator.api.rest import routing
 from orchestrator.api.rest.routing import Moment, TheCaller, TheEngine
-from orchestrator.engine.queries import insights
+from orchestrator.engine.queries.gates import insights
 from orchestrator_client.models import Insights
 
 router = routing.router("Records")

@@ -6,7 +6,7 @@ from fastapi import APIRouter
 
 from orchestrator.api.rest import routing
 from orchestrator.api.rest.routing import PAGE, Limit, TheCaller, TheEngine
-from orchestrator.engine.queries import receipts
+from orchestrator.engine.queries.audit import receipts
 from orchestrator_client.models import GateReceipt, Page
 
 router = routing.router("Receipts")

@@ -10,7 +10,7 @@ from orchestrator.api.rest import routing
 from orchestrator.api.rest.routing import Body, IdempotencyKey, TheCaller, TheEngine
 from orchestrator.definition.model.request import ApprovalRequest
 from orchestrator.engine.commands import requests
-from orchestrator.engine.queries import run_queries
+from orchestrator.engine.queries.runs import run_queries
 from orchestrator_client import limits
 from orchestrator_client.answers import Answer, Answers
 from orchestrator_client.models import Run

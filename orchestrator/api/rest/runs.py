@@ -14,7 +14,7 @@ from orchestrator.core.lifecycle import Repair
 from orchestrator.core.run import RunStatus
 from orchestrator.engine.commands import runs
 from orchestrator.engine.identity.access import Caller
-from orchestrator.engine.queries import run_queries
+from orchestrator.engine.queries.runs import run_queries
 from orchestrator_client.models import Page, Run, RunSummary, Step
 
 router = routing.router("Runs")

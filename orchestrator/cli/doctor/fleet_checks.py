@@ -10,10 +10,12 @@ from orchestrator.definition.model.nodes import DEFAULT_QUEUE
 from orchestrator.engine import wiring
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity.access import Caller
-from orchestrator.engine.queries import fleet_metrics, overdue_tasks
-from orchestrator.engine.queries.overdue_tasks import OverdueTask
+from orchestrator.engine.queries import fleet_metrics
+from orchestrator.engine.queries.runs import overdue_tasks
+from orchestrator.engine.queries.runs.overdue_tasks import OverdueTask
 from orchestrator.settings import Settings
-from orchestrator.store import node_queues, schema, write_probe
+from orchestrator.store import schema, write_probe
+from orchestrator.store.definitions import node_queues
 from orchestrator.store.metrics import FleetMetrics
 from orchestrator.workers import durable_queues, worker_discovery
 from orchestrator_client.errors import SetupError

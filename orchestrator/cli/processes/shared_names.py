@@ -1,8 +1,8 @@
 """Warns of users whom an upgrade left with the same name, email or alias."""
 
 from orchestrator.cli import output
-from orchestrator.store import users
 from orchestrator.store.database import Database
+from orchestrator.store.identity import users
 
 
 def warn(database: Database) -> None:

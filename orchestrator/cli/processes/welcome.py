@@ -11,7 +11,7 @@ from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import users
 from orchestrator.engine.identity.access import Caller
 from orchestrator.settings import DEV_URL
-from orchestrator.store.workflows import versions
+from orchestrator.store.definitions.workflows import versions
 from orchestrator_client.errors import Conflict
 
 _LOADER = Caller.system("examples")
@@ -26,7 +26,7 @@ def load_examples(engine: Engine) -> None:
         document = files.load(file)
         with engine.database.connect() as connection:
             saved = versions(connection, document["id"])
-        if not saved or saved[0].created_by == _LOADER.person.name:
+        if not saved or saved[0].created_by == _LOADER.user.name:
             workflows.save(engine, _LOADER, document)
         # The examples' schedules start paused. A schedule that has been unpaused since stays so.
         for schedule in [] if saved else schedules.listed(engine, _LOADER, document["id"]).items:

@@ -79,7 +79,7 @@ async def callback(
         response = _refused(visit, refusal, kept["next"])
     else:
         response = visit.redirect(kept["next"])
-        sessions.start(visit.request, response, caller.person.name, caller.credential)
+        sessions.start(visit.request, response, caller.user.name, caller.credential)
     _cookie(state).clear(visit.request, response)
     return response
 

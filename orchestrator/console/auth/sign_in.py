@@ -24,7 +24,7 @@ def sign_in(visit: Visit) -> Response:
     except Unauthenticated as error:
         return visit.render("sign_in.html", error, next=rendering.safe_next(visit.text("next")))
     response = visit.redirect(visit.text("next"))
-    sessions.start(visit.request, response, caller.person.name, caller.credential, "key")
+    sessions.start(visit.request, response, caller.user.name, caller.credential, "key")
     return response
 
 
@@ -40,7 +40,7 @@ def act_as(visit: Visit) -> Response:
     if not visit.request.app.state.dev:
         raise Forbidden("Only `orchestrator dev` lets one act as another user.")
     require_local(visit.request)
-    name = access.acting_as(visit.engine, visit.text("user")).person.name
+    name = access.acting_as(visit.engine, visit.text("user")).user.name
     response = visit.redirect(visit.text("next"))
     sessions.start(visit.request, response, name, None, "dev")
     return response

@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 from functools import reduce
 from operator import add
 
-from orchestrator.console.forms import cards, endings, fields, refusals
+from orchestrator.console.forms import cards, closed_cards, fields, refusals
 from orchestrator.console.forms.cards import Card
 from orchestrator.core.run import split_activation_id
 from orchestrator.definition.schemas import user_schemas
 from orchestrator.display.money import Money
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity.access import Caller
-from orchestrator.engine.queries import reviews
-from orchestrator.engine.queries.reviews import Review
+from orchestrator.engine.queries.gates import reviews
+from orchestrator.engine.queries.gates.reviews import Review
 from orchestrator_client import limits, values
 from orchestrator_client.errors import InvalidRequest, NotFound, OrchestratorError
 from orchestrator_client.values import JsonObject
@@ -88,7 +88,7 @@ def prepare(engine: Engine, caller: Caller, picks: Iterable[str]) -> Batch:
         activation = pick.partition(":")[0]
         review = _review(engine, caller, activation)
         if review is None or pick != Ready(Card(review)).pick:
-            ending = endings.of(engine, caller, f"{pick}:1")
+            ending = closed_cards.of(engine, caller, f"{pick}:1")
             batch.left_out.append(_left_out(activation, review, ending.why if ending else "It has changed"))
         elif why := _obstacle(Card(review)):
             batch.left_out.append(_left_out(activation, review, why))

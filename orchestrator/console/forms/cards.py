@@ -5,16 +5,16 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 
 from orchestrator.console import template_filters
-from orchestrator.console.forms import endings, fields, repeats
+from orchestrator.console.forms import closed_cards, fields, repeated_cards
 from orchestrator.core.gates.records import Decision, DecisionRecord, Operation
 from orchestrator.core.run import activation_id, split_activation_id
 from orchestrator.display.facts import words
 from orchestrator.engine.commands import decisions, runs
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity.access import Caller
-from orchestrator.engine.queries import edit_preview, reviews
-from orchestrator.engine.queries.edit_preview import Edit
-from orchestrator.engine.queries.reviews import Review
+from orchestrator.engine.queries.gates import edit_preview, reviews
+from orchestrator.engine.queries.gates.edit_preview import Edit
+from orchestrator.engine.queries.gates.reviews import Review
 from orchestrator_client import values
 from orchestrator_client.errors import AwaitsApproval, GateClosed, InvalidRequest, OrchestratorError
 from orchestrator_client.values import JsonObject
@@ -78,7 +78,7 @@ def send(engine: Engine, caller: Caller, run_id: str, form: Mapping[str, str], *
     except OrchestratorError as error:
         # Read again: the refusal may be about something that has only just happened.
         review = reviews.at_node(engine, caller, run_id, node_id)
-        if said := repeats.done_before(engine, caller, run_id, form, review):
+        if said := repeated_cards.done_before(engine, caller, run_id, form, review):
             return Sent(said, repeated=True)
         if review is None:
             return Sent(error=_closed(engine, caller, run_id, form) if isinstance(error, GateClosed) else error)
@@ -94,7 +94,7 @@ def send(engine: Engine, caller: Caller, run_id: str, form: Mapping[str, str], *
 
 def _closed(engine: Engine, caller: Caller, run_id: str, form: Mapping[str, str]) -> GateClosed:
     number = split_activation_id(form.get("activation_id", ""))[1]
-    ending = endings.of(engine, caller, f"{activation_id(run_id, number)}:0:0")
+    ending = closed_cards.of(engine, caller, f"{activation_id(run_id, number)}:0:0")
     return GateClosed(f"This request is no longer open. {ending.why if ending else ''}".strip())
 
 
@@ -104,7 +104,7 @@ def _act(engine: Engine, caller: Caller, card: Card, *, in_bulk: bool) -> Sent:
     verdict, _, outcome = form.get("verdict", "").partition(":")
     reason = form.get("reason", "").strip()
     if verdict == "comment":
-        text, once = form.get("comment", "").strip(), repeats.key(caller, form)
+        text, once = form.get("comment", "").strip(), repeated_cards.key(caller, form)
         added = decisions.comment(engine, caller, run_id, text, activation=activation, once=once)
         return Sent("Your comment was added." if added else "Your comment had been added already.", repeated=not added)
     if verdict == "reassign":
@@ -122,14 +122,14 @@ def _act(engine: Engine, caller: Caller, card: Card, *, in_bulk: bool) -> Sent:
     if verdict not in _OPERATIONS:
         raise InvalidRequest("The form did not say what to do; press one of its buttons")
     decision = replace(
-        _decision(card, _OPERATIONS[verdict], outcome, reason), idempotency_key=repeats.key(caller, form)
+        _decision(card, _OPERATIONS[verdict], outcome, reason), idempotency_key=repeated_cards.key(caller, form)
     )
     preview = Card(review, form, edit=edit_preview.edit(engine, caller, run_id, decision))
     if preview.edit and form.get("confirmed") != preview.confirmation:
         return Sent(card=preview)
     decided, _ = decisions.decide(engine, caller, run_id, decision, in_bulk=in_bulk)
     if decided.idempotent:
-        return Sent(repeats.already(decided.record), repeated=True)
+        return Sent(repeated_cards.already(decided.record), repeated=True)
     return Sent(_said(review, decided.record, preview.edit))
 
 

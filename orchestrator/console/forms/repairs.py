@@ -6,7 +6,7 @@ from itertools import islice
 from orchestrator.console.forms import fields
 from orchestrator.core.lifecycle import Repair
 from orchestrator.definition.model.graph import record_key
-from orchestrator.engine.queries.page_details import RunDetails
+from orchestrator.engine.queries.runs.page_details import RunDetails
 from orchestrator_client import values
 from orchestrator_client.errors import InvalidRequest
 
@@ -14,10 +14,10 @@ _MOST_FIELDS = 40
 _LARGEST_VALUE_BYTES = 5_000
 
 
-def state_fields(portrait: RunDetails) -> list[fields.Field]:
+def state_fields(details: RunDetails) -> list[fields.Field]:
     """Those that the failed steps read come first."""
-    graph, state = portrait.graph, portrait.run.state
-    read = sorted({key for node_id in portrait.failed_nodes for key in graph.reads(node_id)})
+    graph, state = details.graph, details.run.state
+    read = sorted({key for node_id in details.failed_nodes for key in graph.reads(node_id)})
     records = set(map(record_key, graph.policies))
     keys = (key for key in dict.fromkeys([*read, *state]) if key not in records)
     small = islice((key for key in keys if values.size(state.get(key)) <= _LARGEST_VALUE_BYTES), _MOST_FIELDS)

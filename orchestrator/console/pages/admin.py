@@ -8,18 +8,14 @@ from pydantic import HttpUrl
 
 from orchestrator.alerts.delivery import failed_alerts
 from orchestrator.console import rendering, routing
-from orchestrator.console.forms import local_times, once
-from orchestrator.console.forms.once import Done
+from orchestrator.console.forms import local_times, send_once
+from orchestrator.console.forms.send_once import Done
 from orchestrator.console.routing import Visit
 from orchestrator.engine.commands import dead_letters, workflows
-from orchestrator.engine.queries import (
-    admin_queries,
-    decision_records,
-    run_queries,
-    sealed_trail,
-    stranded,
-    suggestions,
-)
+from orchestrator.engine.queries import admin_queries, suggestions
+from orchestrator.engine.queries.audit import decision_records, sealed_trail
+from orchestrator.engine.queries.gates import stranded
+from orchestrator.engine.queries.runs import run_queries
 from orchestrator.settings import Environment
 from orchestrator_client import limits
 from orchestrator_client.errors import Conflict, InvalidRequest, NotFound
@@ -65,7 +61,7 @@ def audit(
         error = refusal
     saved = workflows.listed(engine, caller, limits.PAGE_SIZE).items if caller.has("view") else []
     return visit.render(
-        "audit.html",
+        "admin/audit.html",
         error,
         page=page,
         of_decisions=of_decisions,
@@ -91,12 +87,12 @@ def download_decisions(
 
 @router.get("/stalled")
 def stalled_requests(visit: Visit, cursor: str | None = None) -> Response:
-    return visit.render("stalled.html", page=stranded.stalled(visit.engine, visit.caller, cursor))
+    return visit.render("admin/stalled.html", page=stranded.stalled(visit.engine, visit.caller, cursor))
 
 
 @router.get("/dead-letters")
 def dead_letter_list(visit: Visit, cursor: str | None = None) -> Response:
-    return visit.render("dead_letters.html", page=dead_letters.listed(visit.engine, visit.caller, cursor=cursor))
+    return visit.render("admin/dead_letters.html", page=dead_letters.listed(visit.engine, visit.caller, cursor=cursor))
 
 
 @router.post("/dead-letters")
@@ -108,12 +104,14 @@ def remove_dead_letters(visit: Visit) -> Response:
         dead_letters.remove(visit.engine, visit.caller, until)
         return Done(f"{rendering.ROOT}/admin/dead-letters", "The dead letters are removed.")
 
-    return once.redirect(visit, remove)
+    return send_once.redirect(visit, remove)
 
 
 @router.get("/alerts")
 def failed_alert_list(visit: Visit, cursor: str | None = None) -> Response:
-    return visit.render("alerts.html", page=failed_alerts.failed_alerts(visit.engine, visit.caller, cursor=cursor))
+    return visit.render(
+        "admin/alerts.html", page=failed_alerts.failed_alerts(visit.engine, visit.caller, cursor=cursor)
+    )
 
 
 @router.post("/alerts")
@@ -123,11 +121,11 @@ def retry_alert(visit: Visit) -> Response:
         return Done(f"{rendering.ROOT}/admin/alerts", "The alert is on its way again.")
 
     try:
-        return once.redirect(visit, retry)
+        return send_once.redirect(visit, retry)
     except (Conflict, NotFound) as error:
-        return visit.render("alerts.html", error, page=failed_alerts.failed_alerts(visit.engine, visit.caller))
+        return visit.render("admin/alerts.html", error, page=failed_alerts.failed_alerts(visit.engine, visit.caller))
 
 
 @router.get("/queues")
 def queues(visit: Visit) -> Response:
-    return visit.render("queues.html", backlogs=admin_queries.backlogs(visit.engine, visit.caller))
+    return visit.render("admin/queues.html", backlogs=admin_queries.backlogs(visit.engine, visit.caller))

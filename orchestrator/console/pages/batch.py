@@ -14,7 +14,7 @@ router = routing.router("/batch")
 @router.get("")
 def batch_page(visit: Visit, pick: Annotated[list[str] | None, Query()] = None, next: str = "") -> Response:
     batch = batches.prepare(visit.engine, visit.caller, pick or [])
-    return visit.render("batch.html", batch=batch, next=rendering.safe_next(next))
+    return visit.render("inbox/batch.html", batch=batch, next=rendering.safe_next(next))
 
 
 @router.post("")
@@ -23,5 +23,5 @@ def send_batch(visit: Visit) -> Response:
     if not result.undecided:
         return visit.redirect(visit.text("next"), result.summary)
     return visit.render(
-        "batch_result.html", result=result, next=rendering.safe_next(visit.text("next")), unsent=visit.form
+        "inbox/batch_result.html", result=result, next=rendering.safe_next(visit.text("next")), unsent=visit.form
     )

@@ -29,4 +29,4 @@ def _page(
     visit: Visit, run_id: str, error: OrchestratorError | None = None, new_key: models.NewKey | None = None
 ) -> Response:
     change = approved_changes.get(visit.engine, visit.caller, run_id)
-    return visit.render("change.html", error, change=change, new_key=new_key)
+    return visit.render("admin/change.html", error, change=change, new_key=new_key)

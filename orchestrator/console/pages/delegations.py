@@ -3,8 +3,8 @@
 from fastapi import Response
 
 from orchestrator.console import rendering, routing
-from orchestrator.console.forms import local_times, once
-from orchestrator.console.forms.once import Done
+from orchestrator.console.forms import local_times, send_once
+from orchestrator.console.forms.send_once import Done
 from orchestrator.console.routing import Visit
 from orchestrator.engine.identity import delegations
 from orchestrator.engine.queries import suggestions
@@ -23,7 +23,7 @@ def delegation_list(visit: Visit, cursor: str | None = None) -> Response:
 @router.post("")
 def command(visit: Visit) -> Response:
     try:
-        return once.redirect(visit, lambda: _end(visit) if visit.text("end") else _add(visit))
+        return send_once.redirect(visit, lambda: _end(visit) if visit.text("end") else _add(visit))
     except OrchestratorError as error:
         return _page(visit, error)
 
@@ -39,12 +39,12 @@ def _add(visit: Visit) -> Done:
         raise InvalidRequest("Say until when the delegation holds")
     delegate, away = visit.text("delegate"), visit.text("user") or None
     added = delegations.add(visit.engine, visit.caller, delegate, starts_at=starts_at, ends_at=ends_at, user=away)
-    whose = "your" if added.user == visit.caller.person.name else f"{added.user}’s"
+    whose = "your" if added.user == visit.caller.user.name else f"{added.user}’s"
     return Done(_HERE, f"{added.delegate} is {whose} delegate for that time.")
 
 
 def _page(visit: Visit, error: OrchestratorError | None = None, cursor: str | None = None) -> Response:
     page = delegations.listed(visit.engine, visit.caller, cursor=cursor)
     return visit.render(
-        "delegations.html", error, page=page, user_names=suggestions.user_names(visit.engine, visit.caller)
+        "users/delegations.html", error, page=page, user_names=suggestions.user_names(visit.engine, visit.caller)
     )

@@ -102,4 +102,4 @@ def _shown_file(visit: Visit, token: str, file_id: str) -> File:
 
 def _page(visit: Visit, link: Link | None, error: OrchestratorError | None = None, **shown: Any) -> Response:
     nothing = {"card": None, "done": None, "over": None, "notice": None}
-    return visit.render("link.html", error, link=link, **nothing | shown)
+    return visit.render("inbox/link.html", error, link=link, **nothing | shown)

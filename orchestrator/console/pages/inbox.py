@@ -7,15 +7,16 @@ from typing import Annotated
 from fastapi import Depends, Query, Response
 
 from orchestrator.console import rendering, routing
-from orchestrator.console.forms import cards, endings, local_times
+from orchestrator.console.forms import cards, closed_cards, local_times
 from orchestrator.console.forms.cards import Card
 from orchestrator.console.routing import Visit
 from orchestrator.core.run import split_activation_id
 from orchestrator.engine.commands import workflows
-from orchestrator.engine.queries import approvals, filters, inbox, reviews
+from orchestrator.engine.queries import filters
 from orchestrator.engine.queries.filters import Filter
-from orchestrator.engine.queries.inbox import Row
-from orchestrator.store.workflows import REQUEST_PREFIX
+from orchestrator.engine.queries.gates import approvals, inbox, reviews
+from orchestrator.engine.queries.gates.inbox import Row
+from orchestrator.store.definitions.workflows import REQUEST_PREFIX
 from orchestrator_client import limits
 from orchestrator_client.errors import InvalidRequest, NotFound
 from orchestrator_client.models import Page
@@ -88,7 +89,7 @@ def inbox_page(visit: Visit, asked: Annotated[Asked, Depends()]) -> Response:
     with suppress(NotFound):
         review = None if opened == "none" else reviews.following(engine, caller, opened)
     return visit.render(
-        "inbox.html",
+        "inbox/inbox.html",
         error,
         asked=asked,
         rows=page.items,
@@ -97,7 +98,7 @@ def inbox_page(visit: Visit, asked: Annotated[Asked, Depends()]) -> Response:
         workflows={} if refreshing else _workflow_names(visit, page.items, asked),
         longest_query=limits.QUERY_CHARACTERS,
         card=review and Card(review),
-        ending=None if review or opened == "none" else endings.of(engine, caller, f"{opened}:0:0"),
+        ending=None if review or opened == "none" else closed_cards.of(engine, caller, f"{opened}:0:0"),
         ended_run=split_activation_id(opened)[0],
     )
 
@@ -105,8 +106,8 @@ def inbox_page(visit: Visit, asked: Annotated[Asked, Depends()]) -> Response:
 @router.get("/endings")
 def endings_of_requests(visit: Visit, of: Annotated[list[str], Query(max_length=2 * _PAGE)]) -> Response:
     """For a live page that still shows requests which the server no longer lists."""
-    found = {key: ending for key in of if (ending := endings.of(visit.engine, visit.caller, key))}
-    return visit.render("endings.html", endings=found)
+    found = {key: ending for key in of if (ending := closed_cards.of(visit.engine, visit.caller, key))}
+    return visit.render("inbox/endings.html", endings=found)
 
 
 @router.post("/runs/{run_id}/gate")
@@ -115,7 +116,7 @@ def send_card(visit: Visit, run_id: str) -> Response:
     if sent.done:
         return visit.redirect(visit.text("next"), sent.done)
     return visit.render(
-        "gate.html", sent.error, card=sent.card, run_id=run_id, next=rendering.safe_next(visit.text("next"))
+        "inbox/gate.html", sent.error, card=sent.card, run_id=run_id, next=rendering.safe_next(visit.text("next"))
     )
 
 

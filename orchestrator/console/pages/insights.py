@@ -6,7 +6,7 @@ from orchestrator.console import routing
 from orchestrator.console.forms import local_times
 from orchestrator.console.routing import Visit
 from orchestrator.engine.commands import workflows
-from orchestrator.engine.queries import insights
+from orchestrator.engine.queries.gates import insights
 from orchestrator_client import limits, models
 from orchestrator_client.errors import InvalidRequest
 
@@ -26,7 +26,7 @@ def insights_page(visit: Visit, workflow_id: str = "", since: str = "", until: s
         error = refusal
     saved = workflows.listed(engine, caller, limits.PAGE_SIZE).items if caller.has("view") else []
     return visit.render(
-        "insights.html",
+        "admin/insights.html",
         error,
         found=found,
         names=insights.gate_names(engine, found.gates),

@@ -12,9 +12,10 @@ from orchestrator.console.routing import Visit
 from orchestrator.definition.model.workflow import saved_id
 from orchestrator.engine.commands import workflows
 from orchestrator.engine.identity.access import Caller
-from orchestrator.engine.queries import run_list, run_queries, suggestions
+from orchestrator.engine.queries import suggestions
 from orchestrator.engine.queries.filters import Filter
-from orchestrator.store.workflows import REQUEST_PREFIX
+from orchestrator.engine.queries.runs import console_run_list, run_queries
+from orchestrator.store.definitions.workflows import REQUEST_PREFIX
 from orchestrator_client import limits
 from orchestrator_client.errors import InvalidRequest, NotFound
 from orchestrator_client.models import Page
@@ -55,7 +56,7 @@ class Asked:
         return bool(self.further_filters or self.q.strip() or self.status or self.workflow_id)
 
     def as_filter(self, caller: Caller) -> Filter:
-        me = caller.person.name
+        me = caller.user.name
         requested_by = me if self.view == "mine" else self.requested_by.strip()
         decided_by = me if self.view == "decided" else self.decided_by.strip()
         # These may be true of a child alone. So may somebody's right to see a run, unless they asked for it.
@@ -76,9 +77,9 @@ class Asked:
 @router.get("")
 def runs_page(visit: Visit, asked: Annotated[Asked, Depends()]) -> Response:
     engine, caller, headers = visit.engine, visit.caller, visit.request.headers
-    page, error, parent = Page[run_list.Row](items=[], next_cursor=None), None, None
+    page, error, parent = Page[console_run_list.Row](items=[], next_cursor=None), None, None
     try:
-        page = run_list.rows(
+        page = console_run_list.rows(
             engine,
             caller,
             status=asked.status if asked.status and asked.status not in _OUTCOMES else None,
@@ -93,7 +94,7 @@ def runs_page(visit: Visit, asked: Annotated[Asked, Depends()]) -> Response:
         parent = run_queries.heading(engine, caller, asked.parent_id) if asked.parent_id else None
     refreshing = rendering.REFRESH_HEADER in headers
     response = visit.render(
-        "runs.html",
+        "runs/runs.html",
         error,
         asked=asked,
         page=page,
@@ -105,11 +106,11 @@ def runs_page(visit: Visit, asked: Annotated[Asked, Depends()]) -> Response:
     )
     unlisted = set(headers.get(_SHOWN_HEADER, "").split()[: limits.PAGE_SIZE]) - {row.run.id for row in page.items}
     if unlisted := {each for each in unlisted if each.isascii() and each.isalnum()}:
-        response.headers[_GONE_HEADER] = " ".join(run_list.gone(engine, caller, list(unlisted)))
+        response.headers[_GONE_HEADER] = " ".join(console_run_list.gone(engine, caller, list(unlisted)))
     return response
 
 
-def _workflow_names(visit: Visit, rows: list[run_list.Row], asked: Asked) -> dict[str, str]:
+def _workflow_names(visit: Visit, rows: list[console_run_list.Row], asked: Asked) -> dict[str, str]:
     """Somebody who sees only the runs that asked them can choose among the workflows of those."""
     names = {row.run.workflow_id: row.run.workflow_name for row in rows}
     names = {id: name for id, name in names.items() if id == saved_id(id) and not id.startswith(REQUEST_PREFIX)}

@@ -5,15 +5,17 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
-from orchestrator.console import graph_layout, rendering, routing, states, template_filters
-from orchestrator.console.forms import fields, once, repairs
+from orchestrator.console import graph_layout, rendering, routing, state_labels, template_filters
+from orchestrator.console.forms import fields, repairs, send_once
 from orchestrator.console.forms.cards import Card
-from orchestrator.console.forms.once import Done
+from orchestrator.console.forms.send_once import Done
 from orchestrator.console.routing import Visit
 from orchestrator.definition.model.graph import Graph
 from orchestrator.engine.commands import runs
 from orchestrator.engine.identity import access
-from orchestrator.engine.queries import decision_records, overdue_tasks, page_details, reviews, run_queries
+from orchestrator.engine.queries.audit import decision_records
+from orchestrator.engine.queries.gates import reviews
+from orchestrator.engine.queries.runs import overdue_tasks, page_details, run_queries
 from orchestrator_client import limits, models
 from orchestrator_client.errors import InvalidRequest, OrchestratorError
 
@@ -66,7 +68,7 @@ def _download(answer: models.Answer, file_name: str) -> Response:
 @router.post("/{run_id}")
 def command(visit: Visit, run_id: str) -> Response:
     try:
-        return once.redirect(visit, lambda: _carry_out(visit, run_id))
+        return send_once.redirect(visit, lambda: _carry_out(visit, run_id))
     except OrchestratorError as error:
         return _page(visit, run_id, error)
 
@@ -114,21 +116,21 @@ def _page(
     skip: int = 0,
     before: int | None = None,
 ) -> Response:
-    portrait = page_details.of_run(visit.engine, visit.caller, run_id, first_gate=node, before_event=before)
-    run, graph = portrait.run, portrait.graph
+    details = page_details.of_run(visit.engine, visit.caller, run_id, first_gate=node, before_event=before)
+    run, graph = details.run, details.graph
     chosen, overdue = _find(graph, node), overdue_tasks.oldest(visit.engine, run_id)
-    state = {step.id: states.of_step(graph, step, portrait.timed_out) for step in run.steps}
+    state = {step.id: state_labels.of_step(graph, step, details.timed_out) for step in run.steps}
     steps = [step for step in run.steps if (not node or step.node_id in chosen) and status in ("", state[step.id])]
     repairing = visit.caller.has("manage") and (run.status == "failed" or visit.text("command") == "repair")
-    state_fields = repairs.state_fields(portrait) if repairing else []
+    state_fields = repairs.state_fields(details) if repairing else []
     return visit.render(
-        "run.html",
+        "runs/run.html",
         error and fields.by_label(error, state_fields),
-        portrait=portrait,
-        revision=_page_revision(portrait.revision, overdue),
+        details=details,
+        revision=_page_revision(details.revision, overdue),
         overdue=overdue,
         run=run,
-        cards=[Card(review) for review in portrait.reviews],
+        cards=[Card(review) for review in details.reviews],
         drawing=graph_layout.of(graph),
         state=state,
         state_fields=state_fields,

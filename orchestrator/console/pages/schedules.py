@@ -13,7 +13,7 @@ router = routing.router("/schedules")
 @router.get("")
 def schedule_list(visit: Visit, workflow_id: str | None = None, cursor: str | None = None) -> Response:
     page = schedules.listed(visit.engine, visit.caller, workflow_id, cursor=cursor)
-    return visit.render("schedules.html", page=page, workflow_id=workflow_id, in_words=in_words)
+    return visit.render("workflows/schedules.html", page=page, workflow_id=workflow_id, in_words=in_words)
 
 
 @router.post("")

@@ -11,15 +11,16 @@ from urllib.parse import quote
 from fastapi import Response
 
 from orchestrator.console import rendering, routing
-from orchestrator.console.forms import local_times, once, roles
-from orchestrator.console.forms.once import Done
+from orchestrator.console.forms import local_times, roles, send_once
 from orchestrator.console.forms.refusals import for_people
+from orchestrator.console.forms.send_once import Done
 from orchestrator.console.routing import Visit
 from orchestrator.core.run import split_activation_id
 from orchestrator.core.users import ROLES, Capability, Kind, User
 from orchestrator.engine.commands import decisions
 from orchestrator.engine.identity import two_people, users
-from orchestrator.engine.queries import admin_queries, stranded, suggestions
+from orchestrator.engine.queries import admin_queries, suggestions
+from orchestrator.engine.queries.gates import stranded
 from orchestrator_client import limits
 from orchestrator_client.errors import InvalidRequest, OrchestratorError
 
@@ -31,7 +32,7 @@ def user_list(visit: Visit, cursor: str | None = None, find: str = "") -> Respon
     page = users.listed(visit.engine, visit.caller, cursor=cursor, find=find)
     if find.strip() and not cursor and len(page.items) == 1:
         return visit.redirect(_address(page.items[0].name))
-    return visit.render("users.html", page=page, **_choices(visit))
+    return visit.render("users/users.html", page=page, **_choices(visit))
 
 
 @router.post("")
@@ -41,10 +42,10 @@ def add_user(visit: Visit) -> Response:
         return Done(_address(user.name), f"{user.name} is added.")
 
     try:
-        return once.redirect(visit, add)
+        return send_once.redirect(visit, add)
     except OrchestratorError as error:
         return visit.render(
-            "users.html", error, page=users.listed(visit.engine, visit.caller), **_choices(visit, error)
+            "users/users.html", error, page=users.listed(visit.engine, visit.caller), **_choices(visit, error)
         )
 
 
@@ -58,7 +59,7 @@ def command(visit: Visit, name: str) -> Response:
     try:
         if visit.text("command") == "create_key":
             return _create_key(visit, name)
-        return once.redirect(visit, lambda: Done(_address(name), _carry_out(visit, name)))
+        return send_once.redirect(visit, lambda: Done(_address(name), _carry_out(visit, name)))
     except OrchestratorError as error:
         return _page(visit, name, error)
 
@@ -89,7 +90,7 @@ def _create_key(visit: Visit, name: str) -> Response:
     """
     engine, caller = visit.engine, visit.caller
     caller.require("manage")
-    seed = once.digest(visit) if visit.text("once") else secrets.token_hex(32)
+    seed = send_once.digest(visit) if visit.text("once") else secrets.token_hex(32)
     signed = hmac.digest(engine.settings.required("signing_key").encode(), f"api key:{seed}".encode(), "sha256")
     secret = base64.urlsafe_b64encode(signed).decode().rstrip("=")
 
@@ -99,9 +100,9 @@ def _create_key(visit: Visit, name: str) -> Response:
         users.create_key(engine, caller, name, narrowed or None, expires_at, secret)
         return Done(_address(name), "The key was created, and cannot be shown again.")
 
-    repeated, token = once.act(visit, create)[1], users.token_of(secret)
+    repeated, token = send_once.act(visit, create)[1], users.token_of(secret)
     if repeated and not admin_queries.is_new_key(engine, caller, token):
-        return once.redirect(visit, create)
+        return send_once.redirect(visit, create)
     return _page(visit, name, new_token=token, repeated=repeated)
 
 
@@ -162,7 +163,7 @@ def _page(
     engine, caller = visit.engine, visit.caller
     user = admin_queries.user(engine, caller, name)
     return visit.render(
-        "user.html",
+        "users/user.html",
         error,
         user=user,
         seen=users.fingerprint(user),

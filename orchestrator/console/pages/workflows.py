@@ -8,8 +8,9 @@ from orchestrator.console.routing import Visit
 from orchestrator.definition.explain.gate_wording import describe_gate
 from orchestrator.display import versions
 from orchestrator.engine.commands import runs, workflows
-from orchestrator.engine.queries import page_details, plans, suggestions
-from orchestrator.engine.queries.page_details import WorkflowDetails
+from orchestrator.engine.queries import plans, suggestions
+from orchestrator.engine.queries.runs import page_details
+from orchestrator.engine.queries.runs.page_details import WorkflowDetails
 from orchestrator_client import values
 from orchestrator_client.errors import Conflict, InvalidRequest, OrchestratorError
 
@@ -18,7 +19,7 @@ router = routing.router("/workflows")
 
 @router.get("")
 def workflow_list(visit: Visit, cursor: str | None = None) -> Response:
-    return visit.render("workflows.html", page=workflows.listed(visit.engine, visit.caller, cursor=cursor))
+    return visit.render("workflows/workflows.html", page=workflows.listed(visit.engine, visit.caller, cursor=cursor))
 
 
 @router.get("/{workflow_id}")
@@ -42,7 +43,7 @@ def compare_versions(visit: Visit, workflow_id: str, version: int | None = None,
     # A plan reads runs and child workflows that may be hidden from others.
     may_plan = visit.caller.has("manage") and base != new.workflow.version
     return visit.render(
-        "compare.html",
+        "workflows/compare.html",
         plan=plans.between_versions(visit.engine, visit.caller, workflow_id, base, new.workflow.version)
         if may_plan
         else None,
@@ -55,11 +56,11 @@ def compare_versions(visit: Visit, workflow_id: str, version: int | None = None,
 
 @router.post("/{workflow_id}")
 def start_run(visit: Visit, workflow_id: str) -> Response:
-    portrait = page_details.of_workflow(visit.engine, visit.caller, workflow_id)
+    details = page_details.of_workflow(visit.engine, visit.caller, workflow_id)
     try:
-        if visit.text("version") != str(portrait.workflow.version):
+        if visit.text("version") != str(details.workflow.version):
             raise Conflict("A newer version was saved after your page showed the workflow. Look it over, then start it")
-        input = fields.read(_fields(portrait), visit.form)
+        input = fields.read(_fields(details), visit.form)
         further = fields.parse_object("The input", visit.text("input"))
         if twice := input.keys() & further.keys():
             raise InvalidRequest(f"'{min(twice)}' is given both in its field and as JSON; keep one")
@@ -71,27 +72,27 @@ def start_run(visit: Visit, workflow_id: str) -> Response:
             visit.engine, visit.caller, workflow_id, input, requested_by=requested_by, idempotency_key=key
         )
     except OrchestratorError as error:
-        return _page(visit, portrait, fields.by_label(error, _fields(portrait)))
+        return _page(visit, details, fields.by_label(error, _fields(details)))
     return visit.redirect(
         f"{rendering.ROOT}/runs/{started.run_id}",
         None if started.created else "That was done already. This is the run that it started.",
     )
 
 
-def _fields(portrait: WorkflowDetails) -> list[fields.Field]:
-    workflow = portrait.graph.workflow
+def _fields(details: WorkflowDetails) -> list[fields.Field]:
+    workflow = details.graph.workflow
     return fields.of(workflow.input_schema, workflow.defaults, "input")
 
 
-def _page(visit: Visit, portrait: WorkflowDetails, error: OrchestratorError | None = None) -> Response:
-    graph = portrait.graph
+def _page(visit: Visit, details: WorkflowDetails, error: OrchestratorError | None = None) -> Response:
+    graph = details.graph
     return visit.render(
-        "workflow.html",
+        "workflows/workflow.html",
         error,
-        portrait=portrait,
-        workflow=portrait.workflow,
+        details=details,
+        workflow=details.workflow,
         drawing=graph_layout.of(graph),
         policies={node_id: describe_gate(policy) for node_id, policy in graph.policies.items()},
-        fields=_fields(portrait),
+        fields=_fields(details),
         user_names=suggestions.user_names(visit.engine, visit.caller) if visit.caller.has("run") else [],
     )

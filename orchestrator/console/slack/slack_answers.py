@@ -49,7 +49,7 @@ def submit(engine: Engine, member: str, button: Button, view: JsonObject, typed:
 def _caller(engine: Engine, member: str) -> Caller:
     with suppress(Unauthenticated):
         caller = access.acting_as(engine, f"{member}@slack", f"slack:{member}")
-        if member in slack_app.members_of(caller.person):
+        if member in slack_app.members_of(caller.user):
             return caller
     raise Unauthenticated(f"No enabled user has the alias {member}@slack. Ask an admin to add it to yours.")
 

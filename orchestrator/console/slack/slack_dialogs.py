@@ -10,7 +10,7 @@ from orchestrator.console.forms import refusals
 from orchestrator.console.forms.cards import Card
 from orchestrator.console.forms.fields import Field, box_name
 from orchestrator.display.facts import words
-from orchestrator.engine.queries.edit_preview import Edit
+from orchestrator.engine.queries.gates.edit_preview import Edit
 from orchestrator_client import values
 from orchestrator_client.errors import OrchestratorError, Unavailable
 from orchestrator_client.values import JsonObject

@@ -30,7 +30,7 @@ _CARRIED = ("input", "reason", "subject", "evidence_ids", "source", "response_ha
 
 @dataclass(frozen=True)
 class Voter:
-    person: User
+    user: User
     actor: Actor
     # The user, such as a bridge, who sent the decision in the voter's name.
     relay: User | None = None
@@ -46,12 +46,12 @@ class Decided:
 
 def decide(turn: Turn, voter: Voter, decision: Decision, last_seen_step: int) -> Decided:
     """Due timers must have been applied. A gate that opened after `last_seen_step` is not the one that was meant."""
-    gate = idempotency.locate(turn, voter.person, decision)
+    gate = idempotency.locate(turn, voter.user, decision)
     if isinstance(gate, DecisionRecord):
         return Decided(gate, idempotent=True)
     policy = turn.graph.policies[gate.node_id]
     _check_target(gate, policy, decision, last_seen_step)
-    if earlier := idempotency.repeat_at(turn, gate, voter.person, decision):
+    if earlier := idempotency.repeat_at(turn, gate, voter.user, decision):
         return Decided(earlier, idempotent=True)
     if turn.is_stopped_from_above():
         raise GateClosed(f"Gate '{gate.node_id}' is being withdrawn: a run above this one has stopped waiting for it")
@@ -96,17 +96,17 @@ def _check_target(gate: Gate, policy: Policy, decision: Decision, last_seen_step
 
 def _check_voter(turn: Turn, gate: Gate, policy: Policy, voter: Voter, decision: Decision) -> User:
     """Returns the user whose seat the decision fills."""
-    user = voter.person
+    user = voter.user
     if decision.operation == "report":
         return user
     if voter.in_bulk and not policy.allows_bulk:
         raise NotEligible(f"Gate '{gate.node_id}' cannot be decided together with others; decide it by itself")
     if policy.human_only and voter.relay and voter.relay.kind == "agent":
-        raise eligibility.refusal(gate, policy, turn.people, "an agent cannot relay a decision that needs a human")
+        raise eligibility.refusal(gate, policy, turn.directory, "an agent cannot relay a decision that needs a human")
     if decision.operation != "waive":
         approving = decision.operation == "approve"
         wanted = decision.on_behalf_of
-        return eligibility.require_seat(gate, policy, turn.people, user, approving=approving, wanted=wanted)
+        return eligibility.require_seat(gate, policy, turn.directory, user, approving=approving, wanted=wanted)
     if why := eligibility.objection_to_waiver(gate, policy, user):
         raise NotEligible(f"Gate '{gate.node_id}' cannot be waived: {why}")
     return user
@@ -167,7 +167,7 @@ def _cleared_by(turn: Turn, gate: Gate, outcome: str) -> frozenset[str]:
 
 
 def _record(turn: Turn, gate: Gate, voter: Voter, seat: User, decision: Decision, outcome: str) -> DecisionRecord:
-    stood_in_for = seat.name if seat.name != voter.person.name else None
+    stood_in_for = seat.name if seat.name != voter.user.name else None
     data = {name: value for name in _CARRIED if (value := getattr(decision, name))}
     data |= {"on_behalf_of": stood_in_for} if stood_in_for else {}
     data |= {"relayed_by": voter.relay.name} if voter.relay else {}
@@ -184,7 +184,7 @@ def _record(turn: Turn, gate: Gate, voter: Voter, seat: User, decision: Decision
         operation=decision.operation,
         status="pending",
         actor=voter.actor.name,
-        person=voter.person.name,
+        person=voter.user.name,
         on_behalf_of=stood_in_for,
         credential=voter.actor.credential,
         stage=gate.stage,
@@ -197,9 +197,9 @@ def _record(turn: Turn, gate: Gate, voter: Voter, seat: User, decision: Decision
         response_hash=decision.response_hash or request,
         source=decision.source,
         poll_id=decision.poll_id,
-        retry_key=idempotency.retry_key(voter.person, decision),
+        retry_key=idempotency.retry_key(voter.user, decision),
         request=request,
-        by_human=voter.person.kind == "human" and not (voter.relay and voter.relay.kind == "agent"),
+        by_human=voter.user.kind == "human" and not (voter.relay and voter.relay.kind == "agent"),
     )
     turn.records.decisions[record.seq] = record
     return record
@@ -220,10 +220,10 @@ def _report(turn: Turn, gate: Gate, voter: Voter, record: DecisionRecord, verdic
 def _vote(turn: Turn, gate: Gate, voter: Voter, seat: User, record: DecisionRecord) -> None:
     outcome = record.outcome or ""
     edits.hold(turn, gate, record.input)
-    who = (voter.actor.name, voter.person.name, seat.name)
+    who = (voter.actor.name, voter.user.name, seat.name)
     gate.votes.append(Vote(*who, gate.stage, turn.now, outcome, record.input, record.seq, record.by_human))
     if gate.approvals < gate.panel.needed:
-        if seat.name != voter.person.name:  # A voter who had a seat of their own has used up two.
+        if seat.name != voter.user.name:  # A voter who had a seat of their own has used up two.
             transitions.handle_shortage(turn, gate)
         live_steps.keep_gate(turn, gate)
     elif not transitions.next_stage(turn, gate):
@@ -239,19 +239,19 @@ def _pass(turn: Turn, gate: Gate, voter: Voter, record: DecisionRecord) -> None:
 def _edit(
     turn: Turn, gate: Gate, edited: Gate, voter: Voter, decision: Decision, record: DecisionRecord, changed: list[str]
 ) -> None:
-    policy, user = turn.graph.policies[gate.node_id], voter.person
+    policy, user = turn.graph.policies[gate.node_id], voter.user
     record.edited_keys = changed
     if policy.config.subject_binding is None:
         edited.subject = gate.subject
     # If the edit changed the subject, the editor's approval named the old subject and does not count for the new one.
     same_subject = values.same(edited.subject, gate.subject)
-    transitions.count_stage(edited, policy, turn.people, edited.stages[0])
+    transitions.count_stage(edited, policy, turn.directory, edited.stages[0])
     if decision.operation == "waive":
         suffices = not eligibility.bar(edited, policy, user)
     else:
         judged = replace(edited, escalated=gate.escalated)
         alone = len(edited.stages) == 1 and edited.panel.needed == 1
-        suffices = alone and bool(eligibility.find_seat(judged, policy, turn.people, user))
+        suffices = alone and bool(eligibility.find_seat(judged, policy, turn.directory, user))
     if same_subject and suffices:
         live_steps.lapse_votes(turn, gate)  # A waiver may overrule them.
         gate.prompt = edited.prompt
@@ -259,7 +259,7 @@ def _edit(
         return
     who = voter.actor.name if decision.input.keys() >= set(changed) else "a signer"
     transitions.open_anew(turn, gate, edited, f"{who} changed {', '.join(changed)}")
-    seat = eligibility.find_seat(edited, policy, turn.people, user, wanted=decision.on_behalf_of)
+    seat = eligibility.find_seat(edited, policy, turn.directory, user, wanted=decision.on_behalf_of)
     if seat and same_subject and decision.operation == "approve":
         record.stage, record.on_behalf_of = edited.stage, None if seat.name == user.name else seat.name
         _vote(turn, edited, voter, seat, record)

@@ -3,7 +3,7 @@
 from collections import ChainMap
 from collections.abc import Container, Iterable
 
-from orchestrator.core import changes, live_steps
+from orchestrator.core import input_checks, live_steps
 from orchestrator.core.families import concurrency, signed_values
 from orchestrator.core.gates import forms, gate_draft, material_keys, transitions
 from orchestrator.core.gates.records import Gate
@@ -89,8 +89,8 @@ def check_input(turn: Turn, gate: Gate, input: JsonObject, outcome: str, *, appr
     if undeclared and (form is not None or config.form is not None):
         takes = ", ".join(sorted(declared)) or "no input"
         raise InvalidRequest(f"The gate's {form_name} does not declare '{min(undeclared)}'; it takes {takes}")
-    changes.check_spelling(turn, input, [*declared, *gate.held, *material_keys.keys(graph, gate.node_id)])
-    changes.check_fits_input_schema(turn, input, gate.held if approving else {})
+    input_checks.check_spelling(turn, input, [*declared, *gate.held, *material_keys.keys(graph, gate.node_id)])
+    input_checks.check_fits_input_schema(turn, input, gate.held if approving else {})
     guarded = undeclared & gate.values.keys() & material_keys.keys(graph, gate.node_id)
     # Compared with the state, not the held values. Otherwise a rejection that repeats an edit would store that edit.
     if not approving and (changed := turn.differing({key: input[key] for key in guarded})):

@@ -42,7 +42,7 @@ def draft(turn: Turn, activation: Activation, held: JsonObject, earlier: Gate | 
     gate.prompt = titles.request_prompt(turn, held) or values.as_text(filled(judged, policy.config.prompt))
     gate.subject, gate.unresolved = _pin(turn, policy, judged)
     fill = partial(filled, judged)
-    gate.barred = named_users.barred(policy, turn.run, fill, turn.people)
+    gate.barred = named_users.barred(policy, turn.run, fill, turn.directory)
     applying = {index for index, stage in enumerate(policy.stages) if _applies(turn, index, stage, judged)}
     if earlier:
         applying.update(earlier.stages)
@@ -57,12 +57,12 @@ def draft(turn: Turn, activation: Activation, held: JsonObject, earlier: Gate | 
             if index not in gate.panels:
                 # Without the held input, so that an edit cannot choose its own approvers.
                 from_state = partial(filled, turn.state)
-                gate.panels[index] = named_users.panel(policy, stage, from_state, turn.people)
+                gate.panels[index] = named_users.panel(policy, stage, from_state, turn.directory)
         except EvaluationError:
             if index in applying:  # A stage that does not apply may name somebody whom this run does not have.
                 raise
     if earlier is None:  # One that opens anew keeps its approvers, who may have been named before there was a limit.
-        named_users.check_count(policy, gate, fill, turn.people)
+        named_users.check_count(policy, gate, fill, turn.directory)
     return gate
 
 

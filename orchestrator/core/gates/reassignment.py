@@ -59,7 +59,7 @@ def stages_with_a_seat(gate: Gate, policy: Policy, user: User) -> list[int]:
 
 
 def _user(turn: Turn, identity: str) -> User:
-    if user := find(turn.people, identity):
+    if user := find(turn.directory, identity):
         return user
     raise InvalidRequest(f"No user has the name, email or alias '{identity}'")
 

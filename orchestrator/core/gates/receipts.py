@@ -65,7 +65,7 @@ def _as_vote(record: DecisionRecord) -> Vote:
 def _is_human(turn: Turn, vote: Vote) -> bool:
     if vote.by_human is not None:
         return vote.by_human
-    user = find(turn.people, vote.person)
+    user = find(turn.directory, vote.person)
     return user is not None and user.kind == "human"
 
 

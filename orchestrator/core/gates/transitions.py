@@ -84,7 +84,7 @@ def count_stage(gate: Gate, policy: Policy, directory: Directory, index: int) ->
 
 def _begin_stage(turn: Turn, gate: Gate, index: int) -> None:
     policy = turn.graph.policies[gate.node_id]
-    count_stage(gate, policy, turn.people, index)
+    count_stage(gate, policy, turn.directory, index)
     gate.rungs = [rung for rung in gate.rungs if rung.stage is None]
     _add_rungs(turn, gate, policy.stages[index].reminders, policy.stages[index].deadline_seconds, index)
     gate.stalled, gate.stage_began_at, gate.escalated_at = False, turn.now, None
@@ -94,10 +94,10 @@ def _begin_stage(turn: Turn, gate: Gate, index: int) -> None:
 
 def handle_shortage(turn: Turn, gate: Gate) -> None:
     """A stage with too few signers escalates. If that does not help, the gate is stalled and admins are told."""
-    short = shortage.is_short(turn.graph, gate, turn.people)
+    short = shortage.is_short(turn.graph, gate, turn.directory)
     if short and shortage.can_escalate(gate):
         escalate(turn, gate, POLICY)
-        short = shortage.is_short(turn.graph, gate, turn.people)
+        short = shortage.is_short(turn.graph, gate, turn.directory)
     if short and not gate.stalled:
         turn.notices.append(Notice("gate_stalled", None, gate))
     gate.stalled = short
@@ -106,7 +106,7 @@ def handle_shortage(turn: Turn, gate: Gate) -> None:
 def recount_signers(turn: Turn) -> None:
     """Escalates, stalls or un-stalls the run's open gates after a user was added or changed."""
     for gate in live_steps.open_gates(turn):
-        if shortage.has_changed(turn.graph, gate, turn.people):
+        if shortage.has_changed(turn.graph, gate, turn.directory):
             handle_shortage(turn, gate)
             live_steps.keep_gate(turn, gate)
 

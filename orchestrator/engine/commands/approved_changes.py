@@ -12,8 +12,9 @@ from orchestrator.engine.commands import decisions, runs, workflows
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import access, delegations, users
 from orchestrator.engine.identity.access import Caller
-from orchestrator.store import held_changes, keys, listings
-from orchestrator.store.held_changes import Change
+from orchestrator.store.identity import held_changes, keys
+from orchestrator.store.identity.held_changes import Change
+from orchestrator.store.lists import listings
 from orchestrator_client import changes, models
 from orchestrator_client.errors import Conflict, Forbidden, NotFound, OrchestratorError, Unavailable
 
@@ -79,7 +80,7 @@ def _author(engine: Engine, change: Change) -> Caller:
         key = keys.find(connection, change.credential or "")
     if key is None:
         raise Forbidden("The key with which it was asked for has been revoked")
-    return access.using_key(engine, key, author.person)
+    return access.using_key(engine, key, author.user)
 
 
 def _make(engine: Engine, author: Caller, change: Change) -> None:
@@ -133,7 +134,7 @@ def collect_key(engine: Engine, caller: Caller, run_id: str) -> models.NewKey:
         held = held_changes.find(connection, run_id, lock=True)
         if held is None or held.change.kind != "create_key":
             raise Conflict("That request is not for a key")
-        if held.change.author != caller.person.name:
+        if held.change.author != caller.user.name:
             raise Forbidden(f"Only '{held.change.author}', who asked for this key, can collect it")
         if held.key_id is None:
             why = {"waiting": "has not been approved yet", "applied": "has been collected already"}

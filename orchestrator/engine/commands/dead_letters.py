@@ -4,7 +4,8 @@ from orchestrator.engine import notices, views
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import paging
-from orchestrator.store import dead_letters, tables
+from orchestrator.store import tables
+from orchestrator.store.messages import dead_letters
 from orchestrator_client import limits, values
 from orchestrator_client.errors import OrchestratorError
 from orchestrator_client.models import DeadLetter, Page

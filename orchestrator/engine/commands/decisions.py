@@ -17,9 +17,9 @@ from orchestrator.engine.engine import Command, Engine
 from orchestrator.engine.files import admission
 from orchestrator.engine.identity import access, two_people
 from orchestrator.engine.identity.access import Caller
-from orchestrator.store import listings
-from orchestrator.store import signals as stored_signals
-from orchestrator.store.users import StoredDirectory
+from orchestrator.store.composition import signals as stored_signals
+from orchestrator.store.identity.users import StoredDirectory
+from orchestrator.store.lists import listings
 from orchestrator_client import files, limits
 from orchestrator_client.errors import Forbidden, GateClosed, InvalidRequest, NotEligible, NotFound
 
@@ -36,7 +36,7 @@ def decide(
     seen: list[int] = []
 
     def command(turn: Turn) -> Decided:
-        if change_requests.is_change(turn.run.workflow_id) and voter.person is not caller.person:
+        if change_requests.is_change(turn.run.workflow_id) and voter.user is not caller.user:
             raise NotEligible("An administrative change cannot be decided in somebody else's name; use your own key")
         return decisions.decide(turn, voter, decision, seen[0])
 
@@ -158,12 +158,12 @@ def _voter(engine: Engine, caller: Caller, run_id: str, decision: Decision, acto
     if decision.operation == "report":
         access.require_on_run(engine, caller, run_id, "report")
         by = named_actor(caller, decision.source or "") if caller.trusted else caller.actor
-        return Voter(caller.person, by)
-    own_name = actor is None or user_tag(actor) in caller.person.tags
+        return Voter(caller.user, by)
+    own_name = actor is None or user_tag(actor) in caller.user.tags
     if decision.operation == "waive":
         access.require_on_run(engine, caller, run_id, "manage")
         if not (own_name or caller.trusted):
-            raise Forbidden(f"A gate is waived in one's own name only; give '{caller.person.name}' as the actor")
+            raise Forbidden(f"A gate is waived in one's own name only; give '{caller.user.name}' as the actor")
     elif actor is None:
         access.require_on_run(engine, caller, run_id, "approve_gates")
     elif own_name:
@@ -171,9 +171,9 @@ def _voter(engine: Engine, caller: Caller, run_id: str, decision: Decision, acto
     else:
         access.require_on_run(engine, caller, run_id, "relay")
     if actor is None:
-        return Voter(caller.person, caller.actor)
+        return Voter(caller.user, caller.actor)
     by = named_actor(caller, actor)
-    return Voter(caller.person, by) if own_name else _relayed(engine, caller, run_id, by)
+    return Voter(caller.user, by) if own_name else _relayed(engine, caller, run_id, by)
 
 
 def _relayed(engine: Engine, caller: Caller, run_id: str, by: Actor) -> Voter:
@@ -183,4 +183,4 @@ def _relayed(engine: Engine, caller: Caller, run_id: str, by: Actor) -> Voter:
         blind = user and "view" not in access.capabilities_on(connection, now, user, run_id)
         if blind and listings.revisions(connection, [run_id]):
             raise NotEligible(f"'{by.name}' may not see this run, and so cannot decide it")
-    return Voter(user or User(by.name, known=False), by, None if caller.trusted else caller.person)
+    return Voter(user or User(by.name, known=False), by, None if caller.trusted else caller.user)

@@ -44,9 +44,9 @@ def reassign(engine: Engine, caller: Caller, run_id: str, asked: JsonObject, com
             gate = idempotency.open_gate(turn, asked["activation"], asked["node_id"])
             basis = _basis(turn, gate)
             command(turn)
-            leaver, heir = (user.name for key in ("leaver", "heir") if (user := find(turn.people, asked[key])))
+            leaver, heir = (user.name for key in ("leaver", "heir") if (user := find(turn.directory, asked[key])))
             shown = _about(turn, gate) | {"from": leaver, "to": heir, "reason": asked["reason"]}
-            prompt = f"{caller.person.name} asks that {heir} take the seat of {leaver} on a gate."
+            prompt = f"{caller.user.name} asks that {heir} take the seat of {leaver} on a gate."
             review.describe(prompt, lambda: shown, basis=[basis, leaver, heir])
 
         review.unit.apply(review.unit.load(run_id), described)

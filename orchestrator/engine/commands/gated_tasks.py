@@ -16,8 +16,9 @@ from orchestrator.definition.model.request import ApprovalRequest
 from orchestrator.engine.commands import requests, runs
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity.access import Caller
-from orchestrator.engine.queries import answers
-from orchestrator.store import listings, parked_tasks
+from orchestrator.engine.queries.runs import answers
+from orchestrator.store.lists import listings
+from orchestrator.store.runs import parked_tasks
 from orchestrator_client import limits, values
 from orchestrator_client.celery_tasks.protocol import DueTask, TaskClaim
 from orchestrator_client.errors import Conflict, NotFound
@@ -55,7 +56,7 @@ class Received:
 def claim(engine: Engine, caller: Caller, received: Received) -> TaskClaim:
     """Parks a task that has not been asked about, and hands over one whose request has ended."""
     caller.require("run")
-    task_key, asked, now = parked_tasks.key(caller.person.name, received.task_id), received.arguments(), engine.now()
+    task_key, asked, now = parked_tasks.key(caller.user.name, received.task_id), received.arguments(), engine.now()
     with engine.database.transaction() as connection:
         with_this_id = parked_tasks.lock_by_keys(connection, [task_key])
         same = next((each for each in with_this_id if asked in (each.asked, each.approved)), None)
@@ -79,7 +80,7 @@ def lease(engine: Engine, caller: Caller, names: Collection[str]) -> list[DueTas
     now, room = engine.now(), limits.BODY_BYTES
     to_send, expired = [], []
     with engine.database.transaction() as connection:
-        for task in parked_tasks.lock_due(connection, caller.person.name, names, now, _TASKS_PER_LEASE):
+        for task in parked_tasks.lock_due(connection, caller.user.name, names, now, _TASKS_PER_LEASE):
             if room <= 0:
                 break
             run = _run(connection, task.run_id)
@@ -100,7 +101,7 @@ def any_due(engine: Engine, caller: Caller, names: Collection[str]) -> bool:
     caller.require("run")
     now = engine.now()
     with engine.database.connect() as connection:
-        return parked_tasks.any_due(connection, caller.person.name, names, now)
+        return parked_tasks.any_due(connection, caller.user.name, names, now)
 
 
 def report(
@@ -122,7 +123,7 @@ def report(
         task = parked_tasks.lock(connection, run_id)
         if task is None or task.holder != holder or task.phase == "done":
             return
-        if (run := _run(connection, run_id)).started_by != caller.person.name:
+        if (run := _run(connection, run_id)).started_by != caller.user.name:
             return
         if state == "running":
             rules.renew(task)
@@ -138,7 +139,7 @@ def report(
 def revoke(engine: Engine, caller: Caller, task_ids: Collection[str], *, recorded: bool) -> None:
     """`recorded` says that Celery has stored the task's end. Otherwise a worker will be sent the task to do so."""
     caller.require("run")
-    task_keys, waiting = [parked_tasks.key(caller.person.name, each) for each in task_ids], []
+    task_keys, waiting = [parked_tasks.key(caller.user.name, each) for each in task_ids], []
     with engine.database.transaction() as connection:
         for task in parked_tasks.lock_by_keys(connection, task_keys):
             task.revoked, task.phase = True, "done" if recorded else task.phase

@@ -10,7 +10,8 @@ from dataclasses import replace
 from orchestrator.core.gates.records import Receipt
 from orchestrator.core.run import Actor, activation_id
 from orchestrator.engine.engine import Engine
-from orchestrator.store import receipts, rows
+from orchestrator.store import rows
+from orchestrator.store.audit import receipts
 from orchestrator_client.receipts import claims, tokens
 from orchestrator_client.values import JsonObject
 

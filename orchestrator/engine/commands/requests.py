@@ -12,8 +12,10 @@ from orchestrator.engine.engine import Engine
 from orchestrator.engine.files import admission
 from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
-from orchestrator.store import listings, request_definitions, starts, workflows
-from orchestrator.store.workflows import REQUEST_PREFIX
+from orchestrator.store.definitions import request_definitions, workflows
+from orchestrator.store.definitions.workflows import REQUEST_PREFIX
+from orchestrator.store.lists import listings
+from orchestrator.store.runs import starts
 from orchestrator_client import files, values
 from orchestrator_client.errors import Conflict
 from orchestrator_client.values import JsonObject
@@ -36,7 +38,7 @@ def make(
     run = runs.new_run(engine, caller, workflow_id, request_definitions.VERSION, request.requested_by, idempotency_key)
     run.prompt = request.prompt
     # Idempotency keys and `replaces` are scoped to one user's requests.
-    scope = f"{REQUEST_PREFIX}{caller.person.name}"
+    scope = f"{REQUEST_PREFIX}{caller.user.name}"
 
     def hold_definition(connection: Connection, run: Run) -> None:
         request_definitions.hold(connection, workflow_id, workflow, document, run.created_at)

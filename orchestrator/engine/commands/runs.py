@@ -15,9 +15,10 @@ from orchestrator.engine.engine import Engine
 from orchestrator.engine.files import admission
 from orchestrator.engine.identity import access, two_people
 from orchestrator.engine.identity.access import Caller
-from orchestrator.store import listings, starts
-from orchestrator.store.runs import StoredRun
-from orchestrator.store.workflows import REQUEST_PREFIX
+from orchestrator.store.definitions.workflows import REQUEST_PREFIX
+from orchestrator.store.lists import listings
+from orchestrator.store.runs import starts
+from orchestrator.store.runs.stored_run import StoredRun
 from orchestrator_client import limits, values
 from orchestrator_client.errors import Conflict, InvalidRequest, NotFound
 from orchestrator_client.values import Json, JsonObject
@@ -82,7 +83,7 @@ def new_run(
 ) -> Run:
     now = engine.now()
     run = Run(engine.new_id(now), workflow_id, version, now, idempotency_key=key)
-    run.started_by = None if caller.trusted else caller.person.name
+    run.started_by = None if caller.trusted else caller.user.name
     run.requested_by = (requested_by or "").strip() or None
     return run
 
@@ -125,7 +126,7 @@ def repair(engine: Engine, caller: Caller, run_id: str, fix: Repair) -> None:
             if fix.state:
                 before: Json = {key: turn.state[key] for key in fix.state if key in turn.state}
                 shown |= {"before": before, "after": fix.state}
-            prompt = f"{caller.person.name} asks to repair and resume a failed run of {turn.graph.workflow.name}."
+            prompt = f"{caller.user.name} asks to repair and resume a failed run of {turn.graph.workflow.name}."
             review.describe(prompt, lambda: shown, basis=turn.run.last_event)
             lifecycle.repair(turn, fix, caller.actor)
 
@@ -133,7 +134,7 @@ def repair(engine: Engine, caller: Caller, run_id: str, fix: Repair) -> None:
 
 
 def is_own_request(caller: Caller, run: Run) -> bool:
-    return run.prompt is not None and run.started_by == caller.person.name and caller.has("run")
+    return run.prompt is not None and run.started_by == caller.user.name and caller.has("run")
 
 
 def named_actor(caller: Caller, name: str) -> Actor:

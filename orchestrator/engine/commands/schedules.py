@@ -9,15 +9,18 @@ from orchestrator.core.run import Run
 from orchestrator.core.schedules import SCHEDULE
 from orchestrator.definition.model.graph import Graph
 from orchestrator.definition.model.schedule import Schedule
-from orchestrator.engine import delivery, views
+from orchestrator.engine import command_delivery, views
 from orchestrator.engine.commands import workflows as workflow_commands
 from orchestrator.engine.engine import Engine, Unit
 from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import paging
-from orchestrator.store import listings, schedules, starts, workflows
-from orchestrator.store.runs import StoredRun
-from orchestrator.store.schedules import StoredSchedule
+from orchestrator.store.composition import schedules
+from orchestrator.store.composition.schedules import StoredSchedule
+from orchestrator.store.definitions import workflows
+from orchestrator.store.lists import listings
+from orchestrator.store.runs import starts
+from orchestrator.store.runs.stored_run import StoredRun
 from orchestrator_client import limits, models
 from orchestrator_client.errors import EvaluationError, InvalidRequest, NotFound
 from orchestrator_client.language import times
@@ -125,7 +128,7 @@ def _start(unit: Unit, graph: Graph, version: int, schedule: Schedule, due_at: f
     start = partial(lifecycle.start, input=input, by=SCHEDULE)
     unit.apply(StoredRun(run), start, starts.row(run, input) | {"workflow_id": scope})
     if replacement_key and (replaced := starts.succeed(unit.connection, workflow_id, replacement_key, run.id)):
-        delivery.send(unit, [Sent(replaced, Replace(run.id))])
+        command_delivery.send(unit, [Sent(replaced, Replace(run.id))])
     return run.id
 
 

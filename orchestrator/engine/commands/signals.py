@@ -15,9 +15,9 @@ from orchestrator.engine.files import admission
 from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import paging
-from orchestrator.store import run_commands, signals
+from orchestrator.store.composition import run_commands, signals
+from orchestrator.store.composition.signals import Wait
 from orchestrator.store.files import contents
-from orchestrator.store.signals import Wait
 from orchestrator_client import limits, models, values
 from orchestrator_client.durations import PositiveSeconds
 from orchestrator_client.errors import Conflict, InvalidRequest, NotFound
@@ -45,7 +45,7 @@ def send(
             contents.keep_until(
                 connection, file_ids, signal.expires_at
             )  # The signal may be kept for longer than a day.
-    retry_key = values.digest([caller.person.name, idempotency_key]) if idempotency_key else None
+    retry_key = values.digest([caller.user.name, idempotency_key]) if idempotency_key else None
     try:
         return _deliver(engine, caller, signal, retry_key)
     except IntegrityError:  # Its idempotency key has just been used at another address.
@@ -103,7 +103,7 @@ def _oldest_wait(unit: Unit, caller: Caller, address: str, passed: set[Wait]) ->
     """Considers only the runs that the caller may send signals to."""
     for wait in signals.waits(unit.connection, address):
         if wait not in passed and (
-            caller.trusted or signal_addresses.reaches(unit.connection, caller.person, wait.run_id)
+            caller.trusted or signal_addresses.reaches(unit.connection, caller.user, wait.run_id)
         ):
             return wait
     return None
@@ -121,7 +121,7 @@ def replace_kept_verdict(engine: Engine, caller: Caller, verdict: Decision, keep
     """Discards the verdict that is kept for this gate id and subject. If it keeps the new one, it returns its id."""
     gate_id, subject, now = verdict.gate_id or "", verdict.subject or {}, engine.now()
     address = records.verdict_address(gate_id, subject)
-    retry_key = values.digest([address, caller.person.name, verdict.source, verdict.poll_id])
+    retry_key = values.digest([address, caller.user.name, verdict.source, verdict.poll_id])
     with engine.database.transaction() as connection:
         run_commands.lock(connection, address)
         earlier = signals.earlier(connection, retry_key) if verdict.poll_id else None

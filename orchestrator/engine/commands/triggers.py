@@ -13,7 +13,7 @@ from orchestrator.broker.envelopes import Call, Envelope
 from orchestrator.engine.commands import dead_letters, runs, signals
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity.access import Caller
-from orchestrator.store.node_queues import NodeQueues
+from orchestrator.store.definitions.node_queues import NodeQueues
 from orchestrator_client import conversion, limits, values
 from orchestrator_client.errors import InvalidRequest, OrchestratorError, TooLarge, Unavailable
 from orchestrator_client.values import Json, JsonObject

@@ -18,9 +18,10 @@ from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import access, two_people
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import paging, plans
-from orchestrator.store import schedules, workflows
-from orchestrator.store.schedules import StoredSchedule
-from orchestrator.store.users import StoredDirectory
+from orchestrator.store.composition import schedules
+from orchestrator.store.composition.schedules import StoredSchedule
+from orchestrator.store.definitions import workflows
+from orchestrator.store.identity.users import StoredDirectory
 from orchestrator_client import limits, models, values
 from orchestrator_client.errors import NotFound
 from orchestrator_client.language import templates
@@ -36,9 +37,9 @@ def save(engine: Engine, caller: Caller, document: Json) -> models.SavedWorkflow
     assert workflow.id is not None
     with two_people.reviewed(engine, caller, "save_workflow", {"document": document}) as review:
         connection = review.unit.connection
-        version, created = workflows.save(connection, workflow, document, caller.person.name, now)
+        version, created = workflows.save(connection, workflow, document, caller.user.name, now)
         if created:
-            prompt = f"{caller.person.name} asks to save version {version} of the workflow '{workflow.id}'."
+            prompt = f"{caller.user.name} asks to save version {version} of the workflow '{workflow.id}'."
             review.describe(prompt, partial(_for_review, engine, checked.graph, document, version), basis=version)
             _follow_schedules(connection, checked.graph, now)
             engine.audit(connection, now, "workflow_saved", caller.actor, workflow_id=workflow.id, version=version)
@@ -89,7 +90,7 @@ def listed(
 def visible(connection: Connection, caller: Caller, workflow_id: str) -> workflows.Newest:
     access.check_storable(workflow_id)
     newest = workflows.newest(connection, workflow_id)
-    if newest is None or not (caller.trusted or access.admitted(caller.person, newest.visible_to)):
+    if newest is None or not (caller.trusted or access.admitted(caller.user, newest.visible_to)):
         raise NotFound(
             f"There is no workflow '{workflow_id[:80]}'. `orchestrator workflow list` shows those there are."
         )

@@ -15,8 +15,8 @@ from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
 from orchestrator.store.files import contents, holders
 from orchestrator.store.files.contents import File
-from orchestrator.store.runs import StoredRun
-from orchestrator.store.users import StoredDirectory
+from orchestrator.store.identity.users import StoredDirectory
+from orchestrator.store.runs.stored_run import StoredRun
 from orchestrator.tools.registry import BUILT_IN
 from orchestrator_client import files
 from orchestrator_client.errors import InvalidRequest
@@ -82,7 +82,7 @@ def _stored(connection: Connection, wanted: list[JsonObject]) -> dict[str, File]
 
 def readable(connection: Connection, now: float, caller: Caller, candidates: list[File]) -> set[str]:
     """The ids of those that the caller uploaded, or that a run which they can see holds."""
-    own = {file.id for file in candidates if caller.trusted or file.uploaded_by == caller.person.name}
+    own = {file.id for file in candidates if caller.trusted or file.uploaded_by == caller.user.name}
     others = {file.id for file in candidates} - own
     if others and caller.key_allows("view"):
         return own | holders.visible(connection, access.scope(connection, now, caller), others)

@@ -14,7 +14,7 @@ from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity.access import Caller, check_storable
 from orchestrator.store.files import contents, holders
 from orchestrator.store.files.contents import CHUNK_BYTES, File
-from orchestrator.store.users import StoredDirectory
+from orchestrator.store.identity.users import StoredDirectory
 from orchestrator_client import files, limits, values
 from orchestrator_client.errors import Conflict, Unavailable
 from orchestrator_client.values import JsonObject
@@ -97,7 +97,7 @@ def begin(engine: Engine, caller: Caller, name: str, idempotency_key: str | None
     check_storable(idempotency_key)
     if not (caller.has("run") or caller.has("approve_gates") or _is_asked(engine, caller)):
         raise caller.lacks("run")
-    return Upload(engine, name, caller.person.name, idempotency_key)
+    return Upload(engine, name, caller.user.name, idempotency_key)
 
 
 def retry_key(uploaded_by: str | None, idempotency_key: str, name: str, sha256: str) -> str:
@@ -119,7 +119,7 @@ def _is_asked(engine: Engine, caller: Caller) -> bool:
         return False
     now = engine.now()
     with engine.database.connect() as connection:
-        viewer = Viewer.of(caller.person, StoredDirectory(connection, now))
+        viewer = Viewer.of(caller.user, StoredDirectory(connection, now))
         return holders.any_gate_asks(connection, {tag.removeprefix("for:") for tag in viewer.asked_tags})
 
 

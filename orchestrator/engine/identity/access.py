@@ -13,9 +13,11 @@ from orchestrator.core.users import ASKED, ROLES, Capability, User, find
 from orchestrator.core.visibility import Viewer
 from orchestrator.core.visibility import admitted as admitted
 from orchestrator.engine.engine import Engine, no_such_run
-from orchestrator.store import keys, listings, workflows
-from orchestrator.store.listings import Scope
-from orchestrator.store.users import StoredDirectory
+from orchestrator.store.definitions import workflows
+from orchestrator.store.identity import keys
+from orchestrator.store.identity.users import StoredDirectory
+from orchestrator.store.lists import listings
+from orchestrator.store.lists.listings import Scope
 from orchestrator_client import values
 from orchestrator_client.errors import Forbidden, InvalidRequest, Unauthenticated, Unavailable
 
@@ -25,7 +27,7 @@ _KEY_USE_SECONDS = 60
 
 @dataclass(frozen=True)
 class Caller:
-    person: User
+    user: User
     # The key's id, or how else the person proved who they are.
     credential: str | None = None
     # What the key was narrowed to.
@@ -43,14 +45,14 @@ class Caller:
 
     @property
     def actor(self) -> Actor:
-        return Actor(self.person.name, self.credential)
+        return Actor(self.user.name, self.credential)
 
     def key_allows(self, capability: Capability) -> bool:
         return self.narrowed is None or capability in self.narrowed
 
     def has(self, capability: Capability) -> bool:
         """Whether a role grants it. Being asked by a gate grants more, but only on that run."""
-        return self.trusted or (capability in self.person.capabilities and self.key_allows(capability))
+        return self.trusted or (capability in self.user.capabilities and self.key_allows(capability))
 
     def require(self, capability: Capability) -> None:
         if not self.has(capability):
@@ -60,7 +62,7 @@ class Caller:
         if not self.key_allows(capability):
             return Forbidden(f"This key was narrowed and does not have '{capability}'; use one that has")
         roles = " or ".join(role for role, granted in ROLES.items() if capability in granted)
-        return Forbidden(f"'{self.person.name}' does not have the capability '{capability}'; it takes the role {roles}")
+        return Forbidden(f"'{self.user.name}' does not have the capability '{capability}'; it takes the role {roles}")
 
 
 def token_hash(token: str) -> str:
@@ -127,21 +129,21 @@ def require_comment(engine: Engine, caller: Caller, run_id: str) -> None:
         return
     now = engine.now()
     with engine.database.connect() as connection:
-        granted = capabilities_on(connection, now, caller.person, run_id)
+        granted = capabilities_on(connection, now, caller.user, run_id)
         run = listings.runs_by_id(connection, [run_id]).get(run_id)
     if run is None or "view" not in granted:
         raise no_such_run(run_id)
-    if not visibility.may_comment(caller.person, run, granted, caller.key_allows):
+    if not visibility.may_comment(caller.user, run, granted, caller.key_allows):
         raise caller.lacks("approve_gates")
 
 
 def require_on_run(engine: Engine, caller: Caller, run_id: str, *any_of: Capability) -> None:
     check_storable(run_id)
-    if caller.trusted or ("admin" in caller.person.roles and any(map(caller.has, any_of))):
+    if caller.trusted or ("admin" in caller.user.roles and any(map(caller.has, any_of))):
         return  # If there is no such run, the command will find out.
     now = engine.now()
     with engine.database.connect() as connection:
-        granted = capabilities_on(connection, now, caller.person, run_id)
+        granted = capabilities_on(connection, now, caller.user, run_id)
     if "view" not in granted:
         raise no_such_run(run_id)
     if not any(capability in granted and caller.key_allows(capability) for capability in any_of):
@@ -155,11 +157,11 @@ def scope(connection: Connection, now: float, caller: Caller) -> Scope:
     hidden = hidden_workflows(connection, caller)
     if caller.has("view") and not hidden:
         return Scope([], True, [])
-    viewer = Viewer.of(caller.person, StoredDirectory(connection, now))
+    viewer = Viewer.of(caller.user, StoredDirectory(connection, now))
     return Scope(sorted(viewer.asked_tags), caller.has("view"), hidden, sorted(viewer.own_tags))
 
 
 def hidden_workflows(connection: Connection, caller: Caller) -> list[str]:
-    if "admin" in caller.person.roles:
+    if "admin" in caller.user.roles:
         return []
-    return [each.id for each in workflows.restricted(connection) if not admitted(caller.person, each.visible_to)]
+    return [each.id for each in workflows.restricted(connection) if not admitted(caller.user, each.visible_to)]

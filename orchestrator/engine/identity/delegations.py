@@ -8,9 +8,9 @@ from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import access, two_people, users
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import paging
-from orchestrator.store import delegations
-from orchestrator.store import users as stored_users
-from orchestrator.store.delegations import Delegation
+from orchestrator.store.identity import delegations
+from orchestrator.store.identity import users as stored_users
+from orchestrator.store.identity.delegations import Delegation
 from orchestrator_client import limits, models
 from orchestrator_client.errors import Conflict, Forbidden, InvalidRequest, NotFound
 
@@ -27,7 +27,7 @@ def add(
     user: str | None = None,
 ) -> models.Delegation:
     """`user` is who will be away: the caller, unless an admin names somebody else. It starts now at the earliest."""
-    if user is None or user_tag(user) in caller.person.tags:
+    if user is None or user_tag(user) in caller.user.tags:
         _require_own_affairs(caller)
     else:
         caller.require("manage")
@@ -38,17 +38,17 @@ def add(
         raise InvalidRequest("A delegation must end in the future, after it starts, and within 100 years")
     with two_people.reviewed(engine, caller, "add_delegation", arguments) as review:
         connection = review.unit.connection
-        absent = users.require_user(connection, caller.person.name if user is None else user)
+        absent = users.require_user(connection, caller.user.name if user is None else user)
         stand_in = users.require_user(connection, delegate)
         check_pair(absent, stand_in)
-        if stand_in.name == caller.person.name:
+        if stand_in.name == caller.user.name:
             raise Forbidden(f"You cannot make yourself the delegate of '{absent.name}'; ask them, or another admin")
         stored_users.lock_user(connection, absent.name)  # So that racing requests see each other.
         delegations.remove_expired(connection, absent.name, now)
         new = Delegation(f"dlg_{engine.new_id(now)}", absent.name, stand_in.name, starts_at, ends_at)
         _check_room(new, delegations.given_by(connection, absent.name))
-        if absent.name != caller.person.name:
-            prompt = f"{caller.person.name} asks that {stand_in.name} may sign for {absent.name}."
+        if absent.name != caller.user.name:
+            prompt = f"{caller.user.name} asks that {stand_in.name} may sign for {absent.name}."
             shown = _show(new).model_dump(mode="json", exclude={"id"}) | {"roles_lent": list(absent.roles)}
             review.describe(prompt, lambda: shown, basis=[sorted(absent.tags), stand_in.name])
         delegations.add(connection, new)
@@ -67,11 +67,11 @@ def listed(
     """Those in force or to come that `user` gave or got. By default the caller's own, or everybody's for an admin."""
     after, now = paging.start(limit, cursor, str), engine.now()
     if not caller.has("manage"):
-        if user is not None and user_tag(user) not in caller.person.tags:
+        if user is not None and user_tag(user) not in caller.user.tags:
             raise caller.lacks("manage")
         if not caller.key_allows("view"):
             raise caller.lacks("view")
-        user = caller.person.name
+        user = caller.user.name
     with engine.database.connect() as connection:
         name = None if user is None else users.require_user(connection, user).name
         found = delegations.page(connection, now, name, after or "", limit + 1)
@@ -85,7 +85,7 @@ def end(engine: Engine, caller: Caller, delegation_id: str) -> None:
     now = engine.now()
     with engine.database.transaction() as connection:
         ended = delegations.remove(connection, delegation_id)
-        theirs = ended and (caller.has("manage") or caller.person.name in (ended.delegator, ended.delegate))
+        theirs = ended and (caller.has("manage") or caller.user.name in (ended.delegator, ended.delegate))
         if ended is None or not theirs or ended.ends_at <= now:
             raise NotFound("There is no such delegation, or it is over. `orchestrator delegation list` shows yours.")
         engine.audit(connection, now, "delegation_ended", caller.actor, **_described(ended))
@@ -105,8 +105,8 @@ def _require_own_affairs(caller: Caller) -> None:
     # A delegation outlasts the key that made it, and gives the delegate all that the user may sign.
     if caller.narrowed is not None:
         raise Forbidden("A narrowed key cannot change delegations; use one that can do all that its user can")
-    if not caller.person.decides:
-        raise Forbidden(f"'{caller.person.name}' is only a viewer, and has no place on any gate to delegate")
+    if not caller.user.decides:
+        raise Forbidden(f"'{caller.user.name}' is only a viewer, and has no place on any gate to delegate")
 
 
 def _check_room(new: Delegation, existing: list[Delegation]) -> None:

@@ -9,8 +9,8 @@ from orchestrator.core.gates.gate_stage import GateStage
 from orchestrator.core.users import ASKED, User, find, user_tag
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity.access import Caller
-from orchestrator.store import gate_endings
-from orchestrator.store.users import StoredDirectory
+from orchestrator.store.gates import gate_endings
+from orchestrator.store.identity.users import StoredDirectory
 from orchestrator_client import values
 from orchestrator_client.errors import Unauthenticated
 

@@ -10,10 +10,10 @@ from orchestrator.core.users import User, find
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import access, users
 from orchestrator.engine.identity.access import Caller
-from orchestrator.store import identities
-from orchestrator.store import users as stored_users
-from orchestrator.store.identities import Identity
-from orchestrator.store.users import StoredDirectory
+from orchestrator.store.identity import identities
+from orchestrator.store.identity import users as stored_users
+from orchestrator.store.identity.identities import Identity
+from orchestrator.store.identity.users import StoredDirectory
 from orchestrator_client import values
 from orchestrator_client.errors import Conflict, Forbidden
 

@@ -3,7 +3,8 @@
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
-from orchestrator.store import ended_sessions, gate_endings, keys
+from orchestrator.store.gates import gate_endings
+from orchestrator.store.identity import ended_sessions, keys
 from orchestrator_client.errors import Unauthenticated
 
 
@@ -12,14 +13,14 @@ def by_key(engine: Engine, key_id: str, since: float) -> Caller:
         key = keys.find(connection, key_id)
     if key is None:
         raise Unauthenticated("The API key that you signed in with was revoked; ask an admin for a new one")
-    return access.using_key(engine, key, by_name(engine, key.name, key.id, since).person)
+    return access.using_key(engine, key, by_name(engine, key.name, key.id, since).user)
 
 
 def by_name(engine: Engine, name: str, credential: str | None, since: float) -> Caller:
     caller = access.acting_as(engine, name, credential)
     with engine.database.connect() as connection:
         # Enabling a user again must not hand their old sessions back to whoever took them.
-        if gate_endings.user_disabled_since(connection, caller.person.name, since):
+        if gate_endings.user_disabled_since(connection, caller.user.name, since):
             raise Unauthenticated("Your session ended when your user was disabled. Sign in again.")
     return caller
 

@@ -13,9 +13,13 @@ from orchestrator.core.run import Run
 from orchestrator.definition import change_requests, requests
 from orchestrator.engine.engine import Engine, Unit
 from orchestrator.engine.identity.access import Caller
-from orchestrator.store import held_changes, request_definitions, run_commands, starts, tables
-from orchestrator.store.held_changes import Change, Kind
-from orchestrator.store.runs import StoredRun
+from orchestrator.store import tables
+from orchestrator.store.composition import run_commands
+from orchestrator.store.definitions import request_definitions
+from orchestrator.store.identity import held_changes
+from orchestrator.store.identity.held_changes import Change, Kind
+from orchestrator.store.runs import starts
+from orchestrator.store.runs.stored_run import StoredRun
 from orchestrator_client import values
 from orchestrator_client.errors import AwaitsApproval, Conflict
 from orchestrator_client.values import Json, JsonObject
@@ -54,7 +58,7 @@ def applies(engine: Engine, caller: Caller) -> bool:
     """Whether this caller's changes go through approval. Also true while an approved change is being made."""
     if caller.approved_change:
         return True
-    return bool(engine.settings.change_approvers) and (not caller.trusted or caller.person.name in (_WATCH, _SOCKET))
+    return bool(engine.settings.change_approvers) and (not caller.trusted or caller.user.name in (_WATCH, _SOCKET))
 
 
 @contextmanager
@@ -71,7 +75,7 @@ def reviewed(engine: Engine, caller: Caller, kind: Kind, arguments: JsonObject) 
                 if review._basis and applies(engine, caller):
                     raise _AwaitingApproval
     except _AwaitingApproval:
-        change = Change(kind, arguments, review._basis or "", caller.person.name, caller.credential)
+        change = Change(kind, arguments, review._basis or "", caller.user.name, caller.credential)
         raise AwaitsApproval.of(_request(engine, caller, change, review)) from None
 
 
@@ -100,7 +104,7 @@ def _request(engine: Engine, caller: Caller, change: Change, review: Review) -> 
     if caller.trusted:
         run.requested_by = review.requested_by or _DEV_USER
     else:
-        run.started_by = caller.person.name
+        run.started_by = caller.user.name
     with engine.unit(now, locked=True) as unit:
         run_commands.lock(unit.connection, f"changes:{change.author}")
         if earlier := held_changes.open_request(unit.connection, change):

@@ -15,9 +15,9 @@ from orchestrator.engine.engine import Engine, Unit
 from orchestrator.engine.identity import access, two_people
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import paging
-from orchestrator.store import keys as stored_keys
-from orchestrator.store import user_search, users
-from orchestrator.store.users import StoredDirectory
+from orchestrator.store.identity import keys as stored_keys
+from orchestrator.store.identity import user_search, users
+from orchestrator.store.identity.users import StoredDirectory
 from orchestrator_client import limits, models, values
 from orchestrator_client.errors import AwaitsApproval, Conflict, Forbidden, InvalidRequest, NotFound
 
@@ -32,7 +32,7 @@ def add(engine: Engine, caller: Caller, user: User) -> models.User:
         connection, now = review.unit.connection, review.unit.now
         if not users.add_user(connection, user):
             raise Conflict(f"There is already a user '{user.name}'")
-        prompt = f"{caller.person.name} asks to add the user {user.name}."
+        prompt = f"{caller.user.name} asks to add the user {user.name}."
         review.describe(prompt, lambda: {"user": user.name, **_fields(user)}, basis=None)
         _put(connection, user)
         engine.audit(connection, now, "user_added", caller.actor, user=user.name, **_described(user))
@@ -95,12 +95,12 @@ def _store(unit: Unit, caller: Caller, before: User, user: User) -> None:
 
 def _prompt(caller: Caller, before: User, user: User) -> str:
     if user == replace(before, still_counted=False):
-        return f"{user.name} is disabled. {caller.person.name} asks that gates stop counting them."
+        return f"{user.name} is disabled. {caller.user.name} asks that gates stop counting them."
     old, new = _fields(before), _fields(user)
     switch = ["disable" if user.disabled else "enable"] if old.pop("disabled") != user.disabled else []
     fields = ", ".join(name for name in old if old[name] != new[name])
     verbs = " and ".join(switch + ([f"change the {fields} of"] if fields else []))
-    return f"{caller.person.name} asks to {verbs} the user {user.name}."
+    return f"{caller.user.name} asks to {verbs} the user {user.name}."
 
 
 def _changed(connection: Connection, identity: str, changes: dict[str, Any], seen: str | None) -> tuple[User, User]:
@@ -166,8 +166,8 @@ def create_key(
             raise InvalidRequest(f"A key cannot be wider than its user, and '{user.name}' lacks '{min(wider)}'")
         key = stored_keys.Key(f"key_{engine.new_id(now)}", user.name, capabilities, now, expires_at)
         expiry = {} if expires_at is None else {"expires_at": views.moment(expires_at).isoformat()}
-        if user.name != caller.person.name:
-            prompt = f"{caller.person.name} asks for a key of {user.name}. Whoever holds it can act as {user.name}."
+        if user.name != caller.user.name:
+            prompt = f"{caller.user.name} asks for a key of {user.name}. Whoever holds it can act as {user.name}."
             shown = {
                 "user": user.name,
                 **_fields(user),

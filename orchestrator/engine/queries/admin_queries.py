@@ -7,7 +7,8 @@ from orchestrator.engine import views
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import access, users
 from orchestrator.engine.identity.access import Caller
-from orchestrator.store import keys, queue
+from orchestrator.store.identity import keys
+from orchestrator.store.runs import queue
 from orchestrator_client import models
 
 _NEW_KEY_SECONDS = 120

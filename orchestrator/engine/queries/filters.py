@@ -6,8 +6,8 @@ from sqlalchemy import Connection
 
 from orchestrator.core.users import Directory, find
 from orchestrator.engine.identity import access
-from orchestrator.store import search, search_words
-from orchestrator.store.search import Search
+from orchestrator.store.lists import search, search_words
+from orchestrator.store.lists.search import Search
 from orchestrator_client import limits
 from orchestrator_client.errors import InvalidRequest
 

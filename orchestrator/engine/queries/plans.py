@@ -14,7 +14,8 @@ from orchestrator.definition.model.graph import Graph
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
-from orchestrator.store import recordings, workflows
+from orchestrator.store.definitions import workflows
+from orchestrator.store.runs import recordings
 from orchestrator_client.changes import Plan, PlannedRun
 from orchestrator_client.errors import InvalidRequest, NotFound, Unavailable
 from orchestrator_client.values import Json, JsonObject

@@ -9,7 +9,8 @@ from orchestrator.definition.checks import call_faults
 from orchestrator.definition.model.graph import Graph
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity.access import Caller
-from orchestrator.store import user_search, workflows
+from orchestrator.store.definitions import workflows
+from orchestrator.store.identity import user_search
 from orchestrator_client.language import templates
 
 _MOST_NAMES = 1_000
@@ -18,7 +19,7 @@ _MOST_WORKFLOWS = 200
 
 def user_names(engine: Engine, caller: Caller) -> list[str]:
     """Everybody's for an admin or an auditor. Anybody else is offered only those who share a role with them."""
-    tags = None if caller.has("manage") or caller.has("audit") else [role_tag(role) for role in caller.person.roles]
+    tags = None if caller.has("manage") or caller.has("audit") else [role_tag(role) for role in caller.user.roles]
     with engine.database.connect() as connection:
         return user_search.names(connection, tags, _MOST_NAMES)
 

@@ -14,8 +14,8 @@ from orchestrator.core.run import Run, Step
 from orchestrator.core.trace import Trace, run_span_id, step_span_id
 from orchestrator.core.turn import Turn
 from orchestrator.engine.traces.exporting import W3C, Attributes, Exporter
-from orchestrator.store import listings
-from orchestrator.store.workflows import REQUEST_PREFIX
+from orchestrator.store.definitions.workflows import REQUEST_PREFIX
+from orchestrator.store.lists import listings
 
 # The length that the W3C recommendation asks everybody to pass on.
 _LONGEST_STATE = 512

@@ -15,7 +15,7 @@ from orchestrator.broker.envelopes import Envelope
 from orchestrator.engine.commands import dead_letters
 from orchestrator.engine.commands.triggers import START_TASK, TriggerHandler
 from orchestrator.engine.identity.access import Caller
-from orchestrator.engine.queries import run_queries
+from orchestrator.engine.queries.runs import run_queries
 from support import mangling
 from support.flows import external, flow, gate
 from support.mangling import mangled, torn

@@ -3,7 +3,7 @@
 import pytest
 
 from orchestrator.engine.identity import users
-from orchestrator.engine.queries import run_queries
+from orchestrator.engine.queries.runs import run_queries
 from support.families import each, inline
 from support.flows import condition, edge, flow, gate, put, roles, sequence
 

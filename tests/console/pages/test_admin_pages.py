@@ -7,7 +7,8 @@ import pytest
 from orchestrator.engine import notices
 from orchestrator.engine.commands import decisions
 from orchestrator.engine.identity import users
-from orchestrator.engine.queries import admin_queries, stranded
+from orchestrator.engine.queries import admin_queries
+from orchestrator.engine.queries.gates import stranded
 from orchestrator.store import tables
 from support import families, flows
 from support.pages import Visitor

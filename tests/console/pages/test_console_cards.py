@@ -3,8 +3,9 @@
 import pytest
 
 from orchestrator.engine.identity import delegations
-from orchestrator.engine.queries import approvals, filters, inbox
-from orchestrator.store import listings
+from orchestrator.engine.queries import filters
+from orchestrator.engine.queries.gates import approvals, inbox
+from orchestrator.store.lists import listings
 from support import flows
 
 AMOUNT = {"properties": {"amount": {"type": "number"}, "account": {"type": "string"}}}

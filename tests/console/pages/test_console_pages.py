@@ -10,7 +10,8 @@ from orchestrator.console import graph_layout
 from orchestrator.definition import document
 from orchestrator.engine import notices
 from orchestrator.engine.commands import dead_letters
-from orchestrator.engine.queries import admin_queries, run_queries
+from orchestrator.engine.queries import admin_queries
+from orchestrator.engine.queries.runs import run_queries
 from orchestrator.errors import NotFound, SetupError
 from orchestrator.store import tables
 from support import flows

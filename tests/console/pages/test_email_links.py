@@ -6,7 +6,7 @@ from pydantic import SecretStr
 
 from orchestrator.engine.commands import decisions, runs
 from orchestrator.engine.identity import users as people
-from orchestrator.engine.queries import decision_records
+from orchestrator.engine.queries.audit import decision_records
 from support.filling import filled
 from support.flows import edge, flow, gate, put, sequence, users
 from support.services import SmtpService

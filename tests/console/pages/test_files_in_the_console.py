@@ -66,7 +66,7 @@ def test_a_run_is_started_with_several_files_that_are_larger_than_any_other_form
     assert attach(site.visitor(), page, "Start the run", "Scans", *chosen).status == 401
     started = attach(admin, page, "Start the run", "Scans", *chosen)
     assert "b.bin 8.4 MB" in started.text and admin.client.get(started.link("a.pdf")).content == PDF
-    assert site.visitor(company.user("eve").person.name).open(started.link("a.pdf")).status == 404
+    assert site.visitor(company.user("eve").user.name).open(started.link("a.pdf")).status == 404
 
 
 def test_an_emails_link_opens_the_files_that_it_names_and_takes_one(company):

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from orchestrator.engine.commands import decisions, runs
 from orchestrator.engine.identity import users
-from orchestrator.engine.queries import decision_records
+from orchestrator.engine.queries.audit import decision_records
 from support import flows
 from support.browser import PHONE, WIDE, chromium, overflows, tab, violations
 

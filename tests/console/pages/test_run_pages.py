@@ -5,7 +5,7 @@ import pytest
 from orchestrator.console import graph_layout
 from orchestrator.definition import document
 from orchestrator.engine.commands import runs
-from orchestrator.engine.queries import decision_records
+from orchestrator.engine.queries.audit import decision_records
 from support import families, flows
 
 ONE_GATE = flows.sequence(flows.gate())

@@ -13,7 +13,7 @@ from orchestrator.alerts.settings import AlertSettings
 from orchestrator.console.slack import slack_routes as endpoint
 from orchestrator.engine.commands import decisions, runs
 from orchestrator.engine.identity import users as people
-from orchestrator.engine.queries import decision_records
+from orchestrator.engine.queries.audit import decision_records
 from orchestrator.errors import SetupError, Unavailable
 from orchestrator.store import tables
 from support.docs import blocks

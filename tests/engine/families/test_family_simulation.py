@@ -9,7 +9,7 @@ from sqlalchemy import event
 from orchestrator.beat import run_commands
 from orchestrator.core.families import calls, clean_up, concurrency
 from orchestrator.core.turn import Turn
-from orchestrator.store.tickets import StoredLine
+from orchestrator.store.composition.tickets import StoredLine
 from support.engines import migrated_database
 from support.family_simulation import FamilySimulation, prepare
 

@@ -5,7 +5,8 @@ import pytest
 from orchestrator.core.lifecycle import Repair
 from orchestrator.engine.commands import runs
 from orchestrator.engine.identity import delegations
-from orchestrator.engine.queries import answers, decision_records
+from orchestrator.engine.queries.audit import decision_records
+from orchestrator.engine.queries.runs import answers
 from orchestrator.errors import AmbiguousGate, Conflict, InvalidRequest, NotEligible, NotFound
 from support.families import call, child, children, cleaned_by, each, inline
 from support.flows import edge, flow, gate, node, put, roles, sequence, tool

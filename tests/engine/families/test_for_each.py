@@ -6,9 +6,12 @@ from sqlalchemy import func, select
 from orchestrator.beat import retention, run_commands
 from orchestrator.core.families import receiving
 from orchestrator.engine.commands import runs, steps
-from orchestrator.engine.queries import approvals, decision_records, run_queries
+from orchestrator.engine.queries.audit import decision_records
+from orchestrator.engine.queries.gates import approvals
+from orchestrator.engine.queries.runs import run_queries
 from orchestrator.errors import Conflict, GateClosed, NotFound
-from orchestrator.store import node_queues, tables
+from orchestrator.store import tables
+from orchestrator.store.definitions import node_queues
 from orchestrator_client import limits
 from support.families import call, child, children, cleaned_by, commands_lost, each, inline
 from support.flows import edge, flow, gate, put, sequence, tool, users

@@ -18,7 +18,7 @@ from orchestrator.core.lifecycle import Repair
 from orchestrator.engine.commands import runs, signals
 from orchestrator.engine.commands.triggers import TriggerHandler
 from orchestrator.engine.files import downloads, uploads
-from orchestrator.engine.queries import decision_records
+from orchestrator.engine.queries.audit import decision_records
 from orchestrator.errors import InvalidRequest, NotFound
 from orchestrator.store import tables
 from orchestrator.store.files.contents import CHUNK_BYTES

@@ -7,7 +7,8 @@ import pytest
 
 from orchestrator.engine.commands import decisions
 from orchestrator.engine.identity import delegations, users
-from orchestrator.engine.queries import approvals, run_queries
+from orchestrator.engine.queries.gates import approvals
+from orchestrator.engine.queries.runs import run_queries
 from orchestrator.errors import Conflict, Forbidden, InvalidRequest, NotEligible, NotFound
 from support import flows
 from support.flows import gate, sequence

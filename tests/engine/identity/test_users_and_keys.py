@@ -1,7 +1,7 @@
 import pytest
 
 from orchestrator.engine.identity import access, users
-from orchestrator.engine.queries import run_queries
+from orchestrator.engine.queries.runs import run_queries
 from orchestrator.errors import Conflict, Forbidden, InvalidRequest, NotFound, Unauthenticated
 from orchestrator.store import tables
 from support.flows import gate, roles, sequence
@@ -38,10 +38,10 @@ def test_a_refused_change_changes_nothing_and_a_dropped_alias_is_free(bench):
     bench.user("ann", aliases=("U1",))
     with pytest.raises(Conflict):
         users.change(bench.engine, bench.admin, "ann", {"aliases": ["ADMIN"], "roles": ["admin"]})
-    assert access.acting_as(bench.engine, "u1").person.roles == ()
+    assert access.acting_as(bench.engine, "u1").user.roles == ()
     users.change(bench.engine, bench.admin, "ann", {"aliases": []})
     bench.user("bob", aliases=("U1",))
-    assert access.acting_as(bench.engine, "u1").person.name == "bob"
+    assert access.acting_as(bench.engine, "u1").user.name == "bob"
 
 
 def test_a_key_works_until_its_user_is_disabled_or_it_is_revoked(bench):

@@ -6,10 +6,11 @@ import re
 import pytest
 from fastapi.testclient import TestClient
 
-from orchestrator.engine.queries import csv_export, decision_records, run_queries
-from orchestrator.engine.queries.decision_records import Filter
+from orchestrator.engine.queries.audit import csv_export, decision_records
+from orchestrator.engine.queries.audit.decision_records import Filter
+from orchestrator.engine.queries.runs import run_queries
 from orchestrator.errors import Forbidden, Unavailable
-from orchestrator.store import decision_log
+from orchestrator.store.audit import decision_log
 from orchestrator_client import limits
 from support.flows import external, gate, put, sequence, users
 

@@ -9,7 +9,8 @@ from sqlalchemy import select
 
 from orchestrator.engine.commands import decisions, runs
 from orchestrator.engine.identity import delegations
-from orchestrator.engine.queries import decision_records, insights
+from orchestrator.engine.queries.audit import decision_records
+from orchestrator.engine.queries.gates import insights
 from orchestrator.store import tables
 from support import flows
 

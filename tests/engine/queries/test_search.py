@@ -5,10 +5,13 @@ from sqlalchemy import select
 
 from orchestrator.engine.commands import decisions, runs
 from orchestrator.engine.identity import delegations
-from orchestrator.engine.queries import approvals, decision_records, run_queries
+from orchestrator.engine.queries.audit import decision_records
 from orchestrator.engine.queries.filters import Filter
+from orchestrator.engine.queries.gates import approvals
+from orchestrator.engine.queries.runs import run_queries
 from orchestrator.errors import InvalidRequest
-from orchestrator.store import search, tables
+from orchestrator.store import tables
+from orchestrator.store.lists import search
 from orchestrator.store.migrations.versions import search_words as migration
 from orchestrator_client import limits
 from support.flows import gate, roles, sequence, users

@@ -5,7 +5,7 @@ import pytest
 
 from orchestrator.beat import due_schedules
 from orchestrator.engine.commands import runs, schedules
-from orchestrator.engine.queries import run_queries
+from orchestrator.engine.queries.runs import run_queries
 from orchestrator.errors import Forbidden, NotEligible, NotFound
 from orchestrator.store import tables
 from orchestrator_client import values

@@ -10,7 +10,7 @@ from sqlalchemy import event
 from orchestrator.beat import due_schedules
 from orchestrator.core import schedules
 from orchestrator.core.signals import kept, waits
-from orchestrator.store import signals
+from orchestrator.store.composition import signals
 from support.engines import migrated_database
 from support.signal_simulation import SignalSimulation, prepare
 

@@ -10,7 +10,8 @@ from orchestrator.engine.commands import decisions, runs, signals
 from orchestrator.engine.commands.triggers import TriggerHandler
 from orchestrator.engine.identity import users
 from orchestrator.errors import Conflict, Forbidden, InvalidRequest, NotFound
-from orchestrator.store import removal, tables
+from orchestrator.store import tables
+from orchestrator.store.runs import removal
 from orchestrator_client import limits
 from support.families import call, child, commands_lost, inline
 from support.flows import edge, external, flow, gate, node, put, sequence

@@ -1,0 +1,168 @@
+"""Carries out the commands that runs send each other. Beat's sweep calls it too, for whatever was left or lost."""
+
+import logging
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from contextvars import ContextVar
+from typing import TYPE_CHECKING
+
+from sqlalchemy import Connection
+from sqlalchemy.exc import IntegrityError
+
+from orchestrator.core import lifecycle
+from orchestrator.core.families import concurrency, receiving
+from orchestrator.core.families.commands import Replace, RunCommand, Sent, Start
+from orchestrator.core.signals.records import SIGNAL
+from orchestrator.core.turn import Turn
+from orchestrator.definition.model.workflow import saved_id
+from orchestrator.engine import signal_addresses
+from orchestrator.store import lock_waits, tables
+from orchestrator.store.composition import run_commands
+from orchestrator.store.composition.tickets import StoredLine
+from orchestrator.store.runs import starts
+from orchestrator.store.runs.stored_run import StoredRun
+from orchestrator_client.errors import InvalidRequest, NotFound, Unavailable
+
+if TYPE_CHECKING:
+    from orchestrator.engine.engine import Engine, Unit
+
+log = logging.getLogger(__name__)
+
+# After a commit, at most this many addresses are served, so that the caller is not kept waiting. Beat does the rest.
+AFTER_A_COMMIT = 120
+_RETRY_SECONDS = 1
+_RETRY_BROKEN_SECONDS = 30
+# Long enough for one of our own commands to finish with a run. After a few failures, a delivery waits for no lock.
+_LOCK_WAIT_SECONDS = 0.25
+_MOST_WAITS = 3
+
+# What runs share, by the part of its address before the colon. Each is called in a transaction that holds the
+# address's lock, with the commands that wait for it, and returns the commands that it sends in answer.
+SHARED: dict[str, Callable[[Connection, str, list[RunCommand]], list[Sent]]] = {
+    concurrency.LINE: lambda connection, line, received: concurrency.serve(StoredLine(connection, line), received),
+}
+
+# An address, and if it is that of a run to be started, its `Start` command with that command's id.
+Delivery = tuple[str, tuple[str, Start] | None]
+# The deliveries of the delivery that is under way in this thread. New ones are added here, to avoid recursion.
+_deliveries: ContextVar[dict[str, tuple[str, Start] | None] | None] = ContextVar("deliveries", default=None)
+
+
+def deliveries(sent: Iterable[Sent], ids: Iterable[str]) -> list[Delivery]:
+    return [
+        (each.to, (command_id, each.command) if isinstance(each.command, Start) else None)
+        for each, command_id in zip(sent, ids, strict=True)
+        if not each.in_bulk
+    ]
+
+
+def carry_out(engine: "Engine", new: Iterable[Delivery], most: int = AFTER_A_COMMIT) -> int:
+    """Returns how many addresses it served. It never raises, since the sender's own command has succeeded."""
+    under_way = _deliveries.get()
+    waiting = {} if under_way is None else under_way
+    for address, start in new:
+        # A second command for a run that is yet to start is found by reading all of that run's commands.
+        waiting[address] = None if address in waiting else start
+    if under_way is not None:
+        return 0
+    token, tried, served = _deliveries.set(waiting), 0, 0
+    try:
+        while waiting and tried < most:
+            address, lock_wait = next(iter(waiting)), _LOCK_WAIT_SECONDS if tried - served < _MOST_WAITS else 0
+            served += _serve_isolated(engine, address, waiting.pop(address), lock_wait)
+            tried += 1
+    except Unavailable as error:
+        log.warning("Commands between runs wait for beat: %s", error.message)
+    finally:
+        _deliveries.reset(token)
+    return served
+
+
+def _serve_isolated(engine: "Engine", address: str, start: tuple[str, Start] | None, lock_wait: float) -> bool:
+    """Raises only if the whole database is unavailable. Commands that fail are postponed."""
+    try:
+        with lock_waits.at_most(lock_wait):
+            if start:
+                _start_child(engine, address, *start)
+            elif address.startswith(f"{SIGNAL}:"):
+                signal_addresses.serve(engine, address)
+            elif ":" in address:
+                _serve_shared(engine, address)
+            else:
+                _serve_run(engine, address)
+    except lock_waits.Locked:
+        wait = _RETRY_SECONDS
+    except Unavailable:
+        engine.database.ping()
+        wait = _RETRY_SECONDS
+    except Exception:
+        log.exception("A command could not be carried out; other runs go on", extra={"run_id": address})
+        wait = _RETRY_BROKEN_SECONDS
+    else:
+        return True
+    with engine.database.connect() as connection:
+        run_commands.postpone(connection, address, engine.now() + wait)
+    return False
+
+
+def _serve_run(engine: "Engine", run_id: str) -> None:
+    def command(turn: Turn) -> None:
+        # Read after the run, so that the run's revision guards these too.
+        receiving.receive(turn, turn.relatives.commands_for(run_id))
+
+    try:
+        engine.change(run_id, command)
+    except NotFound:
+        with engine.database.connect() as connection:
+            waiting = run_commands.waiting(connection, run_id)
+            start = next(((key, each) for key, each in waiting.items() if isinstance(each, Start)), None)
+            if start is None:  # The run was erased. If it has just been started, `remove` keeps these.
+                run_commands.remove(connection, run_id, waiting)
+                return
+        _start_child(engine, run_id, *start)
+        if len(waiting) > 1:
+            carry_out(engine, [(run_id, None)])
+
+
+def _start_child(engine: "Engine", run_id: str, command_id: str, start: Start) -> None:
+    now = engine.now()
+    run = receiving.new_child(run_id, start, now)
+    with engine.database.connect() as connection:
+        graph = engine.graph(connection, run.workflow_id, run.version)
+
+    def command(turn: Turn) -> None:
+        turn.received.append(command_id)
+        receiving.begin_child(turn, start)
+
+    governing = sorted({*start.parent.workflow_ids, saved_id(run.workflow_id)})
+    lineage = [{"run_id": run_id, "workflow_id": each, "root_id": start.parent.root_id} for each in governing]
+    replacement_key = None
+    with suppress(InvalidRequest):  # `begin_child` meets the same fault, and fails the run with it.
+        replacement_key = lifecycle.replacement_key(graph, start.input)
+    try:
+        with engine.unit(now, locked=replacement_key is not None) as unit:
+            unit.apply(StoredRun(run), command, starts.row(run, start.input), {tables.lineage: lineage})
+            if replacement_key and (
+                earlier := starts.succeed(unit.connection, run.workflow_id, replacement_key, run_id)
+            ):
+                send(unit, [Sent(earlier, Replace(run_id))])
+    except IntegrityError:
+        with engine.database.connect() as connection:
+            if StoredRun.load(connection, run_id) is None:  # Otherwise another process was first.
+                raise
+
+
+def _serve_shared(engine: "Engine", address: str) -> None:
+    with engine.unit(engine.now(), locked=True) as unit:
+        run_commands.lock(unit.connection, address)
+        if waiting := run_commands.waiting(unit.connection, address):
+            answers = SHARED[address.partition(":")[0]](unit.connection, address, list(waiting.values()))
+            run_commands.remove(unit.connection, address, waiting)
+            send(unit, answers)
+
+
+def send(unit: "Unit", sent: list[Sent]) -> None:
+    """Sends commands from outside any run's turn. They commit with the unit, and are carried out after it."""
+    rows = run_commands.rows(unit.engine.new_id(unit.now), sent, unit.now)
+    run_commands.add(unit.connection, rows)
+    unit.deliveries += deliveries(sent, (row["command_id"] for row in rows))

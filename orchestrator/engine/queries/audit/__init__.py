@@ -1,0 +1,1 @@
+"""Reading decision records, receipts and the sealed trail."""

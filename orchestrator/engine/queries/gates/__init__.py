@@ -1,0 +1,1 @@
+"""Reading open gates: the inbox, reviews and insights."""

@@ -1,0 +1,1 @@
+"""Reading runs, their answers and their families."""

@@ -1,0 +1,119 @@
+"""The votes that decided an ended run, and the values that they approved. Votes in its children count too."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass, field
+
+from sqlalchemy import Connection
+
+from orchestrator.core.gates.records import DecisionRecord
+from orchestrator.definition.model.nodes import CallConfig, ForEachConfig
+from orchestrator.engine.engine import Engine
+from orchestrator.store.audit import audit_trail
+from orchestrator.store.composition import family_progress
+from orchestrator.store.lists import listings
+from orchestrator.store.lists.listings import Contents
+from orchestrator_client import values
+from orchestrator_client.language import templates
+from orchestrator_client.values import Json, JsonObject
+
+# The most descendants that are read for one answer.
+_MOST_RUNS = 200
+
+
+@dataclass
+class Votes:
+    """What was decided in one run and its descendants."""
+
+    # Oldest first, and only those of runs that the reader may see.
+    records: list[DecisionRecord] = field(default_factory=list)
+    # Whether a gate was decided at all, even by a deadline or in a hidden run.
+    any_gate: bool = False
+    # The input's keys with their final values, and those of them that a reviewer set.
+    values: JsonObject = field(default_factory=dict)
+    edited: set[str] = field(default_factory=set)
+
+
+class Reader:
+    def __init__(self, engine: Engine, connection: Connection, may_see: Callable[[str], bool]) -> None:
+        self._engine, self._connection, self._may_see = engine, connection, may_see
+        self._runs_left = _MOST_RUNS
+
+    def read(self, contents: Contents, outcome: str | None) -> Votes:
+        """The approvals that stand, or the rejection that does. No vote decides any other outcome."""
+        if outcome not in ("success", "rejected"):
+            return Votes()
+        standing = _standing(contents, audit_trail.bare_decisions_of(self._connection, contents.run.id))
+        own = sorted((each for each in standing if each.operation not in ("timeout", "policy")), key=lambda v: v.seq)
+        if outcome == "success":
+            return self._approvals(contents, own, has_own_gate=bool(standing))
+        if rejections := [each for each in own if each.closed_gate and each.status not in ("passed", "waived")]:
+            return Votes(rejections[-1:])
+        return next((votes for _, _, votes in self._children(contents, "rejected")), Votes())
+
+    def _approvals(self, contents: Contents, own: list[DecisionRecord], *, has_own_gate: bool) -> Votes:
+        deciding = [each for each in self._children(contents, "success") if each[2].any_gate]
+        records = sorted([*own, *(record for _, _, votes in deciding for record in votes.records)], key=lambda v: v.at)
+        final = {key: contents.state.get(key, given) for key, given in contents.input.items()}
+        found = Votes(records, has_own_gate or bool(deciding), final)
+        if contents.run.family and contents.run.family.parent:
+            decisions = audit_trail.decisions_of(self._connection, contents.run.id)
+            found.edited = {key for each in decisions for key in each.input if key in final}
+        # If other gates decided too, they approved this run's own values, which therefore stand.
+        if len(deciding) == 1 and not has_own_gate and not isinstance(deciding[0][0], ForEachConfig):
+            _take_edits(found, *deciding[0])
+        return found
+
+    def _children(self, contents: Contents, outcome: str) -> Iterator[tuple[CallConfig, JsonObject, Votes]]:
+        """The node's config, the input and the votes of each child that has this outcome and still counts."""
+        run, connection = contents.run, self._connection
+        graph = self._engine.graph(connection, run.workflow_id, run.version)
+        if not graph.calls:
+            return
+        by_call = family_progress.children_by_state(connection, run.id)
+        for call in family_progress.calls_of(connection, [run.id]).get(run.id, []):
+            config = graph.calls[call.node_id]
+            for child_id in () if outcome in config.tolerated else by_call[call.number][outcome]:
+                if self._runs_left == 0:
+                    return
+                self._runs_left -= 1
+                stored = list(listings.runs_by_id(connection, [child_id]).values())
+                for child in listings.contents(connection, stored, with_live=False):
+                    votes = self.read(child, outcome)
+                    votes.records = votes.records if self._may_see(child_id) else []
+                    yield config, child.input, votes
+
+
+def _standing(contents: Contents, records: list[DecisionRecord]) -> list[DecisionRecord]:
+    """The records of each gate's latest decision, unless a loop or a resume has since cleared the gate."""
+    # By node and not by activation, because an editor's vote is recorded on the activation that it superseded.
+    under_way: dict[str, list[DecisionRecord]] = defaultdict(list)
+    latest: dict[str, list[DecisionRecord]] = {}
+    for record in records:
+        if record.closed_gate:
+            latest[record.node_id] = [*under_way.pop(record.node_id, ()), record]
+        elif record.operation == "approve" and not record.lapsed:
+            under_way[record.node_id].append(record)
+    left = {node_id for node_id, exit in contents.exits.items() if exit.took is not None} | contents.run.failed_nodes
+    return [each for node_id in left & latest.keys() for each in latest[node_id]]
+
+
+def _take_edits(parent: Votes, config: CallConfig, given: JsonObject, child: Votes) -> None:
+    """Copies a reviewer's edits back to the values that the child was given, so the caller acts on the edits."""
+    parent.values = deepcopy(parent.values)
+    for key in child.edited:
+        if path := templates.lone_path(config.input.get(key)):
+            # The path may begin at a key that is not in the input, or lead into a value that has since been replaced.
+            with suppress(LookupError, TypeError, ValueError):
+                holder, last = _holder(parent.values, path.split("."))
+                if values.same(holder[last], given[key]):
+                    holder[last] = child.values[key]
+                    parent.edited.add(path.partition(".")[0])
+
+
+def _holder(value: Json, path: list[str]) -> tuple[Json, str | int]:
+    """The object or list in which the path ends, and the key or index there."""
+    step = int(path[0]) if isinstance(value, list) else path[0]
+    return _holder(value[step], path[1:]) if path[1:] else (value, step)

@@ -1,0 +1,1 @@
+"""What runs share: families, run commands, turns, signals and schedules."""

@@ -1,0 +1,1 @@
+"""Saved workflows, and the definitions of requests."""

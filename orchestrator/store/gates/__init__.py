@@ -1,0 +1,1 @@
+"""Open and closed gates across runs, for the inbox and for insights."""

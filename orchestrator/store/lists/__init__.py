@@ -1,0 +1,1 @@
+"""Listing and searching runs and open gates."""

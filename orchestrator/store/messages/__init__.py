@@ -1,0 +1,1 @@
+"""Alerts that are due or were sent, and dead letters."""

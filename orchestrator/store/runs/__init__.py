@@ -1,0 +1,1 @@
+"""Runs: their rows, the queue of their steps, and removing them."""
