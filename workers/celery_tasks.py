@@ -13,13 +13,14 @@ from redis.exceptions import OutOfMemoryError
 from orchestrator.broker.celery_broker import CeleryBroker
 from orchestrator.broker.interface import RESULT_QUEUE
 from orchestrator.core.run import Trail, Work
+from orchestrator.core.step_errors import after_work
 from orchestrator.definition.model.nodes import CeleryTaskConfig
 from orchestrator.engine import wiring
 from orchestrator.engine.commands import steps
 from orchestrator.engine.commands.steps import Attempt, Claim, Outcome
 from orchestrator.engine.engine import Engine
 from orchestrator_client import conversion, limits, values
-from orchestrator_client.errors import EvaluationError, after_work
+from orchestrator_client.errors import EvaluationError
 from orchestrator_client.language import templates
 from orchestrator_client.values import Json, JsonObject
 

@@ -4,10 +4,11 @@ import hashlib
 import io
 from typing import BinaryIO
 
+from orchestrator.core.step_errors import after_work
 from orchestrator.engine.files import admission
 from orchestrator.tools.step import StepError
 from orchestrator_client import files, limits, values
-from orchestrator_client.errors import InvalidRequest, after_work
+from orchestrator_client.errors import InvalidRequest
 from orchestrator_client.values import Json, JsonObject
 
 

@@ -5,13 +5,14 @@ import inspect
 import logging
 from collections.abc import Awaitable
 
+from orchestrator.core.step_errors import after_work
 from orchestrator.definition.model.nodes import AgentConfig, ToolConfig
 from orchestrator.patches import billiard_shutdown
 from orchestrator.tools import parameters, registry, secrets
 from orchestrator.tools.registry import Context
 from orchestrator.tools.step import Step, StepError
 from orchestrator_client import conversion, limits, values
-from orchestrator_client.errors import EvaluationError, PermanentError, after_work
+from orchestrator_client.errors import EvaluationError, PermanentError
 from orchestrator_client.language import templates
 from orchestrator_client.values import Json, JsonObject
 

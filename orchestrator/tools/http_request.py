@@ -8,10 +8,11 @@ import httpx2
 from pydantic import Field
 
 from orchestrator.alerts import outgoing_http
+from orchestrator.core.step_errors import after_work
 from orchestrator.tools.registry import tool
 from orchestrator.tools.step import TRACE_HEADERS, Step, StepError
 from orchestrator_client import limits, values
-from orchestrator_client.errors import PermanentError, after_work
+from orchestrator_client.errors import PermanentError
 from orchestrator_client.language import templates
 from orchestrator_client.values import Json, JsonObject
 

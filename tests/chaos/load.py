@@ -9,13 +9,15 @@ import httpx2
 
 from support import promise
 
+_RUNS_PER_WIDE_RUN = 25
+
 
 class _Stopped(Exception):
     pass
 
 
 class Load:
-    DOCUMENTS = tuple(promise.DOCUMENTS)
+    DOCUMENTS = (*promise.DOCUMENTS, promise.WIDE_DOCUMENT)
 
     def __init__(self, api, seed):
         self.started, self.cancelled, self.answers, self.surprises = [], set(), [], []
@@ -61,8 +63,8 @@ class Load:
     def _start(self, number, at):
         self._stopped.wait(at - time.monotonic())
         chance = random.Random(f"{self._seed}/{number}")
-        route = f"/api/workflows/{chance.choice(list(promise.SHAPES))}/runs"
-        run_id = self._send("POST", route, {}, key=f"run-{number}").json()["id"]
+        shape = "wide" if number % _RUNS_PER_WIDE_RUN == 0 else chance.choice(list(promise.SHAPES))
+        run_id = self._send("POST", f"/api/workflows/{shape}/runs", {}, key=f"run-{number}").json()["id"]
         self.started.append(run_id)
         if chance.random() < 0.03:
             self.cancelled.add(run_id)

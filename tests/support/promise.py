@@ -102,7 +102,19 @@ SHAPES = {
         rejection_fails_it=True,
     ),
 }
+# Enough branches to be run in batches. Only the chaos run plays it, since it would slow every simulated seed.
+_BRANCHES = [f"branch_{number}" for number in range(70)]
+_WIDE = Shape(
+    flow(
+        [_gate("open"), *(_work(name, seconds=0) for name in _BRANCHES), node("join", "merge"), _work("sum")],
+        [*(each for name in _BRANCHES for each in line("open", name, "join")), edge("join", "sum")],
+    ),
+    {"open": {*_BRANCHES, "sum"}},
+    rejection_fails_it=True,
+)
+_ALL_SHAPES = SHAPES | {"wide": _WIDE}
 DOCUMENTS = [shape.document | {"name": name} for name, shape in SHAPES.items()]
+WIDE_DOCUMENT = _WIDE.document | {"name": "wide"}
 
 
 @dataclass
@@ -170,7 +182,7 @@ def _check_work(verdict, run, executions):
         verdict.wrong.append(f"{run.id}: two workers ran the same attempt")
     for node_id, ran in _grouped(executions, "node_id").items():
         steps = [step for step in run.steps if step.node_id == node_id]
-        if node_id == SHAPES[run.workflow_id].at_most_once and len(ran) > 1:
+        if node_id == _ALL_SHAPES[run.workflow_id].at_most_once and len(ran) > 1:
             verdict.wrong.append(f"{run.id}: {node_id} may run at most once, and ran {len(ran)} times")
         if len({each.key for each in ran}) > len(steps):
             verdict.wrong.append(f"{run.id}: the idempotency key of {node_id} changed")
@@ -185,7 +197,7 @@ def _check_work(verdict, run, executions):
 
 def _passed_gates(verdict, run, answers):
     """For each gate that enough people approved, the earliest moment at which that can have been so."""
-    needed, passed_at = SHAPES[run.workflow_id].needed, {}
+    needed, passed_at = _ALL_SHAPES[run.workflow_id].needed, {}
     statuses = {step.id: step.status for step in run.steps}
     for activation_id, given in _grouped(answers, "activation_id").items():
         approvals = sorted(answer.sent_at for answer in given if answer.approved)
@@ -201,13 +213,13 @@ def _passed_gates(verdict, run, answers):
 
 
 def _check_gates_held(verdict, run, passed_at, executions):
-    for gate_id, behind in SHAPES[run.workflow_id].behind.items():
+    for gate_id, behind in _ALL_SHAPES[run.workflow_id].behind.items():
         opened_at = passed_at.get(gate_id, float("inf"))
         verdict.ahead_of_a_gate += [each for each in executions if each.node_id in behind and each.at < opened_at]
 
 
 def _check_ending(verdict, run, passed_at):
-    shape = SHAPES[run.workflow_id]
+    shape = _ALL_SHAPES[run.workflow_id]
     if shape.at_most_once and f"'{shape.at_most_once}' failed: Its worker was lost" in (run.error or ""):
         return
     refused = shape.behind.keys() - passed_at.keys()

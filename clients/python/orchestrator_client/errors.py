@@ -105,13 +105,5 @@ class EvaluationError(Exception):
     """The workflow's fault: a template, expression or output cannot be used on this run. It fails the step."""
 
 
-def after_work(cause: str) -> str:
-    """The message of a step that fails over its output."""
-    return (
-        f"{cause.removesuffix('.')}. The step's work was done, and resuming would do it again; "
-        "to go on without that, repair the run and mark the step as done."
-    )
-
-
 class PermanentError(Exception):
     """Raise this from a tool when trying again cannot help. The step fails without using its retries."""

@@ -7,10 +7,11 @@ from orchestrator.core.families import withdrawn_steps
 from orchestrator.core.graph import edges
 from orchestrator.core.run import Activation, Step, Work
 from orchestrator.core.signals import waits
+from orchestrator.core.step_errors import after_work
 from orchestrator.core.turn import Turn
 from orchestrator.definition.model.nodes import CeleryTaskConfig
 from orchestrator_client import values
-from orchestrator_client.errors import EvaluationError, after_work
+from orchestrator_client.errors import EvaluationError
 from orchestrator_client.files import is_file
 from orchestrator_client.language import templates
 from orchestrator_client.values import Json, JsonObject

@@ -8,6 +8,7 @@ from orchestrator.core.gates import ladder
 from orchestrator.core.graph import work as rules
 from orchestrator.core.graph.advance import drain
 from orchestrator.core.run import Run, Work, activation_id, split_activation_id
+from orchestrator.core.step_errors import after_work
 from orchestrator.core.trace import step_span_id
 from orchestrator.core.turn import Turn
 from orchestrator.definition.model.graph import Graph
@@ -18,7 +19,7 @@ from orchestrator.engine.files.step_files import StepFiles
 from orchestrator.store import first_claim, gauges
 from orchestrator.store.runs import queue
 from orchestrator.store.runs.stored_run import StoredRun
-from orchestrator_client.errors import NotFound, after_work
+from orchestrator_client.errors import NotFound
 from orchestrator_client.values import Json, JsonObject
 
 
