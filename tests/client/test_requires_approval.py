@@ -213,7 +213,9 @@ def test_the_decorator_without_brackets_or_above_a_task_is_refused():
 
 
 @pytest.mark.parametrize(
-    "value", [threading.Lock(), b"x", float("nan"), Decimal("NaN"), {1: 2}, iter([1]), "\0"], ids=ascii
+    "value",
+    [threading.Lock(), b"x", float("nan"), Decimal("NaN"), {1: 2}, iter([1]), "\0"],
+    ids=lambda value: type(value).__name__,
 )
 def test_a_value_that_cannot_be_sent_is_named_before_asking(reviewer, value):
     with pytest.raises(InvalidRequest, match=r"cannot be sent.*hide=.*order\.lines\.0"):
