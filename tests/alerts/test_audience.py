@@ -108,7 +108,7 @@ def test_long_values_crowd_out_neither_terms_nor_link(office):
     office.deliver()
     [post], [mail] = office.posts(), office.mails("ops")
     assert len(post) <= slack_webhook.ADVISED_CHARACTERS and post.endswith("|Open the run>")
-    assert "A rejection fails" in post and "- and 10 more" in mail["text"]
+    assert "A rejection ends" in post and "- and 10 more" in mail["text"]
 
 
 def test_each_stage_is_alerted_when_it_begins(office):

@@ -55,7 +55,7 @@ def test_a_press_decides_and_every_message_says_so(on_each_database):
     )
     company.deliver(after=9)
     assert len(slack.messages) == 4 and "Reminder" in words(slack.to("UANN")[1])
-    assert all(part in words(slack.messages[0]) for part in ("Refund 50?", "customer: Grace", "A rejection fails"))
+    assert all(part in words(slack.messages[0]) for part in ("Refund 50?", "customer: Grace", "A rejection ends"))
     approve = buttons(slack.messages[0])["approve"]
     assert slack.press("UANN", approve).status_code == 200
     [vote] = company.events(run, "gate_voted")
