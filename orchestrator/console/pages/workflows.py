@@ -5,7 +5,7 @@ from fastapi import Response
 from orchestrator.console import graph_layout, rendering, routing
 from orchestrator.console.forms import fields
 from orchestrator.console.routing import Visit
-from orchestrator.definition.explain.gate_wording import describe_gate
+from orchestrator.definition.explain.child_runs import describe_signers
 from orchestrator.display import versions
 from orchestrator.engine.commands import runs, workflows
 from orchestrator.engine.queries import plans, suggestions
@@ -92,7 +92,7 @@ def _page(visit: Visit, details: WorkflowDetails, error: OrchestratorError | Non
         details=details,
         workflow=details.workflow,
         drawing=graph_layout.of(graph),
-        policies={node_id: describe_gate(policy) for node_id, policy in graph.policies.items()},
+        signers=list(describe_signers(graph)),
         fields=_fields(details),
         user_names=suggestions.user_names(visit.engine, visit.caller) if visit.caller.has("run") else [],
     )

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from orchestrator.definition.explain.forecast import ForecastState, Undecided
-from orchestrator.definition.explain.gate_wording import listed
+from orchestrator.definition.explain.gate_wording import describe_gate, listed
 from orchestrator.definition.model.graph import Graph
 from orchestrator.definition.model.nodes import ForEachConfig
 from orchestrator.definition.model.workflow import FINALLY
@@ -60,6 +60,19 @@ def describe_call(graph: Graph, node_id: str, state: ForecastState, explain: Exp
         for lines, numbers in alike.items():
             yield "For every item:" if len(alike) == 1 else f"For item{'s' * (len(numbers) > 1)} {listed(numbers)}:"
             yield from _indented(list(lines))
+
+
+def describe_signers(graph: Graph) -> Iterator[tuple[str, list[str]]]:
+    """A heading and sentences for each gate, those of inline workflows included, and for each saved workflow called."""
+    for node_id, policy in graph.policies.items():
+        yield graph.label(node_id), describe_gate(policy)
+    children = [(node_id, graph.label(node_id), config.workflow) for node_id, config in graph.calls.items()]
+    for name, label, workflow in [*children, (FINALLY, "Clean-up", graph.workflow.finally_)]:
+        if isinstance(workflow, str):
+            yield label, [f"The workflow '{workflow}' says who signs here."]
+        elif workflow:
+            for heading, sentences in describe_signers(graph.inline(name)):
+                yield f"{label}: {heading}", sentences
 
 
 def describe_turns(graph: Graph, state: ForecastState) -> Iterator[str]:

@@ -31,3 +31,13 @@ def test_a_requests_page_speaks_only_of_the_request(admin, asked, button, ending
     ended = admin.open(f"/dashboard/runs/{asked}")
     assert ending in ended.text
     assert [WORKFLOW_WORDS.findall(page.text) for page in (waiting, ended)] == [[], []]
+
+
+def test_the_list_of_runs_gives_a_requests_prompt_once_and_then_its_values(admin, asked):
+    text = admin.open("/dashboard/runs").text
+    assert (text.count("Refund Ada?"), "Amount: 40" in text) == (1, True)
+
+
+def test_the_audit_trail_calls_it_a_request_and_not_by_its_hash(admin, asked):
+    text = admin.open("/dashboard/admin/audit").text
+    assert f"Request {asked[-6:]}" in text and "request:" not in text

@@ -155,3 +155,14 @@ def test_the_main_path_runs_straight_down_and_labels_are_whole():
     drawn = graph_layout.of(document.check(workflow).graph)
     assert {(box.x, " ".join(box.lines)) for box in drawn.boxes[29:-1]} == {(0, label)}
     assert drawn.width < 3 * graph_layout.NODE_WIDTH
+
+
+def test_a_workflows_page_says_who_signs_in_its_child_runs(bench, admin):
+    items = families.each(families.inline(flows.gate(approvers=flows.roles("finance"))))
+    workflow_id = bench.save(flows.sequence(items, families.call("legal-policy")))
+    text = (
+        admin.open(f"/dashboard/workflows/{workflow_id}").text.partition("Who decides")[2].partition("Start a run")[0]
+    )
+    assert "each: review" in text and "finance" in text
+    assert "The workflow 'legal-policy' says who signs here." in text
+    assert "Nobody has to sign" not in text
