@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from orchestrator.core import input_checks, live_steps, titles
 from orchestrator.core.families import clean_up, concurrency, resuming, signed_values
 from orchestrator.core.families.records import Family
-from orchestrator.core.gates import edits
+from orchestrator.core.gates.values import edits
 from orchestrator.core.graph import edges, work
 from orchestrator.core.run import Actor, Join, Step
 from orchestrator.core.turn import Turn
@@ -144,14 +144,14 @@ def _check_decides_nothing(turn: Turn, updates: JsonObject) -> None:
     if turn.graph.calls:
         signed_values.check_not_passed_on(turn, updates)
         for node_id in sorted(turn.graph.calls.keys() - run.failed_nodes):
-            if reaching := signed_values.choosing_people(turn, node_id, changing & turn.state.keys()):
+            if reaching := signed_values.choosing_signers(turn, node_id, changing & turn.state.keys()):
                 raise InvalidRequest(f"A repair cannot change '{min(reaching)}', which says who decides in '{node_id}'")
     for node_id, policy in turn.graph.policies.items():
         if node_id in run.interrupted_gates:
-            fixed = policy.people_keys | policy.when_keys
+            fixed = policy.signer_keys | policy.when_keys
         else:
             fixed = frozenset(
-                key for key in policy.people_keys if node_id not in run.failed_nodes and key in turn.state
+                key for key in policy.signer_keys if node_id not in run.failed_nodes and key in turn.state
             )
         if reaching := changing & fixed:
             raise InvalidRequest(

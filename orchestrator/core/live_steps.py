@@ -103,7 +103,7 @@ def withdraw(turn: Turn, gate: Gate, status: Literal["superseded", "cancelled"],
 
 def lapse_votes(turn: Turn, gate: Gate) -> None:
     for vote in gate.votes:
-        turn.records.decisions[vote.receipt] = replace(turn.records.decisions[vote.receipt], lapsed=True)
+        turn.records.decisions[vote.record_seq] = replace(turn.records.decisions[vote.record_seq], lapsed=True)
 
 
 def supersede(turn: Turn, node_ids: Container[str]) -> None:

@@ -35,10 +35,10 @@ class MemoryLine:
         self.holding.pop(ticket, None)
         self.in_line.pop(ticket, None)
 
-    def give_turn(self, ticket: Ticket) -> None:
+    def grant(self, ticket: Ticket) -> None:
         self.holding[ticket.ticket] = self.in_line.pop(ticket.ticket)
 
-    def turns_held(self) -> int:
+    def count_granted(self) -> int:
         return len(self.holding)
 
     def waiting(self, limit: int) -> list[Ticket]:

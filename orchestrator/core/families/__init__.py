@@ -1,1 +1,1 @@
-"""The rules between runs: children, clean-up and taking turns."""
+"""The rules between runs: children, clean-up and `concurrency`."""

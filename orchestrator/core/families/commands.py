@@ -109,7 +109,7 @@ class JoinLine(RunCommand):
     run_id: str
     ticket: str
     limit: int
-    # False if an ancestor holds a turn in the same line, and so might never free one.
+    # False if an ancestor stands in the same line: it waits for this run, so waiting for it would be a deadlock.
     may_wait: bool = True
 
 

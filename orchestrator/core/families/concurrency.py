@@ -1,4 +1,7 @@
-"""`concurrency`: runs with the same key stand in one line, which gives them their turns in order."""
+"""`concurrency`: runs with the same key stand in one line, each with a ticket.
+
+The line grants tickets in order, `limit` at a time, and a run starts no step until its ticket is granted.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -32,12 +35,12 @@ class Line(Protocol):
 
     def remove(self, run_id: str, ticket: str) -> None: ...
 
-    def give_turn(self, ticket: Ticket) -> None: ...
+    def grant(self, ticket: Ticket) -> None: ...
 
-    def turns_held(self) -> int: ...
+    def count_granted(self) -> int: ...
 
     def waiting(self, limit: int) -> list[Ticket]:
-        """The oldest tickets that have no turn yet."""
+        """The oldest tickets that are not granted yet."""
 
 
 def line_of(turn: Turn, state: values.JsonObject) -> str | None:
@@ -52,7 +55,7 @@ def line_of(turn: Turn, state: values.JsonObject) -> str | None:
 
 
 def check_key_unchanged(turn: Turn, updates: values.JsonObject) -> None:
-    """Refuses an edit or a repair after which the run would work on one key while it holds the turn for another."""
+    """Refuses an edit or a repair after which the run would work on one key while its ticket is for another."""
     concurrency = turn.graph.workflow.concurrency
     if concurrency is None or turn.family.line is None:
         return
@@ -94,7 +97,7 @@ def take_answer(turn: Turn, answer: commands.AnswerTicket) -> None:
 
 
 def serve(line: Line, received: Iterable[commands.RunCommand]) -> list[commands.Sent]:
-    """Applies a line's commands, and gives out the turns that are free."""
+    """Applies a line's commands, and grants as many tickets as there is room for."""
     may_not_wait: dict[str, commands.JoinLine] = {}
     for command in received:
         if isinstance(command, commands.JoinLine):
@@ -103,7 +106,7 @@ def serve(line: Line, received: Iterable[commands.RunCommand]) -> list[commands.
         elif isinstance(command, commands.LeaveLine):
             line.remove(command.run_id, command.ticket)
     answers = []
-    for ticket in _give_free_turns(line):
+    for ticket in _grant_while_there_is_room(line):
         may_not_wait.pop(ticket.ticket, None)
         answers.append(commands.Sent(ticket.run_id, commands.AnswerTicket(ticket.ticket, granted=True)))
     for refused in may_not_wait.values():
@@ -112,13 +115,13 @@ def serve(line: Line, received: Iterable[commands.RunCommand]) -> list[commands.
     return answers
 
 
-def _give_free_turns(line: Line) -> Iterable[Ticket]:
-    held, wanted = line.turns_held(), 1
+def _grant_while_there_is_room(line: Line) -> Iterable[Ticket]:
+    held, wanted = line.count_granted(), 1
     while waiting := line.waiting(wanted):
         for ticket in waiting:
             if held >= ticket.most_at_once:
                 return
-            line.give_turn(ticket)
+            line.grant(ticket)
             held += 1
             yield ticket
         wanted = min(_TICKETS_AT_ONCE, max(1, waiting[-1].most_at_once - held))

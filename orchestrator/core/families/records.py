@@ -28,9 +28,9 @@ class Parent:
     stopped_with: list[str] = field(default_factory=list)
     # The ancestors' saved workflows, whose `visible_to` applies to this run too.
     workflow_ids: list[str] = field(default_factory=list)
-    # The lines in which an ancestor holds a turn.
+    # The lines in which an ancestor holds a granted ticket.
     lines: list[str] = field(default_factory=list)
-    # Whether an ancestor's clean-up or turn waits for this run's executing steps.
+    # Whether an ancestor must wait for this run's executing steps before it cleans up or leaves its line.
     awaits_steps: bool = False
     # The keys of the input that are copies of signed values.
     signed: list[str] = field(default_factory=list)
@@ -79,6 +79,7 @@ class PlaceInLine:
 
     # Sorts by when the run joined the line.
     ticket: str
+    # Whether the line has granted the ticket. Stored runs have it under this name.
     has_turn: bool = False
     # The run has ended since it joined, and leaves the line once it is idle.
     used: bool = False
@@ -86,7 +87,7 @@ class PlaceInLine:
 
 @dataclass
 class Family:
-    """Part of the header of a run that has a parent, may have children, or takes turns. Other runs have none."""
+    """Part of the header of a run that has a parent, may have children, or stands in a line. Other runs have none."""
 
     parent: Parent | None = None
     # As a child.
@@ -101,7 +102,7 @@ class Family:
     children_with_open_gates: int = 0
     # Cancelled or superseded steps that still execute. They count in `live_work` too.
     withdrawn_work: int = 0
-    # It is pending and starts no step, until its clean-up is over, its parent sends `Resume` and it has its turn.
+    # It is pending, and starts no step until its clean-up is over, its parent sends `Resume` and its ticket is granted.
     held: bool = False
     awaits_parent: bool = False
     # False if it was resumed because one child was. Children that failed by themselves then stay failed.
@@ -112,6 +113,7 @@ class Family:
     clean_ups: int = 0
     # The size of a clean-up run's input, which does not count against the limit on its state.
     inherited_bytes: int = 0
+    # The address of its `concurrency` line, and its ticket while it stands there.
     line: str | None = None
     place: PlaceInLine | None = None
 

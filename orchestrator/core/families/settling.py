@@ -1,4 +1,4 @@
-"""What every turn of a run with a family does last: it passes on its end, cleans up, frees its turn and reports."""
+"""The end of each turn of a run with a family: stop the children, clean up, leave the line, report to the parent."""
 
 from orchestrator.core.families import children, clean_up, commands, concurrency, signed_values
 from orchestrator.core.families.records import Phase, Report
@@ -10,7 +10,7 @@ _ERROR_CHARACTERS = 1_000
 def may_go_on(turn: Turn) -> bool:
     """Whether a held run may start steps. It joins its concurrency line once that is all that it waits for."""
     family = turn.family
-    _clean_up_then_free_turn(turn)
+    _clean_up_then_leave_line(turn)
     if family.awaits_parent or (turn.graph.workflow.finally_ and not _is_idle(turn)):
         return False
     if family.line and family.place is None:
@@ -18,7 +18,7 @@ def may_go_on(turn: Turn) -> bool:
     return family.place is None or (family.place.has_turn and not family.place.used)
 
 
-def waits_for_a_person_or_turn(turn: Turn) -> bool:
+def waits_for_a_person_or_in_line(turn: Turn) -> bool:
     """Whether `replace_waiting` applies, though the run has no open gate of its own."""
     family = turn.run.family
     return family is not None and bool(family.children_with_open_gates or (family.held and family.line))
@@ -33,7 +33,7 @@ def settle(turn: Turn) -> None:
         if family.place:
             family.place.used = True
     if run.ended:
-        _clean_up_then_free_turn(turn)
+        _clean_up_then_leave_line(turn)
     if family.parent:
         _report(turn)
 
@@ -42,8 +42,8 @@ def _is_idle(turn: Turn) -> bool:
     return not (turn.run.live_work or turn.family.busy_children or turn.family.clean_up_due)
 
 
-def _clean_up_then_free_turn(turn: Turn) -> None:
-    """After an end, in this order: steps stop executing and children clean up, the run cleans up, its turn is freed."""
+def _clean_up_then_leave_line(turn: Turn) -> None:
+    """After an end, in this order: steps stop executing and children clean up, the run cleans up, and it leaves."""
     family = turn.family
     if turn.run.live_work or family.busy_children:
         return

@@ -75,7 +75,7 @@ def check_not_passed_on(turn: Turn, updates: JsonObject) -> None:
             )
 
 
-def choosing_people(turn: Turn, node_id: str, among: set[str]) -> set[str]:
+def choosing_signers(turn: Turn, node_id: str, among: set[str]) -> set[str]:
     """Those of these state keys that say who decides a gate in the node's children, at any depth."""
     found: dict[tuple[Graph, str], frozenset[str]] = {}
 
@@ -84,7 +84,7 @@ def choosing_people(turn: Turn, node_id: str, among: set[str]) -> set[str]:
         if (graph, node_id) not in found:
             found[graph, node_id] = frozenset()  # A workflow may call itself.
             child = _called_graph(turn.relatives, graph, node_id) if depth < limits.CHILD_DEPTH else None
-            read = [policy.people_keys for policy in child.policies.values()] if child else []
+            read = [policy.signer_keys for policy in child.policies.values()] if child else []
             read += [through(child, each, depth + 1) for each in child.calls] if child else []
             sources = (config.sources.get(key, frozenset()) for keys in read for key in keys)
             found[graph, node_id] = frozenset().union(*sources)

@@ -1,4 +1,7 @@
-"""Cancelled, superseded or timed-out attempts that may still be executing. Clean-up and the next turn wait for them."""
+"""Cancelled, superseded or timed-out attempts that may still be executing.
+
+A run waits for them before it cleans up or leaves its `concurrency` line.
+"""
 
 from dataclasses import replace
 

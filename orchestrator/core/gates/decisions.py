@@ -3,8 +3,9 @@
 from dataclasses import dataclass, replace
 
 from orchestrator.core import live_steps
-from orchestrator.core.gates import edits, eligibility, forms, idempotency, material_keys, transitions
+from orchestrator.core.gates import eligibility, idempotency, transitions
 from orchestrator.core.gates.records import Decision, DecisionRecord, Gate, Vote
+from orchestrator.core.gates.values import edits, forms, material_keys
 from orchestrator.core.graph import edges
 from orchestrator.core.run import Actor
 from orchestrator.core.signals import early_verdicts
@@ -247,7 +248,7 @@ def _edit(
     same_subject = values.same(edited.subject, gate.subject)
     transitions.count_stage(edited, policy, turn.directory, edited.stages[0])
     if decision.operation == "waive":
-        suffices = not eligibility.bar(edited, policy, user)
+        suffices = not eligibility.why_barred(edited, policy, user)
     else:
         judged = replace(edited, escalated=gate.escalated)
         alone = len(edited.stages) == 1 and edited.panel.needed == 1

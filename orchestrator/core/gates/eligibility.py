@@ -28,7 +28,7 @@ def spent_names(gate: Gate, policy: Policy) -> set[str]:
     return {name for vote in votes for name in (vote.person, vote.seat)}
 
 
-def bar(gate: Gate, policy: Policy, user: User, *, approving: bool = True) -> str | None:
+def why_barred(gate: Gate, policy: Policy, user: User, *, approving: bool = True) -> str | None:
     """Why this user cannot decide the gate at any stage, or None. A user who may not approve may still reject."""
     if not user.decides:
         return f"'{user.name}' is {'disabled' if user.disabled else 'only a viewer'}"
@@ -43,7 +43,7 @@ def bar(gate: Gate, policy: Policy, user: User, *, approving: bool = True) -> st
 
 def objection(gate: Gate, policy: Policy, seat: User, *, approving: bool = True) -> str | None:
     """Why this user's seat cannot be used at the current stage, or None."""
-    if barred := bar(gate, policy, seat, approving=approving):
+    if barred := why_barred(gate, policy, seat, approving=approving):
         return barred
     if seat.known and seat.tags.isdisjoint(signing_tags(gate)):
         return f"'{seat.name}' is not an approver of this stage"
@@ -58,14 +58,14 @@ def objection_to_waiver(gate: Gate, policy: Policy, user: User) -> str | None:
         return "it does not allow waiving"
     if user.known and "manage" not in user.capabilities:
         return f"waiving needs the capability 'manage', which '{user.name}' does not have"
-    return bar(gate, policy, user)
+    return why_barred(gate, policy, user)
 
 
 def find_seat(
     gate: Gate, policy: Policy, directory: Directory, user: User, *, approving: bool = True, wanted: str | None = None
 ) -> User | None:
     """Whose seat this user can fill now: their own before anybody else's, unless one is `wanted`."""
-    if bar(gate, policy, user, approving=approving) or (approving and user.name in spent_names(gate, policy)):
+    if why_barred(gate, policy, user, approving=approving) or (approving and user.name in spent_names(gate, policy)):
         return None
     for seat in _seats(gate, policy, directory, user):
         if (wanted is None or user_tag(wanted) in seat.tags) and not objection(gate, policy, seat, approving=approving):
@@ -99,7 +99,7 @@ def free_seats(gate: Gate, policy: Policy, directory: Directory) -> list[User]:
     # The same checks as in `objection`, with the sets built once, because a role may have thousands of members.
     taken = spent_names(gate, policy).union(gate.handovers)
     members = directory.members(signing_tags(gate))
-    own = [user for user in members if not (user.name in taken or bar(gate, policy, user.as_counted))]
+    own = [user for user in members if not (user.name in taken or why_barred(gate, policy, user.as_counted))]
     return own + [each.seat for each in gate.handovers.values() if not objection(gate, policy, each.seat)]
 
 

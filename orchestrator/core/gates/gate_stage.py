@@ -1,4 +1,4 @@
-"""Identifies what an email link or a Slack button may decide."""
+"""Names one stage of one gate. An email link or a Slack button carries one, and can decide nothing else."""
 
 from dataclasses import dataclass
 

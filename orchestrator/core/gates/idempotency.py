@@ -82,7 +82,7 @@ def repeat_at(turn: Turn, gate: Gate, user: User, decision: Decision) -> Decisio
     own = [vote for vote in gate.votes if vote.person == user.name and decision.stage in (None, vote.stage)]
     if own and decision.operation == "approve":
         for vote in reversed(own):
-            if _has_same_content(turn, record := turn.records.decisions[vote.receipt], decision):
+            if _has_same_content(turn, record := turn.records.decisions[vote.record_seq], decision):
                 return record
         later = f"; to sign stage {gate.stage} too, name that stage" if own[-1].stage != gate.stage else ""
         raise Conflict(f"'{user.name}' has already approved gate '{gate.node_id}' with other values{later}")

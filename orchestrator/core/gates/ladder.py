@@ -4,8 +4,9 @@ import heapq
 from collections.abc import Iterable
 
 from orchestrator.core import live_steps
-from orchestrator.core.gates import edits, material_keys, transitions
+from orchestrator.core.gates import transitions
 from orchestrator.core.gates.records import DecisionRecord, Gate, Rung
+from orchestrator.core.gates.values import edits, material_keys
 from orchestrator.core.graph import work
 from orchestrator.core.graph.advance import drain
 from orchestrator.core.run import PARENT, TIMEOUT, Work

@@ -33,7 +33,7 @@ def reassign(turn: Turn, gate: Gate, leaver_name: str, heir_name: str, reason: s
         raise Conflict(f"Gate '{gate.node_id}' names no approvers, so nobody has a seat to hand over")
     if heir.name == by.name:
         raise NotEligible("You cannot hand a seat to yourself; ask another admin to")
-    if why := eligibility.bar(gate, policy, heir):
+    if why := eligibility.why_barred(gate, policy, heir):
         raise NotEligible(f"The seat cannot go to '{heir.name}': {why}")
     seats = [seat for seat in _seats(gate, leaver) if _stages_left(gate, policy, seat)]
     if not seats:
@@ -76,7 +76,7 @@ def _asks(gate: Gate, stage: int, seat: User) -> bool:
 
 def _stages_left(gate: Gate, policy: Policy, seat: User) -> list[int]:
     spent = seat.name in eligibility.spent_names(gate, policy)
-    if eligibility.bar(gate, policy, seat) or (spent and policy.config.distinct_approvers):
+    if eligibility.why_barred(gate, policy, seat) or (spent and policy.config.distinct_approvers):
         return []
     now = [gate.stage] if not spent and not seat.tags.isdisjoint(eligibility.signing_tags(gate)) else []
     return now + [stage for stage in gate.stages if stage > gate.stage and _asks(gate, stage, seat)]

@@ -39,7 +39,7 @@ def _deciders(turn: Turn, gate: Gate, closed_by: Actor, approved: bool) -> tuple
     if closed_by is TIMEOUT:
         return "timeout", gate.votes if approved else []
     closing = _closing_record(turn, gate)
-    if gate.votes and gate.votes[-1].receipt == closing.seq:
+    if gate.votes and gate.votes[-1].record_seq == closing.seq:
         votes = gate.votes
         if any(sum(vote.stage == stage for vote in votes) < gate.panels[stage].needed for stage in gate.stages):
             return "timeout", votes  # A stage's deadline passed it.

@@ -31,10 +31,15 @@ class Vote:
     at: float
     outcome: str
     input: JsonObject
-    # The `seq` of its DecisionRecord, under the name that stored gates use.
+    # Read it as `record_seq`. Stored gates have it under this name, which has nothing to do with signed receipts.
     receipt: int
     # None in votes that were stored with schema 0002.
     by_human: bool | None = None
+
+    @property
+    def record_seq(self) -> int:
+        """The `seq` of its DecisionRecord."""
+        return self.receipt
 
 
 @dataclass

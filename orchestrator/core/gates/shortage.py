@@ -42,7 +42,9 @@ def _count_signers(graph: Graph, gate: Gate, directory: Directory, members: list
     own = {
         user.name
         for user in members
-        if not (user.name in gate.handovers or user.name in spent or eligibility.bar(gate, policy, user.as_counted))
+        if not (
+            user.name in gate.handovers or user.name in spent or eligibility.why_barred(gate, policy, user.as_counted)
+        )
         and (policy.names_approvers or visibility.admitted(user, graph.workflow.visible_to))
     }
     heirs = directory.members([user_tag(each.to) for each in gate.handovers.values()])

@@ -2,7 +2,8 @@
 
 from orchestrator.core import lifecycle, live_steps
 from orchestrator.core.families import calls, settling
-from orchestrator.core.gates import edits, transitions
+from orchestrator.core.gates import transitions
+from orchestrator.core.gates.values import edits
 from orchestrator.core.graph import delays, edges, work
 from orchestrator.core.run import POLICY, Activation, Join, Step
 from orchestrator.core.signals import waits
@@ -31,7 +32,7 @@ def advance(turn: Turn) -> None:
 def _settle_status(turn: Turn) -> None:
     run = turn.run
     paused_calls, withdrawn = (run.family.paused_calls, run.family.withdrawn_work) if run.family else (0, 0)
-    if run.replaced_by and (run.open_gates or settling.waits_for_a_person_or_turn(turn)):
+    if run.replaced_by and (run.open_gates or settling.waits_for_a_person_or_in_line(turn)):
         live_steps.cancel_run(turn, POLICY, replaced_by=run.replaced_by)
     elif run.halted:
         run.status = "pending"

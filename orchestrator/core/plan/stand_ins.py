@@ -56,7 +56,7 @@ def deciding_keys(graph: Graph, node_id: str) -> frozenset[str]:
     for each in _behind(graph, node_id):
         config = graph.nodes[each].config
         if policy := graph.policies.get(each):
-            found |= policy.people_keys | policy.when_keys
+            found |= policy.signer_keys | policy.when_keys
         elif each in graph.calls or (leads_to_gate(graph, each) and not _is_unknown_work(config)):
             found |= graph.reads(each)
     return frozenset(found)

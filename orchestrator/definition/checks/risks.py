@@ -70,7 +70,7 @@ class _Readers:
 
 def _input_that_reaches_later_gates(graph: Graph, order: Order) -> Iterator[Fault]:
     """Warns where one gate's reviewers can set a key that a later gate's policy reads."""
-    signers = _Readers(graph, order, lambda policy: policy.people_keys)
+    signers = _Readers(graph, order, lambda policy: policy.signer_keys)
     stages = _Readers(graph, order, lambda policy: policy.when_keys)
     for gate_id, policy in graph.policies.items():
         where: Location = ("nodes", graph.position[gate_id], "config")

@@ -1,4 +1,4 @@
-"""Says in plain words what a node's child runs are given, how runs take turns, and what cleans up after them."""
+"""Says in plain words what a node's child runs are given, what `concurrency` allows, and what cleans up after them."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -75,7 +75,7 @@ def describe_signers(graph: Graph) -> Iterator[tuple[str, list[str]]]:
                 yield f"{label}: {heading}", sentences
 
 
-def describe_turns(graph: Graph, state: ForecastState) -> Iterator[str]:
+def describe_concurrency(graph: Graph, state: ForecastState) -> Iterator[str]:
     """`state` is the state at the run's start."""
     if concurrency := graph.workflow.concurrency:
         try:

@@ -40,7 +40,7 @@ def _explain_child(graph: Graph, known: JsonObject, unknown: dict[str, str]) -> 
 def _paragraphs(forecast: Forecast, *, nested: bool) -> list[str]:
     graph = forecast.graph
     asking = graph.policies.keys() | {node_id for node_id in graph.calls if may_contain_gate(graph, node_id)}
-    turns = list(child_runs.describe_turns(graph, forecast.state))
+    turns = list(child_runs.describe_concurrency(graph, forecast.state))
     calls_without_gates: list[str] = []
     gates: list[str] = []
     unreached: list[str] = []

@@ -81,7 +81,7 @@ class Policy:
         return {level.on_timeout or config.on_timeout for level in levels if level.deadline_seconds is not None}
 
     @cached_property
-    def people_keys(self) -> frozenset[str]:
+    def signer_keys(self) -> frozenset[str]:
         """The state keys that say who may sign, how many must, and by when."""
         lists = [self.config.fallback_approvers, *(s.approvers + s.fallback_approvers for s in self.stages)]
         named = [each.value for approvers in lists for each in approvers]
@@ -104,7 +104,7 @@ class Policy:
         """The state keys from which the question, its subject and its signers are worked out."""
         bound = (self.config.subject_binding or {}).values()
         pinned = {source.from_state for source in bound if isinstance(source, FromState)}
-        return self.people_keys | self.when_keys | templates.state_keys(self.config.prompt) | pinned
+        return self.signer_keys | self.when_keys | templates.state_keys(self.config.prompt) | pinned
 
     @cached_property
     def state_keys(self) -> frozenset[str]:

@@ -1,8 +1,9 @@
 """Waiving and reassigning where they need a second person. `command` is what each does to the run."""
 
-from orchestrator.core.gates import idempotency, ladder, material_keys
+from orchestrator.core.gates import idempotency, ladder
 from orchestrator.core.gates.decisions import Decided
 from orchestrator.core.gates.records import Decision, Gate
+from orchestrator.core.gates.values import material_keys
 from orchestrator.core.run import Run
 from orchestrator.core.turn import Turn
 from orchestrator.core.users import find

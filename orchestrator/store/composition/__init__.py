@@ -1,1 +1,1 @@
-"""What runs share: families, run commands, turns, signals and schedules."""
+"""What runs share: families, run commands, tickets, signals and schedules."""

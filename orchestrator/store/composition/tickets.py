@@ -19,10 +19,10 @@ class StoredLine:
     def remove(self, run_id: str, ticket: str) -> None:
         self.connection.execute(delete(tickets).where(_is(run_id, ticket)))
 
-    def give_turn(self, ticket: Ticket) -> None:
+    def grant(self, ticket: Ticket) -> None:
         self.connection.execute(update(tickets).where(_is(ticket.run_id, ticket.ticket)).values(has_turn=True))
 
-    def turns_held(self) -> int:
+    def count_granted(self) -> int:
         held = select(func.count()).where(tickets.c.line == self.line, tickets.c.has_turn == true())
         return self.connection.execute(held).scalar_one()
 

@@ -1,4 +1,4 @@
-"""What ties runs to each other: commands between them, children, and turns."""
+"""What ties runs to each other: commands between them, children, and `concurrency` tickets."""
 
 from sqlalchemy import Boolean, Column, Double, Index, Integer, Table
 

@@ -60,7 +60,7 @@ def _start_afresh(turn, activation, begin=calls.begin):
         (Turn, "awaits_steps", False, "turns", "overtaken_by_clean_up"),
         (clean_up, "make_due", lambda _: None, "nested", "children_lost_or_doubled"),
         (calls, "begin", _start_afresh, "vetoed", "children_lost_or_doubled"),
-        (StoredLine, "turns_held", lambda _: 0, "turns", "out_of_turn"),
+        (StoredLine, "count_granted", lambda _: 0, "turns", "out_of_turn"),
         (concurrency, "leave", lambda _: None, "turns", "unfinished"),
     ],
     ids=lambda each: each if isinstance(each, str) else "",

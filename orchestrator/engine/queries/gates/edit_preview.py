@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from orchestrator.core.gates import decisions, edits
+from orchestrator.core.gates import decisions
 from orchestrator.core.gates.records import Decision
+from orchestrator.core.gates.values import edits
 from orchestrator.core.run import split_activation_id
 from orchestrator.core.turn import Turn
 from orchestrator.definition.explain.gate_wording import stage_name

@@ -7,8 +7,9 @@ from sqlalchemy import Connection
 
 from orchestrator.alerts import wording
 from orchestrator.core import visibility
-from orchestrator.core.gates import eligibility, material_keys, reassignment
+from orchestrator.core.gates import eligibility, reassignment
 from orchestrator.core.gates.records import Gate
+from orchestrator.core.gates.values import material_keys
 from orchestrator.core.run import Event, Run, split_activation_id
 from orchestrator.core.users import Directory, User, user_tag
 from orchestrator.definition.model.graph import Graph, record_key
@@ -237,7 +238,7 @@ def _why_not(user: User, policy: Policy, gate: Gate) -> str:
         return f"Your place was handed to {gate.handovers[user.name].to}."
     if user.tags & gate.barred:
         return "You cannot approve this, because you asked for it or are excluded from it."
-    if barred := eligibility.bar(gate, policy, user):
+    if barred := eligibility.why_barred(gate, policy, user):
         return f"You cannot approve this: {barred}."
     return "This stage does not ask you."
 

@@ -2,8 +2,8 @@
 
 from collections import ChainMap
 
-from orchestrator.core.gates import material_keys
 from orchestrator.core.gates.records import Gate
+from orchestrator.core.gates.values import material_keys
 from orchestrator.core.turn import Turn
 from orchestrator.definition import inputs
 from orchestrator.definition.schemas import user_schemas

@@ -5,8 +5,9 @@ from collections.abc import Container, Iterable
 
 from orchestrator.core import input_checks, live_steps
 from orchestrator.core.families import concurrency, signed_values
-from orchestrator.core.gates import forms, gate_draft, material_keys, transitions
+from orchestrator.core.gates import gate_draft, transitions
 from orchestrator.core.gates.records import Gate
+from orchestrator.core.gates.values import forms, material_keys
 from orchestrator.core.turn import Turn
 from orchestrator_client import values
 from orchestrator_client.errors import EvaluationError, InvalidRequest
@@ -96,14 +97,14 @@ def check_input(turn: Turn, gate: Gate, input: JsonObject, outcome: str, *, appr
     if not approving and (changed := turn.differing({key: input[key] for key in guarded})):
         raise InvalidRequest(f"A rejection cannot change '{min(changed)}' unless the gate's rejection_form declares it")
     for later in graph.calls:
-        reaching = signed_values.choosing_people(turn, later, turn.differing({key: input[key] for key in undeclared}))
+        reaching = signed_values.choosing_signers(turn, later, turn.differing({key: input[key] for key in undeclared}))
         if reaching and _may_open_later(turn, later, gate, outcome):
             raise InvalidRequest(
                 f"The input cannot set '{min(reaching)}', which says who decides in the child runs of '{later}', "
                 f"unless the {form_name} of '{gate.node_id}' declares it"
             )
     for later, policy in graph.policies.items():
-        reaching = turn.differing({key: input[key] for key in undeclared & policy.people_keys})
+        reaching = turn.differing({key: input[key] for key in undeclared & policy.signer_keys})
         if reaching and _may_open_later(turn, later, gate, outcome):
             raise InvalidRequest(
                 f"The input cannot set '{min(reaching)}', which says who decides gate '{later}', or by when, "
