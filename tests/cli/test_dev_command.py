@@ -94,7 +94,7 @@ def test_it_stops_cleanly_even_while_somebody_watches(tmp_path, number):
     with Dev(tmp_path) as dev:
         run, greeting = dev.run(sequence(gate())), dev.output()
         with dev.http.sse(f"/api/runs/{run['id']}/events/stream"):
-            dev.signal(number)
+            dev.popen.send_signal(number)
             assert dev.popen.wait(PATIENCE) == 0
         assert dev.output() == greeting
 

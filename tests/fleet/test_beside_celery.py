@@ -3,11 +3,9 @@
 import json
 import os
 import subprocess
-import sys
 import uuid
 from contextlib import ExitStack, suppress
 from itertools import count
-from pathlib import Path
 
 import httpx2
 import kombu
@@ -15,14 +13,14 @@ import pytest
 import yaml
 from celery import Celery
 
-from support.docs import blocks
+from support import warm_start
+from support.docs import example
 from support.fleets import Fleet
 from support.flows import edge, node, put, sequence, tool
 from support.processes import Process, free_port
 from support.waiting import PATIENCE, wait_until
 
-CELERY = str(Path(sys.executable).with_name("celery"))
-OURS = [CELERY, "-A", "orchestrator.workers.app"]
+OURS = [warm_start.programs() / "celery", "-A", "orchestrator.workers.app"]
 # The app of the docs, with more tasks, and with settings that would send a careless callback astray.
 SHOP = """
 import datetime
@@ -69,13 +67,14 @@ def answer(client, route):
 @pytest.fixture(scope="module", params=["redis", "rabbitmq"])
 def fleet(request, tmp_path_factory):
     directory, port = tmp_path_factory.mktemp("fleet"), free_port()
-    (directory / "shop.py").write_text(blocks("docs/celery.md", "python")[1] + SHOP)
+    (directory / "shop.py").write_text(example("shop-app") + SHOP)
     with Fleet(directory, request.param, env={"FLOWER_BASIC_AUTH": "ada:secret"}) as fleet, ExitStack() as stack:
         fleet.kind, fleet.flower = request.param, stack.enter_context(flower_api(port))
         fleet.spawn("flower", "--port", port)
         fleet.worker = fleet.spawn("worker", "--concurrency", 1)
         fleet.spawn("beat")
-        argv = [CELERY, "-A", "shop", "worker", "--queues", "shop", "--pool", "solo", "--without-mingle", "-l", "info"]
+        argv = [warm_start.COLD / "celery", "-A", "shop", "worker", "--queues", "shop", "--pool", "solo"]
+        argv += ["--without-mingle", "-l", "info"]
         shop = stack.enter_context(Process(argv, directory / "shop.log", {"BROKER_URL": fleet.broker.url}))
         wait_until(lambda: "ready." in shop.output(), shop.output)
         wait_until(lambda: "worker-" in str(answer(fleet.flower, "/api/workers?status=1")), fleet.logs)
@@ -98,7 +97,7 @@ def shown(fleet, name, count):
 
 
 def test_the_gate_of_the_docs_stands_in_front_of_an_existing_task(fleet):
-    run = fleet.api.run(yaml.safe_load(blocks("docs/celery.md", "yaml")[0]), {"order": "Order-17", "amount": 40})
+    run = fleet.api.run(yaml.safe_load(example("celery-task-workflow")), {"order": "Order-17", "amount": 40})
     assert "shop.refund[" not in (fleet.directory / "shop.log").read_text()
     fleet.api.call("POST", f"/api/runs/{run['id']}/approve", {"approved": True})
     assert fleet.api.wait(run["id"], "success")["output"]["refunded"] == 40
@@ -189,8 +188,7 @@ def test_doctor_names_a_queue_with_no_worker_and_plain_celery_commands_mend_it(f
     run = fleet.api.run(sequence(tool("render", "set", queue="gpu"), name="Render"), until="pending")
     sick = fleet.api.cli("doctor")
     assert sick.returncode == 1
-    [example] = [each for each in blocks("docs/operations.md", "text") if each.startswith("ok")]
-    assert "\n".join(example.splitlines()[4:6]) in sick.stdout
+    assert "\n".join(example("doctor-output").splitlines()[4:6]) in sick.stdout
 
     port = free_port()
     worker = [*OURS, "worker", "-Q", "gpu", "-c", 1, "-n", "plain@test", "--without-mingle"]

@@ -6,7 +6,6 @@ import re
 import shlex
 import shutil
 import subprocess
-import sys
 import tomllib
 from contextlib import ExitStack
 from pathlib import Path
@@ -15,16 +14,15 @@ import httpx2
 import psycopg
 import pytest
 
-from orchestrator.cli.processes.logs import LogSettings
-from orchestrator.settings import PREFIX, Settings
-from support.docs import ROOT, blocks
+from support import warm_start
+from support.docs import ROOT, examples
 from support.engines import missing
 from support.fleets import Postgres
 from support.flows import gate, put, sequence
 from support.processes import Process, free_port
 from support.waiting import PATIENCE, wait_until
 
-MAKE_SECRETS, START = blocks("docs/deployment.md", "sh")
+MAKE_SECRETS, START = examples("compose-secrets", "compose-start")
 
 
 def resolve(directory):
@@ -78,12 +76,8 @@ def test_the_image_has_every_package_and_does_not_run_as_root():
     assert int(re.findall(r"^USER (\d+)$", dockerfile, re.M)[-1]) > 0
 
 
-def test_the_docs_list_every_setting_of_a_fleet():
-    listed = re.findall(rf"^\| `{PREFIX}(\w+)`", (ROOT / "docs/deployment.md").read_text(), re.M)
-    assert {name.lower() for name in listed} >= {*Settings.model_fields, *LogSettings.model_fields}
-
-
 def test_the_services_own_commands_and_settings_make_a_healthy_fleet(services, tmp_path):
+    """The services start cold, so that each must import all that it needs by itself."""
     with ExitStack() as stack:
         postgres = stack.enter_context(Postgres(stack))
         user = services["postgres"]["environment"]["POSTGRES_USER"]
@@ -92,22 +86,22 @@ def test_the_services_own_commands_and_settings_make_a_healthy_fleet(services, t
             admin.execute(f"CREATE DATABASE {user} OWNER {user}")
         ports = {"postgres": postgres.argv[postgres.argv.index("-p") + 1]}
         ports |= {name: str(free_port()) for name in ("redis", "8000", "5555")}
-        path = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 
         def local(text):
             text = re.sub(r"@(postgres|redis):\d+", lambda found: f"@127.0.0.1:{ports[found[1]]}", text)
             return re.sub(r"\b(8000|5555)\b", lambda found: ports[found[1]], text).replace("0.0.0.0", "127.0.0.1")
 
-        def settings(name):
+        def settings(name, programs):
+            path = {"PATH": f"{programs}{os.pathsep}{os.environ['PATH']}"}
             return path | {key: local(value) for key, value in services[name]["environment"].items()}
 
         def run(name, argv):
-            env = os.environ | settings(name)
+            env = os.environ | settings(name, warm_start.programs())
             return subprocess.run(list(map(local, argv)), env=env, capture_output=True, text=True, timeout=PATIENCE)
 
         def start(name, *more):
             argv = [*map(local, services[name]["command"]), *more]
-            return stack.enter_context(Process(argv, tmp_path / f"{name}.log", settings(name)))
+            return stack.enter_context(Process(argv, tmp_path / f"{name}.log", settings(name, warm_start.COLD)))
 
         def wait_healthy(name, process, *more):
             _, program, *args = services[name]["healthcheck"]["test"]

@@ -137,7 +137,7 @@ class _Worker(Process):
     def ready(self):
         """It forks its pool once it has accepted its settings and the schema."""
         with suppress(psutil.Error):
-            return self.alive and bool(psutil.Process(self.popen.pid).children())
+            return self.alive and bool(psutil.Process(self.pid).children())
 
 
 class _Beat(Process):

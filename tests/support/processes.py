@@ -5,15 +5,15 @@ import random
 import signal
 import socket
 import subprocess
-import sys
 from contextlib import suppress
 from pathlib import Path
 
 import httpx2
 
+from support import warm_start
 from support.waiting import PATIENCE, wait_until
 
-PROGRAM = str(Path(sys.executable).with_name("orchestrator"))
+PROGRAM = str(warm_start.programs() / "orchestrator")
 FAST = {"ORCHESTRATOR_TICK_SECONDS": "0.25"}
 _given_ports = set()
 
@@ -46,7 +46,7 @@ class Process:
     def start(self):
         with self.log.open("ab") as log:
             streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-            self.popen = subprocess.Popen(self.argv, start_new_session=True, **streams, **self.options)
+            self.popen = subprocess.Popen(self.argv, process_group=0, **streams, **self.options)
         try:
             wait_until(lambda: self.ready() or not self.alive, self.output, 2 * PATIENCE)
             assert self.alive or self.ready(), self.output()
@@ -62,16 +62,23 @@ class Process:
     def alive(self):
         return self.popen.poll() is None
 
+    @property
+    def pid(self):
+        """Of the process that does the work. `popen.pid` is that of its group."""
+        return warm_start.forked_pid(self.popen.pid) or self.popen.pid
+
     def output(self):
         return self.log.read_text(errors="replace")
 
     def signal(self, number):
+        """To the whole group. Send SIGINT and SIGTERM through `popen`, or a warm start's launcher repeats them."""
         with suppress(ProcessLookupError):
             os.killpg(self.popen.pid, number)
 
     def kill(self):
         self.signal(signal.SIGKILL)
         self.popen.wait()
+        wait_until(lambda: not warm_start.forked_pid(self.popen.pid), "the process to end")
 
     def stop(self):
         """SIGTERM to the process alone. Returns its exit status."""

@@ -44,7 +44,7 @@ def notification(message):
 
 
 def open_sockets(dev):
-    return len(psutil.Process(dev.popen.pid).net_connections("unix"))
+    return len(psutil.Process(dev.pid).net_connections("unix"))
 
 
 def test_bad_input_is_answered_with_the_standard_codes(rpc):
@@ -100,7 +100,7 @@ def test_lines_may_be_written_as_editors_save_them(control):
 
 
 def test_an_oversized_line_is_refused_by_its_id_and_not_kept(dev, control, run):
-    server = psutil.Process(dev.popen.pid)
+    server = psutil.Process(dev.pid)
     before = server.memory_info().rss
     control.socket.sendall(b'{"jsonrpc": "2.0", "id": 9, "method": "gates.list", "params": {"cursor": "')
     for _ in range(256):
@@ -138,7 +138,7 @@ def test_a_wait_continues_when_the_run_parks_at_another_gate(dev, control):
 
 
 def test_waiting_takes_no_thread_or_database_connection(dev, control, run):
-    server = psutil.Process(dev.popen.pid)
+    server = psutil.Process(dev.pid)
     threads, files = server.num_threads(), len(server.open_files())
     with ExitStack() as stack:
         waiters = [stack.enter_context(closing(OverSocket(dev.socket_path))) for _ in range(200)]
