@@ -8,7 +8,7 @@ from fastapi import Request
 
 from orchestrator.store.identity import user_zones
 
-# Written by `comforts.js`.
+# Written by `local_times.js`.
 _COOKIE = "orchestrator_zone"
 _known_zones = cache(available_timezones)
 

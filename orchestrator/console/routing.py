@@ -1,4 +1,4 @@
-"""What every page shares: who calls is settled first, a form must carry its token, and a refusal is a page."""
+"""What every page shares: the caller is identified first, a form must carry its token, and a refusal is a page."""
 
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
@@ -13,8 +13,10 @@ from starlette.datastructures import FormData
 from starlette.exceptions import HTTPException
 
 from orchestrator.api.errors import invalid
-from orchestrator.console import file_inputs, reader_zone, rendering
+from orchestrator.console import reader_zone
 from orchestrator.console.auth import sessions
+from orchestrator.console.forms import file_inputs
+from orchestrator.console.html import rendering
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import users
 from orchestrator.engine.identity.access import Caller
@@ -36,7 +38,7 @@ class _Visit:
 
     @property
     def caller(self) -> Caller:
-        """Not on a public route."""
+        """A public route has none."""
         caller: Caller = self.request.state.caller
         return caller
 
@@ -72,7 +74,7 @@ def router(
 ) -> APIRouter:
     """Pages under `/dashboard`. Leave out `csrf` only where the address itself is the secret.
 
-    `uploader` says who sends a form that has files, or refuses them.
+    `uploader` identifies the sender of a form that has files, and raises if there is none.
     """
 
     class Page(APIRoute):
@@ -109,7 +111,7 @@ def router(
 
 
 def _admit(request: Request) -> Response | None:
-    """Settles who calls, or else answers with the way to sign in."""
+    """Identifies the caller. If nobody is signed in, returns the sign-in page or a redirect to it."""
     session = sessions.current(request)
     try:
         request.state.caller = sessions.identify(request)
@@ -131,7 +133,7 @@ def _admit(request: Request) -> Response | None:
         reader_zone.remember(request, request.state.caller.user.name)
     if session.proof == "dev":
         everybody = users.listed(request.app.state.engine, Caller.system("dev"), _MOST_TO_ACT_AS).items
-        request.state.cast = [user for user in everybody if not user.disabled]
+        request.state.users_to_act_as = [user for user in everybody if not user.disabled]
     return None
 
 

@@ -65,13 +65,15 @@ class Fact:
 
     @cached_property
     def columns(self) -> list[str]:
-        found = _keys_of_rows(self.value)
-        return self.entry.columns or found if found and (self.entry.columns or len(found) <= _MOST_COLUMNS) else []
+        found = keys_of_rows(self.value)
+        if found and self.entry.columns:
+            return self.entry.columns
+        return found if len(found) <= _MOST_COLUMNS else []
 
     @property
     def other_columns(self) -> list[str]:
         """Those that `columns` leaves out, which are signed all the same."""
-        return [key for key in _keys_of_rows(self.value) if key not in self.columns]
+        return [key for key in keys_of_rows(self.value) if key not in self.columns]
 
     @cached_property
     def files(self) -> list[diffs.File]:
@@ -116,7 +118,8 @@ def _currency(entry: Shown, known: JsonObject) -> Json:
         return None
 
 
-def _keys_of_rows(value: Json) -> list[str]:
+def keys_of_rows(value: Json) -> list[str]:
+    """Empty unless the value is a list of objects."""
     if not (isinstance(value, list) and all(isinstance(row, dict) and not is_file(row) for row in value)):
         return []
     return list(dict.fromkeys(key for row in value for key in row))

@@ -2,7 +2,8 @@
 
 import pytest
 
-from orchestrator.console import app, rendering
+from orchestrator.console import app
+from orchestrator.console.html import rendering
 from orchestrator.engine.commands import dead_letters, decisions
 from orchestrator.engine.identity import users
 from orchestrator.errors import NotFound

@@ -8,10 +8,11 @@ from fastapi import FastAPI, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import RedirectResponse
 
-from orchestrator.console import rendering, routing, template_filters
+from orchestrator.console import routing
 from orchestrator.console.auth import oidc_claims, sessions
 from orchestrator.console.auth.cookies import SignedCookie
 from orchestrator.console.auth.oidc_settings import OidcSettings
+from orchestrator.console.html import rendering, template_filters
 from orchestrator.console.routing import Visit
 from orchestrator.engine.identity import provider_users
 from orchestrator.engine.identity.access import Caller

@@ -36,7 +36,7 @@ def account(settings: OidcSettings, issuer: str, id_token: Claims, userinfo: Cla
         username=_text(id_token.get("preferred_username") or userinfo.get("preferred_username")),
         other_names=tuple(dict.fromkeys(filter(None, names))),
         roles=settings.roles_of(groups),
-        # Entra sends no trustworthy address until it is set up to, so without one anybody may be a user already.
+        # Entra sends a verified address only if configured to. Without one, a new user may be an existing one.
         needs_trusted_email="tid" in id_token,
     )
 

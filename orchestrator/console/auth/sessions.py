@@ -33,7 +33,7 @@ class Session:
 
 def start(request: Request, response: Response, user: str, credential: str | None, proof: Proof = "vouched") -> None:
     """Signs the browser in. `credential` is what the audit trail records beside the user's name."""
-    _end_on_server(request)  # The session that this one replaces could not be signed out later.
+    _end_on_server(request)  # The old session could not be signed out once its cookie is replaced.
     _COOKIE.write(request, response, asdict(Session(user, credential, proof, request.app.state.engine.now())))
 
 

@@ -3,8 +3,9 @@
 from fastapi import Response
 
 from orchestrator.api.callers import require_local
-from orchestrator.console import rendering, routing
+from orchestrator.console import routing
 from orchestrator.console.auth import sessions
+from orchestrator.console.html import rendering
 from orchestrator.console.routing import Visit
 from orchestrator.engine.identity import access
 from orchestrator_client.errors import Forbidden, Unauthenticated

@@ -9,6 +9,7 @@ from operator import add
 
 from orchestrator.console.forms import cards, closed_cards, fields, refusals
 from orchestrator.console.forms.cards import Card
+from orchestrator.console.html.state_labels import PAST_TENSE
 from orchestrator.core.run import split_activation_id
 from orchestrator.definition.schemas import user_schemas
 from orchestrator.display.money import Money
@@ -29,11 +30,11 @@ class Ready:
 
     @property
     def pick(self) -> str:
-        return f"{self.card.review.gate.activation_id}:{self.card.review.gate.stage}"
+        return _pick(self.card.review)
 
     @property
     def token(self) -> str:
-        """Names exactly what the page showed."""
+        """Identifies the request as the page showed it. `send` turns it back into a card's form."""
         review = self.card.review
         return ":".join([self.pick, review.fingerprint, review.gate.node_id, review.can.seats[0]])
 
@@ -87,13 +88,13 @@ def prepare(engine: Engine, caller: Caller, picks: Iterable[str]) -> Batch:
     for pick in _limited(picks):
         activation = pick.partition(":")[0]
         review = _review(engine, caller, activation)
-        if review is None or pick != Ready(Card(review)).pick:
-            ending = closed_cards.of(engine, caller, f"{pick}:1")
+        if review is None or pick != _pick(review):
+            ending = closed_cards.of_key(engine, caller, f"{pick}:1")
             batch.left_out.append(_left_out(activation, review, ending.why if ending else "It has changed"))
-        elif why := _obstacle(Card(review)):
+        elif why := _obstacle(card := Card(review)):
             batch.left_out.append(_left_out(activation, review, why))
         else:
-            batch.ready.append(Ready(Card(review)))
+            batch.ready.append(Ready(card))
     return batch
 
 
@@ -101,7 +102,7 @@ def send(engine: Engine, caller: Caller, form: Mapping[str, str]) -> Result:
     verdict = form.get("verdict", "")
     tokens = _limited(token for name, token in form.items() if name.startswith("request-"))
     if verdict not in ("approve", "reject") or not tokens:
-        raise InvalidRequest("The form did not say what to do; press one of its buttons")
+        raise refusals.no_button()
     decided, repeated, undecided = 0, 0, []
     for token in tokens:
         about = dict(
@@ -118,10 +119,14 @@ def send(engine: Engine, caller: Caller, form: Mapping[str, str]) -> Result:
         else:
             why = refusals.for_people(sent.error.message) if sent.error else "Its form would change a value; open it"
             undecided.append(_left_out(activation, sent.card.review if sent.card else None, why))
-    past = "approved" if verdict == "approve" else "rejected"
+    past = PAST_TENSE[verdict]
     said = [f"You {past} {_requests(decided)}."] if decided else []
     said += [f"You had already {past} {_requests(repeated)}; nothing counts twice."] if repeated else []
     return Result(len(tokens), " ".join(said), undecided)
+
+
+def _pick(review: Review) -> str:
+    return f"{review.gate.activation_id}:{review.gate.stage}"
 
 
 def _limited(entries: Iterable[str]) -> list[str]:

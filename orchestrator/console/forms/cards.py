@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 
-from orchestrator.console import template_filters
-from orchestrator.console.forms import closed_cards, fields, repeated_cards
+from orchestrator.console.forms import closed_cards, fields, refusals, repeated_cards, typed_values
+from orchestrator.console.html import template_filters
+from orchestrator.console.html.state_labels import PAST_TENSE
 from orchestrator.core.gates.records import Decision, DecisionRecord, Operation
 from orchestrator.core.run import activation_id, split_activation_id
 from orchestrator.display.facts import words
@@ -16,7 +17,7 @@ from orchestrator.engine.queries.gates import edit_preview, reviews
 from orchestrator.engine.queries.gates.edit_preview import Edit
 from orchestrator.engine.queries.gates.reviews import Review
 from orchestrator_client import values
-from orchestrator_client.errors import AwaitsApproval, GateClosed, InvalidRequest, OrchestratorError
+from orchestrator_client.errors import AwaitsApproval, GateClosed, OrchestratorError
 from orchestrator_client.values import JsonObject
 
 _OPERATIONS: dict[str, Operation] = {"approve": "approve", "reject": "reject", "waive": "waive"}
@@ -41,7 +42,7 @@ class Card:
 
     @cached_property
     def json_field(self) -> fields.Field | None:
-        """Stands in for a form, and starts as the context."""
+        """A gate with no form gets one field of JSON, which is filled with its context."""
         gate = self.review.gate
         if gate.form is not None or gate.type == "external":
             return None
@@ -50,13 +51,13 @@ class Card:
 
     @property
     def confirmation(self) -> str:
-        """Names this very preview, so that a further change or a new vote calls for another."""
+        """A digest of the edit's preview. A further change or a new vote alters it, and needs confirming again."""
         return values.digest(asdict(self.edit)) if self.edit else ""
 
 
 @dataclass(frozen=True)
 class Sent:
-    """Either `done` says what happened, or nothing did: then `card` is to be shown, if its gate is still open."""
+    """The result of sending a card. With no `done`, nothing happened, and `card` is set if the gate is still open."""
 
     done: str | None = None
     card: Card | None = None
@@ -94,7 +95,7 @@ def send(engine: Engine, caller: Caller, run_id: str, form: Mapping[str, str], *
 
 def _closed(engine: Engine, caller: Caller, run_id: str, form: Mapping[str, str]) -> GateClosed:
     number = split_activation_id(form.get("activation_id", ""))[1]
-    ending = closed_cards.of(engine, caller, f"{activation_id(run_id, number)}:0:0")
+    ending = closed_cards.of_activation(engine, caller, activation_id(run_id, number))
     return GateClosed(f"This request is no longer open. {ending.why if ending else ''}".strip())
 
 
@@ -111,8 +112,8 @@ def _act(engine: Engine, caller: Caller, card: Card, *, in_bulk: bool) -> Sent:
         leaver, heir, why = (form.get(name, "").strip() for name in ("leaver", "heir", "why"))
         decisions.reassign(engine, caller, run_id, leaver=leaver, heir=heir, reason=why, activation=activation)
         return Sent(f"The place of {leaver} went to {heir}.")
-    as_it_is = [review.gate.activation_id, str(review.gate.stage), review.fingerprint]
-    if [activation, form.get("stage"), form.get("shown")] != as_it_is:
+    current = [review.gate.activation_id, str(review.gate.stage), review.fingerprint]
+    if [activation, form.get("stage"), form.get("shown")] != current:
         raise GateClosed("This request changed after your page showed it, so nothing was decided. Read it again first")
     if verdict == "cancel":
         runs.cancel(engine, caller, run_id, reason or None)
@@ -120,7 +121,7 @@ def _act(engine: Engine, caller: Caller, card: Card, *, in_bulk: bool) -> Sent:
             return Sent("You withdrew the request.")
         return Sent(f"You cancelled the run of {review.title or review.workflow_name}.")
     if verdict not in _OPERATIONS:
-        raise InvalidRequest("The form did not say what to do; press one of its buttons")
+        raise refusals.no_button()
     decision = replace(
         _decision(card, _OPERATIONS[verdict], outcome, reason), idempotency_key=repeated_cards.key(caller, form)
     )
@@ -137,7 +138,7 @@ def _decision(card: Card, operation: Operation, outcome: str, reason: str) -> De
     gate, form = card.review.gate, card.typed
     subject = gate.subject
     if subject is None and gate.subject_type and not gate.unresolved:
-        subject = fields.parse_object("The subject", form.get("subject", ""))
+        subject = typed_values.json_object("The subject", form.get("subject", ""))
     return Decision(
         operation,
         activation_id=gate.activation_id,
@@ -156,7 +157,7 @@ def _input(card: Card, *, rejecting: bool) -> JsonObject:
         return fields.read(card.rejection_fields, card.typed)
     if card.json_field is None:
         return {} if rejecting else fields.read(card.approval_fields, card.typed)
-    given = fields.parse_object("The input", card.typed.get("input", ""))
+    given = typed_values.json_object("The input", card.typed.get("input", ""))
     return {k: value for k, value in given.items() if not values.same(gate.context.get(k, fields.NOTHING), value)}
 
 
@@ -169,6 +170,6 @@ def _said(review: Review, record: DecisionRecord, edit: Edit | None) -> str:
         return f"You rejected {what}." if plain else f"You answered {what}: {words(record.outcome or '')}."
     if record.lapsed:
         return f"Your changes to {what} are saved{changes}, and it starts again from its first stage."
-    done = f"You {'waived' if record.operation == 'waive' else 'approved'} {what}"
+    done = f"You {PAST_TENSE[record.operation]} {what}"
     done += f", with your changes{changes}." if edit else "."
     return done if record.closed_gate else f"{done} It now waits for further approvals."

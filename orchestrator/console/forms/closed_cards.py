@@ -9,7 +9,7 @@ from orchestrator.core.gates.gate_stage import GateStage
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity.access import Caller
 
-# An activation, its stage, and whether the page listed it as waiting for the reader.
+# `ACTIVATION:STAGE:1` if the page listed the request as waiting for the reader, and else `ACTIVATION:STAGE:0`.
 _KEY = re.compile(r"(\w{1,100})-(\d{1,9}):(\d{1,9}):([01])", re.ASCII)
 
 
@@ -24,8 +24,12 @@ class Ending:
         return "good" if self.why.startswith(("Approved", "You approved")) else "warn"
 
 
-def of(engine: Engine, caller: Caller, key: str) -> Ending | None:
-    """None while it stands as the page showed it."""
+def of_activation(engine: Engine, caller: Caller, activation: str) -> Ending | None:
+    return of_key(engine, caller, f"{activation}:0:0")
+
+
+def of_key(engine: Engine, caller: Caller, key: str) -> Ending | None:
+    """None if the request is still as the page showed it."""
     parts = _KEY.fullmatch(key)
     if not (parts and caller.key_allows("view")):
         return Ending(personal_messages.UNAVAILABLE, gone=True)

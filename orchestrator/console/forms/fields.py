@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Literal
 
-from orchestrator.console import template_filters
 from orchestrator.console.forms import refusals, typed_values
+from orchestrator.console.html import template_filters
 from orchestrator.definition.schemas import user_schemas
 from orchestrator.display.facts import words
 from orchestrator_client import files, values
@@ -27,10 +27,11 @@ _TYPE_OF = {str: "string", bool: "boolean", int: "number", float: "number"}
 @dataclass(frozen=True)
 class Field:
     key: str
-    # In the form. It is made from a digest of the key, which may hold anything.
+    # The input's name in HTML. It is made from a digest of the key, since a key may hold any character.
     name: str
-    # What describes it, gathered from every part of its schema, and the schema as it was written.
+    # The keywords of all of its schema's parts, merged. For labels and for choosing a control.
     schema: JsonObject
+    # Its schema as it was written. For checking a value.
     rule: JsonObject
     required: bool
     control: Control
@@ -79,8 +80,8 @@ class Field:
         return re.sub(r"\r\n?", "\n", values.as_text(self.value))
 
     @property
-    def seal(self) -> str:
-        """Sent beside the field, to tell what was typed from what an older page was filled with."""
+    def digest(self) -> str:
+        """Of `text`. The form sends it back as `NAME-was`, which tells whether the reader changed the field."""
         return values.digest(self.text)
 
     @property
@@ -95,8 +96,9 @@ class Field:
         return [values.dumps(each) for each in self.choices if _among(each, chosen)]
 
     def shown(self, typed: Mapping[str, str]) -> str:
-        text, seal = self._sent(typed), typed.get(f"{self.name}-was")
-        return self.text if seal in (None, values.digest(text)) else text
+        """What the reader typed, if they changed the field, and else its present value."""
+        text, was = self._sent(typed), typed.get(f"{self.name}-was")
+        return self.text if was in (None, values.digest(text)) else text
 
     def read(self, typed: Mapping[str, str]) -> Json:
         """An untouched field gives back the very value that it was filled with."""
@@ -109,11 +111,11 @@ class Field:
         if self.value is NOTHING:
             unticked = {"checkbox": False, "several": []}
             return unticked.get(self.control, NOTHING) if self.required else NOTHING
-        # Nobody should have to edit a value only because the form would not take it.
+        # An untouched optional value that breaks the schema is left out, so that nobody has to correct it.
         return self.value if self.required or not user_schemas.violations(self.rule, self.value) else NOTHING
 
     def _in_its_format(self, value: Json) -> Json:
-        """Whether or not the workflow has `check_formats`. Other faults are left for the command to name together."""
+        """Checks a typed value's `format`, even without `check_formats`. The command reports all other faults."""
         if value is not NOTHING and user_schemas.checkable_formats(self.rule):
             faults = user_schemas.violations(self.rule, value, formats=True)
             if faults and not user_schemas.violations(self.rule, value):
@@ -158,7 +160,6 @@ def of(schema: JsonObject | None, current: JsonObject, prefix: str, answered: Co
     properties = {key: each for part in parts for key, each in part.get("properties", {}).items()}
     properties |= {key: {} for key in sorted(user_schemas.declared_keys(schema) - properties.keys())}
     required = {key for part in parts for key in part.get("required", ())}
-    definitions: JsonObject = {name: schema[name] for name in ("$defs", "definitions") if name in schema}
     fields = []
     for key, written in properties.items():
         own = _described(schema, written)
@@ -167,13 +168,13 @@ def of(schema: JsonObject | None, current: JsonObject, prefix: str, answered: Co
         if key in required and (_is_confirmation(own) or (value is True and key in answered)):
             value = NOTHING
         control, choices = _control(own, _described(schema, own.get("items")), value, required=key in required)
-        name, rule = f"{prefix}-{values.digest(key)[:12]}", definitions | {"allOf": [written]}
+        name, rule = f"{prefix}-{values.digest(key)[:12]}", definitions(schema) | {"allOf": [written]}
         fields.append(Field(key, name, own, rule, key in required, control, choices, value))
     return fields
 
 
 def box_name(field_name: str, choice: Json) -> str:
-    """In the form, of one checkbox of a choice of several."""
+    """The HTML name of one checkbox in a choice of several."""
     return f"{field_name}-{values.digest(choice)[:8]}"
 
 
@@ -185,7 +186,16 @@ def by_label(error: OrchestratorError, fields: list[Field]) -> OrchestratorError
     return refusals.by_label(error, {each.key: each.label for each in fields})
 
 
-parse_json, parse_object = typed_values.json_value, typed_values.json_object
+def merged(from_fields: JsonObject, from_json: JsonObject) -> JsonObject:
+    """For a form that has both fields and a box for further values."""
+    if twice := from_fields.keys() & from_json.keys():
+        raise InvalidRequest(f"'{min(twice)}' is given both in its field and as JSON; keep one")
+    return from_fields | from_json
+
+
+def definitions(schema: JsonObject) -> JsonObject:
+    """What a part of the schema needs beside it, so that its references still resolve."""
+    return {name: schema[name] for name in ("$defs", "definitions") if name in schema}
 
 
 def _described(root: JsonObject, schema: Json) -> JsonObject:

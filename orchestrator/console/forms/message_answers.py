@@ -14,7 +14,7 @@ from orchestrator_client.errors import Forbidden, GateClosed
 
 
 def send(engine: Engine, caller: Caller, gate_stage: GateStage, form: Mapping[str, str]) -> Sent:
-    """A card comes back only while this very request waits for the caller."""
+    """The result has a card only if that stage still waits for the caller."""
     verdict = form.get("verdict", "").partition(":")[0]
     if verdict not in ("approve", "reject"):
         return Sent(error=Forbidden("From a message one can only approve or reject. Sign in to do anything else."))

@@ -8,7 +8,7 @@ from orchestrator_client.errors import InvalidRequest, OrchestratorError
 
 _SCHEMA_REFUSAL = re.compile(r"The (?:input|change) does not fit [^:]*: (.*)", re.DOTALL)
 _TIMEOUT = re.compile(r"(?<=imed out after )(\d{3,10}(?:\.\d+)?) seconds")
-FORMATS = {
+_FORMATS = {
     "date": "a date such as 2030-01-31",
     "date-time": "a time with its zone, such as 2030-01-31T17:00:00+01:00",
     "email": "an email address",
@@ -39,7 +39,7 @@ _WORDINGS = [
     (r".* is not one of .*", "must be one of its choices"),
     (r".* does not match .*", "is not written in the expected way"),
     *((f".* is not of type '{name}'.*", f"must be {words}") for name, words in _TYPES.items()),
-    *((f".* is not an? '{name}'", f"must be {words}") for name, words in FORMATS.items()),
+    *((f".* is not an? '{name}'", f"must be {words}") for name, words in _FORMATS.items()),
 ]
 # What the API says to programmers, and what a page says instead.
 _REWORDED = [
@@ -57,6 +57,10 @@ _REWORDED = [
     (r"That cursor is not from this list.*", "That address is not a page of this list. Start from its first page"),
     (r"A decision about a subject needs a reason", "This decision needs a reason"),
 ]
+
+
+def no_button() -> InvalidRequest:
+    return InvalidRequest("The form did not say what to do; press one of its buttons")
 
 
 def for_people(message: str) -> str:

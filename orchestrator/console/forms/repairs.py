@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from itertools import islice
 
-from orchestrator.console.forms import fields
+from orchestrator.console.forms import fields, typed_values
 from orchestrator.core.lifecycle import Repair
 from orchestrator.definition.model.graph import record_key
 from orchestrator.engine.queries.runs.page_details import RunDetails
@@ -23,8 +23,7 @@ def state_fields(details: RunDetails) -> list[fields.Field]:
     small = islice((key for key in keys if values.size(state.get(key)) <= _LARGEST_VALUE_BYTES), _MOST_FIELDS)
     schema = graph.workflow.input_schema or {}
     described = {key: schema.get("properties", {}).get(key, {}) for key in small}
-    definitions = {name: schema[name] for name in ("$defs", "definitions") if name in schema}
-    return fields.of(definitions | {"properties": described}, state, "repair")
+    return fields.of(fields.definitions(schema) | {"properties": described}, state, "repair")
 
 
 def read(offered: list[fields.Field], form: Mapping[str, str]) -> Repair:
@@ -33,8 +32,6 @@ def read(offered: list[fields.Field], form: Mapping[str, str]) -> Repair:
     if output and not node_id:
         raise InvalidRequest("Choose the step that this output belongs to, or empty the output")
     typed = fields.read([each for each in offered if each.shown(form) != each.text], form)
-    further = fields.parse_object("The other values", form.get("state", ""))
-    if twice := typed.keys() & further.keys():
-        raise InvalidRequest(f"'{min(twice)}' is given both in its field and as JSON; keep one")
-    produced = fields.parse_json("The output", output or "null")
-    return Repair(form.get("reason", "").strip(), typed | further, node_id or None, produced)
+    state = fields.merged(typed, typed_values.json_object("The other values", form.get("state", "")))
+    produced = typed_values.json_value("The output", output or "null")
+    return Repair(form.get("reason", "").strip(), state, node_id or None, produced)

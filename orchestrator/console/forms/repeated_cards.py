@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from orchestrator.alerts.delivery import personal_messages
+from orchestrator.console.html.state_labels import PAST_TENSE
 from orchestrator.core.gates import idempotency
 from orchestrator.core.gates.gate_stage import GateStage
 from orchestrator.core.gates.records import Decision, DecisionRecord
@@ -13,8 +14,6 @@ from orchestrator.engine.queries.gates.reviews import Review
 from orchestrator.store.gates import gate_endings
 from orchestrator_client import values
 
-_PAST = {"approve": "approved", "reject": "rejected", "waive": "waived"}
-
 
 def key(caller: Caller, form: Mapping[str, str]) -> str:
     """The same for every copy of a form, from whichever page and session."""
@@ -22,7 +21,7 @@ def key(caller: Caller, form: Mapping[str, str]) -> str:
 
 
 def already(record: DecisionRecord) -> str:
-    return f"You had already {_PAST[record.operation]} this. It counted once."
+    return f"You had already {PAST_TENSE[record.operation]} this. It counted once."
 
 
 def done_before(
@@ -30,7 +29,7 @@ def done_before(
 ) -> str | None:
     """For a form that was refused: what to say if an earlier copy of it worked. `review` is the gate as it is now."""
     verdict, name = form.get("verdict", "").partition(":")[0], caller.user.name
-    if verdict in _PAST:
+    if verdict in PAST_TENSE:
         gate_stage = GateStage(run_id, split_activation_id(form.get("activation_id", ""))[1], 0)
         retry_key = idempotency.retry_key(caller.user, Decision("approve", idempotency_key=key(caller, form)))
         own = personal_messages.own_decisions(engine, caller, gate_stage)

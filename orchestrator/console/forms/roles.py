@@ -1,4 +1,4 @@
-"""Spots a role that is most likely a slip. Any text can be a role, so a slip would silently grant nothing."""
+"""Spots a role that is probably a typo. Any text can be a role, so a typo would silently grant nothing."""
 
 import re
 from collections.abc import Iterable

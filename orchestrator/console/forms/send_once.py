@@ -55,7 +55,7 @@ def act(visit: Visit, action: Callable[[], Done]) -> tuple[Done, bool]:
 
 
 def _claim(visit: Visit, key: str) -> Done | None:
-    """None if this copy is to act. A browser shows the answer to a double click's second half, so that one waits."""
+    """None for the first copy. A later copy waits for the first one's result, as a browser shows the last answer."""
     give_up_at = time.monotonic() + _LONGEST_WAIT_SECONDS
     while time.monotonic() < give_up_at:
         with visit.engine.database.transaction() as connection:

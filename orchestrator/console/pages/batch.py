@@ -4,8 +4,9 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
-from orchestrator.console import rendering, routing
+from orchestrator.console import routing
 from orchestrator.console.forms import batches
+from orchestrator.console.html import rendering
 from orchestrator.console.routing import Visit
 
 router = routing.router("/batch")

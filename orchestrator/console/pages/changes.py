@@ -19,7 +19,7 @@ def change_page(visit: Visit, run_id: str) -> Response:
 @router.post("/{run_id}")
 def collect_key(visit: Visit, run_id: str) -> Response:
     try:
-        # Not a redirect: the token goes in this one answer, and in no address or cookie.
+        # A page and not a redirect, so that the token is never in an address or a cookie.
         return _page(visit, run_id, new_key=approved_changes.collect_key(visit.engine, visit.caller, run_id))
     except OrchestratorError as error:
         return _page(visit, run_id, error)

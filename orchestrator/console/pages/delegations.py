@@ -2,9 +2,10 @@
 
 from fastapi import Response
 
-from orchestrator.console import rendering, routing
+from orchestrator.console import routing
 from orchestrator.console.forms import local_times, send_once
 from orchestrator.console.forms.send_once import Done
+from orchestrator.console.html import rendering
 from orchestrator.console.routing import Visit
 from orchestrator.engine.identity import delegations
 from orchestrator.engine.queries import suggestions

@@ -8,10 +8,11 @@ from orchestrator.alerts.delivery import personal_messages
 from orchestrator.alerts.delivery.personal_messages import NotAnswerable
 from orchestrator.alerts.settings import AlertSettings
 from orchestrator.api import file_responses
-from orchestrator.console import rendering, routing
+from orchestrator.console import routing
 from orchestrator.console.forms import message_answers
 from orchestrator.console.forms.cards import Card
 from orchestrator.console.forms.fields import NOTHING
+from orchestrator.console.html import rendering
 from orchestrator.console.routing import Visit
 from orchestrator.engine.files import downloads
 from orchestrator.engine.identity import email_links

@@ -6,17 +6,16 @@ from typing import Annotated
 
 from fastapi import Depends, Query, Response
 
-from orchestrator.console import rendering, routing
-from orchestrator.console.forms import cards, closed_cards, local_times
+from orchestrator.console import routing
+from orchestrator.console.forms import cards, closed_cards
 from orchestrator.console.forms.cards import Card
+from orchestrator.console.forms.list_filters import ListQuery, workflow_choices
+from orchestrator.console.html import rendering
 from orchestrator.console.routing import Visit
 from orchestrator.core.run import split_activation_id
-from orchestrator.engine.commands import workflows
 from orchestrator.engine.queries import filters
-from orchestrator.engine.queries.filters import Filter
 from orchestrator.engine.queries.gates import approvals, inbox, reviews
 from orchestrator.engine.queries.gates.inbox import Row
-from orchestrator.store.definitions.workflows import REQUEST_PREFIX
 from orchestrator_client import limits
 from orchestrator_client.errors import InvalidRequest, NotFound
 from orchestrator_client.models import Page
@@ -28,17 +27,7 @@ _PAGE = limits.BULK_DECISIONS
 
 
 @dataclass(frozen=True)
-class Asked:
-    """What the address asks for."""
-
-    view: str = ""
-    q: str = ""
-    workflow_id: str = ""
-    requested_by: str = ""
-    since: str = ""
-    until: str = ""
-    zone: str = ""
-    cursor: str = ""
+class InboxQuery(ListQuery):
     # The activation to show beside the list, or `none`. By default, the first.
     open: str = ""
 
@@ -54,18 +43,9 @@ class Asked:
     def narrows(self) -> bool:
         return bool(self.filters or self.q.strip())
 
-    def as_filter(self) -> Filter:
-        return Filter(
-            q=self.q.strip() or None,
-            workflow_id=self.workflow_id or None,
-            requested_by=self.requested_by.strip() or None,
-            since=local_times.read(self.since, self.zone),
-            until=local_times.read(self.until, self.zone, days_later=1),
-        )
-
 
 @router.api_route("", methods=["GET", "HEAD"])
-def inbox_page(visit: Visit, asked: Annotated[Asked, Depends()]) -> Response:
+def inbox_page(visit: Visit, asked: Annotated[InboxQuery, Depends()]) -> Response:
     engine, caller = visit.engine, visit.caller
     refreshing = rendering.REFRESH_HEADER in visit.request.headers
     page, wanted, error = Page[Row](items=[], next_cursor=None), filters.EVERYTHING, None
@@ -85,7 +65,7 @@ def inbox_page(visit: Visit, asked: Annotated[Asked, Depends()]) -> Response:
         return matching if counted else approvals.count(engine, caller, mine=mine)
 
     opened = asked.open or (page.items[0].activation_id if page.items else "none")
-    review = None
+    review, listed = None, {row.workflow_id: row.workflow_name for row in page.items}
     with suppress(NotFound):
         review = None if opened == "none" else reviews.following(engine, caller, opened)
     return visit.render(
@@ -95,10 +75,9 @@ def inbox_page(visit: Visit, asked: Annotated[Asked, Depends()]) -> Response:
         rows=page.items,
         next_cursor=page.next_cursor,
         counts={"mine": total(mine=True), "open": total(mine=False), "matching": matching},
-        workflows={} if refreshing else _workflow_names(visit, page.items, asked),
-        longest_query=limits.QUERY_CHARACTERS,
+        workflows={} if refreshing else workflow_choices(visit, asked.workflow_id, listed),
         card=review and Card(review),
-        ending=None if review or opened == "none" else closed_cards.of(engine, caller, f"{opened}:0:0"),
+        ending=None if review or opened == "none" else closed_cards.of_activation(engine, caller, opened),
         ended_run=split_activation_id(opened)[0],
     )
 
@@ -106,7 +85,7 @@ def inbox_page(visit: Visit, asked: Annotated[Asked, Depends()]) -> Response:
 @router.get("/endings")
 def endings_of_requests(visit: Visit, of: Annotated[list[str], Query(max_length=2 * _PAGE)]) -> Response:
     """For a live page that still shows requests which the server no longer lists."""
-    found = {key: ending for key in of if (ending := closed_cards.of(visit.engine, visit.caller, key))}
+    found = {key: ending for key in of if (ending := closed_cards.of_key(visit.engine, visit.caller, key))}
     return visit.render("inbox/endings.html", endings=found)
 
 
@@ -118,13 +97,3 @@ def send_card(visit: Visit, run_id: str) -> Response:
     return visit.render(
         "inbox/gate.html", sent.error, card=sent.card, run_id=run_id, next=rendering.safe_next(visit.text("next"))
     )
-
-
-def _workflow_names(visit: Visit, rows: list[Row], asked: Asked) -> dict[str, str]:
-    """Somebody who sees only the runs that asked them can choose among the workflows of those."""
-    names = {row.workflow_id: row.workflow_name for row in rows if not row.workflow_id.startswith(REQUEST_PREFIX)}
-    if visit.caller.has("view"):
-        names |= {each.id: each.name for each in workflows.listed(visit.engine, visit.caller, limits.PAGE_SIZE).items}
-    if asked.workflow_id:
-        names.setdefault(asked.workflow_id, asked.workflow_id)
-    return dict(sorted(names.items(), key=lambda pair: pair[1].casefold()))

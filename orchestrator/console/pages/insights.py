@@ -4,10 +4,10 @@ from fastapi import Response
 
 from orchestrator.console import routing
 from orchestrator.console.forms import local_times
+from orchestrator.console.forms.list_filters import workflow_choices
 from orchestrator.console.routing import Visit
-from orchestrator.engine.commands import workflows
 from orchestrator.engine.queries.gates import insights
-from orchestrator_client import limits, models
+from orchestrator_client import models
 from orchestrator_client.errors import InvalidRequest
 
 router = routing.router("/insights")
@@ -24,13 +24,12 @@ def insights_page(visit: Visit, workflow_id: str = "", since: str = "", until: s
         )
     except InvalidRequest as refusal:
         error = refusal
-    saved = workflows.listed(engine, caller, limits.PAGE_SIZE).items if caller.has("view") else []
     return visit.render(
         "admin/insights.html",
         error,
         found=found,
         names=insights.gate_names(engine, found.gates),
-        workflows=({workflow_id: workflow_id} if workflow_id else {}) | {each.id: each.name for each in saved},
+        workflows=workflow_choices(visit, workflow_id),
         workflow_id=workflow_id,
         since=since,
         until=until,

@@ -5,10 +5,11 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
-from orchestrator.console import graph_layout, rendering, routing, state_labels, template_filters
-from orchestrator.console.forms import fields, repairs, send_once
+from orchestrator.console import routing
+from orchestrator.console.forms import fields, refusals, repairs, send_once
 from orchestrator.console.forms.cards import Card
 from orchestrator.console.forms.send_once import Done
+from orchestrator.console.html import graph_layout, rendering, state_labels, template_filters
 from orchestrator.console.routing import Visit
 from orchestrator.definition.model.graph import Graph
 from orchestrator.engine.commands import runs
@@ -17,7 +18,7 @@ from orchestrator.engine.queries.audit import decision_records
 from orchestrator.engine.queries.gates import reviews
 from orchestrator.engine.queries.runs import overdue_tasks, page_details, run_queries
 from orchestrator_client import limits, models
-from orchestrator_client.errors import InvalidRequest, OrchestratorError
+from orchestrator_client.errors import OrchestratorError
 
 router = routing.router("/runs")
 
@@ -91,7 +92,7 @@ def _carry_out(visit: Visit, run_id: str) -> Done:
         case "erase":
             decision_records.erase(engine, caller, run_id, reason or None)
             return Done(f"{rendering.ROOT}/runs", f"Run {run_id} is erased.")
-    raise InvalidRequest("The form did not say what to do; press one of its buttons")
+    raise refusals.no_button()
 
 
 def _resumed(visit: Visit, run_id: str, done: str) -> str:

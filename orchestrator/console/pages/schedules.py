@@ -2,7 +2,8 @@
 
 from fastapi import Response
 
-from orchestrator.console import rendering, routing
+from orchestrator.console import routing
+from orchestrator.console.html import rendering
 from orchestrator.console.routing import Visit
 from orchestrator.definition.explain.signals_and_schedules import in_words
 from orchestrator.engine.commands import schedules

@@ -10,10 +10,10 @@ from urllib.parse import quote
 
 from fastapi import Response
 
-from orchestrator.console import rendering, routing
-from orchestrator.console.forms import local_times, roles, send_once
-from orchestrator.console.forms.refusals import for_people
+from orchestrator.console import routing
+from orchestrator.console.forms import local_times, refusals, roles, send_once
 from orchestrator.console.forms.send_once import Done
+from orchestrator.console.html import rendering
 from orchestrator.console.routing import Visit
 from orchestrator.core.run import split_activation_id
 from orchestrator.core.users import ROLES, Capability, Kind, User
@@ -80,13 +80,13 @@ def _carry_out(visit: Visit, name: str) -> str:
             return "The key is revoked."
         case "reassign":
             return _reassign(visit, name)
-    raise InvalidRequest("The form did not say what to do; press one of its buttons")
+    raise refusals.no_button()
 
 
 def _create_key(visit: Visit, name: str) -> Response:
-    """Not a redirect: the token goes in this answer, and in no address or cookie.
+    """Answers with a page and not a redirect, so that the token is never in an address or a cookie.
 
-    It is derived from the form and the signing key, so that a double click can show it without its being stored.
+    The token is derived from the form and the signing key. So a double click shows the same one, which is not stored.
     """
     engine, caller = visit.engine, visit.caller
     caller.require("manage")
@@ -112,7 +112,7 @@ def _reassign(visit: Visit, name: str) -> str:
     ticked = [field.removeprefix("hand-") for field in visit.form if field.startswith("hand-")]
     if not 0 < len(ticked) <= limits.BULK_DECISIONS:
         raise InvalidRequest(f"Tick the requests to reassign, at most {limits.BULK_DECISIONS}")
-    heir, why, refusals = visit.text("heir"), visit.text("why"), []
+    heir, why, errors = visit.text("heir"), visit.text("why"), []
     for activation in ticked:
         try:
             run_id = split_activation_id(activation)[0]
@@ -120,12 +120,12 @@ def _reassign(visit: Visit, name: str) -> str:
                 visit.engine, visit.caller, run_id, leaver=name, heir=heir, reason=why, activation=activation
             )
         except OrchestratorError as error:
-            refusals.append(error)
-    handed = len(ticked) - len(refusals)
+            errors.append(error)
+    handed = len(ticked) - len(errors)
     if not handed:
-        raise refusals[0]
+        raise errors[0]
     said = f"The place of {name} on {handed} request{'s' if handed > 1 else ''} went to {heir}."
-    return f"{said} {len(refusals)} could not be reassigned. {for_people(refusals[0].message)}" if refusals else said
+    return f"{said} {len(errors)} could not be reassigned. {refusals.for_people(errors[0].message)}" if errors else said
 
 
 def _described(visit: Visit) -> dict[str, Any]:
@@ -139,7 +139,7 @@ def _described(visit: Visit) -> dict[str, Any]:
 
 
 def _names(text: str) -> tuple[str, ...]:
-    """Separated by commas. One that holds a comma is in double quotes, as `display.commas` writes it."""
+    """Separated by commas. One that holds a comma is in double quotes, as the template filter `commas` writes it."""
     try:
         names = [name.strip() for line in csv.reader(text.splitlines(), skipinitialspace=True) for name in line]
     except csv.Error as error:

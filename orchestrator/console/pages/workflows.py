@@ -2,8 +2,9 @@
 
 from fastapi import Response
 
-from orchestrator.console import graph_layout, rendering, routing
-from orchestrator.console.forms import fields
+from orchestrator.console import routing
+from orchestrator.console.forms import fields, typed_values
+from orchestrator.console.html import graph_layout, rendering
 from orchestrator.console.routing import Visit
 from orchestrator.definition.explain.child_runs import describe_signers
 from orchestrator.display import versions
@@ -12,7 +13,7 @@ from orchestrator.engine.queries import plans, suggestions
 from orchestrator.engine.queries.runs import page_details
 from orchestrator.engine.queries.runs.page_details import WorkflowDetails
 from orchestrator_client import values
-from orchestrator_client.errors import Conflict, InvalidRequest, OrchestratorError
+from orchestrator_client.errors import Conflict, OrchestratorError
 
 router = routing.router("/workflows")
 
@@ -60,11 +61,8 @@ def start_run(visit: Visit, workflow_id: str) -> Response:
     try:
         if visit.text("version") != str(details.workflow.version):
             raise Conflict("A newer version was saved after your page showed the workflow. Look it over, then start it")
-        input = fields.read(_fields(details), visit.form)
-        further = fields.parse_object("The input", visit.text("input"))
-        if twice := input.keys() & further.keys():
-            raise InvalidRequest(f"'{min(twice)}' is given both in its field and as JSON; keep one")
-        input |= further
+        typed = fields.read(_fields(details), visit.form)
+        input = fields.merged(typed, typed_values.json_object("The input", visit.text("input")))
         requested_by, once = visit.text("requested_by"), visit.text("once")
         # A double click starts one run.
         key = values.digest([once, input, requested_by]) if once else None

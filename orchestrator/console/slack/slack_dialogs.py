@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from orchestrator.alerts.channels.slack_blocks import cut, label, paragraph
 from orchestrator.alerts.delivery.slack_messages import Button
-from orchestrator.console import template_filters
 from orchestrator.console.forms import refusals
 from orchestrator.console.forms.cards import Card
 from orchestrator.console.forms.fields import Field, box_name
+from orchestrator.console.html import template_filters
 from orchestrator.display.facts import words
 from orchestrator.engine.queries.gates.edit_preview import Edit
 from orchestrator_client import values
@@ -119,7 +119,7 @@ def _field(field: Field, typed: Mapping[str, str]) -> JsonObject:
     formats = {"json": "As JSON.", "date": "As a date, such as 2030-12-31."}
     hint = " ".join(filter(None, [field.schema.get("description"), formats.get(field.control)]))
     # The id includes a digest of the value, so Slack refills the field if that value changes while the dialog is open.
-    block = _input(f"{field.name}:{field.seal}", field.label, element, optional=not field.required)
+    block = _input(f"{field.name}:{field.digest}", field.label, element, optional=not field.required)
     return block | ({"hint": label(hint, _LABEL_CHARACTERS)} if hint else {})
 
 

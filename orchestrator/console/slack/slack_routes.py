@@ -74,7 +74,7 @@ class _App:
         async def send_result() -> None:
             await slack_app.reply_privately(response_url, await deciding)
 
-        # Wait with_time_limit, so that the decision is normally committed before the press is acknowledged.
+        # Waits a little, so that the decision is normally committed before the press is acknowledged.
         await asyncio.wait([deciding], timeout=PATIENCE_SECONDS)
         return Response(background=_after_response(send_result))
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from orchestrator.console import rendering
 from orchestrator.console.forms import fields
+from orchestrator.console.html import rendering
 from orchestrator.errors import InvalidRequest
 from orchestrator_client import values
 from support.pages import Page

@@ -6,7 +6,7 @@ from itertools import combinations
 import pytest
 
 from orchestrator.alerts.delivery import failed_alerts
-from orchestrator.console import graph_layout
+from orchestrator.console.html import graph_layout
 from orchestrator.definition import document
 from orchestrator.engine import notices
 from orchestrator.engine.commands import dead_letters

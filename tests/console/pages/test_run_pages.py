@@ -2,7 +2,7 @@
 
 import pytest
 
-from orchestrator.console import graph_layout
+from orchestrator.console.html import graph_layout
 from orchestrator.definition import document
 from orchestrator.engine.commands import runs
 from orchestrator.engine.queries.audit import decision_records

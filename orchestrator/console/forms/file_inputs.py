@@ -49,7 +49,7 @@ def stored(engine: Engine, caller: Caller, sent: FormData, address: str) -> dict
 
 def _stored(engine: Engine, caller: Caller, sent: UploadFile, key: str) -> JsonObject:
     name, sha256 = sent.filename or "", hashlib.file_digest(sent.file, "sha256").hexdigest()  # type: ignore[call-overload]
-    # Looked for first: once the first copy has closed the gate, its sender may have no right left to upload.
+    # A repeated form reuses its first upload. Once the gate has closed, its sender may no longer be allowed to upload.
     if earlier := uploads.earlier_copy(engine, uploads.retry_key(caller.user.name, key, name, sha256)):
         return earlier
     sent.file.seek(0)

@@ -2,7 +2,7 @@
 
 import { adopt, closeMissing, main, overtake, parse, redrawn, refresh } from "./live.js";
 import { banner, close, make, status, toast } from "./notes.js";
-import { all, settle } from "./stillness.js";
+import { all, settle } from "./layout_shifts.js";
 import { retype, typedIn } from "./typed.js";
 
 const DECISION = ".card-actions > [data-part]";

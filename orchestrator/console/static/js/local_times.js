@@ -1,4 +1,4 @@
-// Times in the reader's own zone, and other small comforts. Every page works without them.
+// Shows times in the reader's own zone, and tells forms and the server which zone that is.
 
 const UNITS = [["day", 86400], ["hour", 3600], ["minute", 60]];
 const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
@@ -49,23 +49,3 @@ for (const label of document.querySelectorAll("[data-zone]")) label.textContent 
 
 // The server notes it, for the times in this user's emails.
 document.cookie = `orchestrator_zone=${encodeURIComponent(zone)}; path=/dashboard; max-age=31536000; samesite=lax`;
-
-// In a field of several names, the suggestions complete the last one.
-document.addEventListener("input", ({ target }) => {
-  if (!target.list?.matches("[data-several]")) return;
-  const before = target.value.match(/^.*,\s*/)?.[0] ?? "";
-  for (const option of target.list.options) option.value = before + (option.dataset.name ??= option.value);
-});
-
-document.querySelector("[role=alert][tabindex]")?.focus();
-
-const menu = document.querySelector(".menu");
-document.addEventListener("click", (event) => {
-  if (menu && !menu.contains(event.target)) menu.open = false;
-});
-document.addEventListener("keydown", (event) => {
-  const open = event.key === "Escape" && event.target.closest(".menu[open], .drawer[open]");
-  if (!open) return;
-  open.open = false;
-  open.querySelector("summary").focus();
-});

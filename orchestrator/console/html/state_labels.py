@@ -1,10 +1,12 @@
-"""What to call the state of a run or a step. A rejection is an answer, and must not read like a fault or a success."""
+"""What to call a run's state, a step's state and a decision. A rejection must not read like a fault or a success."""
 
 from orchestrator.core.run import Run
 from orchestrator.definition.model.graph import Graph
 from orchestrator.definition.model.nodes import WorkConfig
 from orchestrator_client import models
 
+# By a decision's operation.
+PAST_TENSE = {"approve": "approved", "reject": "rejected", "waive": "waived", "report": "reported on"}
 _NAMES = {
     "by_hand": "Marked done by hand",
     "interrupted": "Stopped, may have acted",

@@ -2,7 +2,7 @@
 
 import { adopt, adoptSession, main, merge, overtake, parse, redrawn, showChanges } from "./live.js";
 import { warn } from "./notes.js";
-import { all, settle } from "./stillness.js";
+import { all, settle } from "./layout_shifts.js";
 import { retype, typedIn } from "./typed.js";
 
 const inbox = document.querySelector(".inbox");
@@ -23,7 +23,7 @@ function mark(item) {
 }
 
 async function open(href, { focus = true, history: remembering = "pushState" } = {}) {
-  const turn = (opening += 1);
+  const attempt = (opening += 1);
   overtake();
   // Until the next request is here, the one that the reader has left must not take a click.
   pane.inert = true;
@@ -31,7 +31,7 @@ async function open(href, { focus = true, history: remembering = "pushState" } =
   try {
     const response = await fetch(href, { headers: { "X-Refresh": "any" } });
     const page = await parse(response);
-    if (turn !== opening) return;
+    if (attempt !== opening) return;
     if (!response.ok || !adoptSession(page)) throw new Error(response.statusText);
     if (card()) drafts.set(card().dataset.item, "signed" in card().dataset ? [] : typedIn(card()));
     pane.replaceChildren(...[...page.getElementById(pane.id).children].map(adopt));
@@ -43,7 +43,7 @@ async function open(href, { focus = true, history: remembering = "pushState" } =
   } catch {
     warn("That request could not be opened. Reload the page, or sign in again in another tab.");
   }
-  if (turn !== opening) return;
+  if (attempt !== opening) return;
   [pane.inert, pane.ariaBusy, pane.scrollTop] = [false, null, 0];
   mark(card()?.dataset.item);
   if (focus) card()?.focus({ preventScroll: true });

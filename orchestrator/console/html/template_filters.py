@@ -12,13 +12,16 @@ from urllib.parse import quote, urlencode
 from fastapi import Request
 from markupsafe import Markup
 
-from orchestrator.console import shown_files, state_labels
 from orchestrator.console.forms import refusals
+from orchestrator.console.html import shown_files, state_labels
+from orchestrator.definition import change_requests
 from orchestrator.definition.explain.gate_wording import listed
+from orchestrator.definition.model.workflow import saved_id
 from orchestrator.display import files, hidden_characters, markdown, money
-from orchestrator.display.facts import is_web_address, words
+from orchestrator.display.facts import is_web_address, keys_of_rows, words
 from orchestrator_client import durations, limits, models, values
 from orchestrator_client.files import is_file
+from orchestrator_client.request_ids import is_request
 from orchestrator_client.values import Json, JsonObject
 
 _MOST_COLUMNS = 6
@@ -46,14 +49,12 @@ def plain(value: Json) -> str:
 
 def columns(items: list[Json]) -> list[str]:
     """The headings under which a list of objects reads as a table, or none if it does not."""
-    if not all(isinstance(item, dict) and not is_file(item) for item in items):
-        return []
-    keys = list(dict.fromkeys(key for item in items for key in item))
+    keys = keys_of_rows(items)
     return keys if len(keys) <= _MOST_COLUMNS else []
 
 
 def numeric_columns(rows: list[JsonObject], keys: list[str]) -> dict[str, int]:
-    """With how many decimals to write each. 0 leaves it as it is, since whole numbers may be years or ids."""
+    """The columns of numbers, each with its count of decimals. 0 means unformatted: integers may be years or ids."""
     found = {}
     for key in keys:
         numbers = [row[key] for row in rows if row.get(key) is not None]
@@ -65,7 +66,7 @@ def numeric_columns(rows: list[JsonObject], keys: list[str]) -> dict[str, int]:
 
 
 def count(number: int) -> str:
-    """Counting stops just past its limit."""
+    """The engine stops counting just past the limit."""
     return f"{number:,}" if number <= limits.COUNTED_GATES else f"{limits.COUNTED_GATES:,}+"
 
 
@@ -74,8 +75,16 @@ def final_input(run: models.RunSummary) -> JsonObject:
     return {key: run.state.get(key, given) for key, given in run.input.items()}
 
 
+def without_repeated_pauses(events: list[models.Event]) -> list[models.Event]:
+    """A parent pauses again each time that a child has worked, with no event of its own in between."""
+    kinds_before = [None, *(event.kind for event in events)]
+    return [
+        event for event, before in zip(events, kinds_before, strict=False) if not event.kind == before == "run_paused"
+    ]
+
+
 def times_apart(message: str) -> list[tuple[str, str | None]]:
-    """A message in pieces. One that is a time comes with that time in ISO 8601."""
+    """Splits a message around its UTC times. Each piece comes with its time in ISO 8601, or None if it is text."""
     pieces = enumerate(_UTC_TIME.split(message))
     return [(piece, f"{piece[:10]}T{piece[11:16]}Z" if index % 2 else None) for index, piece in pieces]
 
@@ -121,6 +130,8 @@ def unsent(typed: Mapping[str, str]) -> list[str]:
 
 FILTERS: dict[str, Callable[..., Any]] = {
     "words": words,
+    "saved_id": saved_id,
+    "without_repeated_pauses": without_repeated_pauses,
     "run_state": state_labels.of_run,
     "state_name": state_labels.name,
     "moment": moment,
@@ -153,3 +164,6 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "markdown": lambda text: Markup(markdown.as_html(text)),
     "utc": lambda moment: f"{moment.astimezone(UTC):%d %b %Y, %H:%M} UTC".lstrip("0"),
 }
+
+# Both take a workflow's id.
+TESTS: dict[str, Callable[..., bool]] = {"request": is_request, "held_change": change_requests.is_change}

@@ -1,6 +1,6 @@
 // What the script tells the reader. A toast or a note lies over the page, so showing one moves nothing.
 
-import { all } from "./stillness.js";
+import { all } from "./layout_shifts.js";
 import { fieldsOf } from "./typed.js";
 
 const TOAST_MILLISECONDS = 6000;

@@ -5,14 +5,14 @@
 // same data-item are versions of one request. A [data-part] follows the server, unless that would move something.
 
 import { banner, close, make, warn } from "./notes.js";
-import { all, ifNothingMoves, settle } from "./stillness.js";
+import { all, ifNothingMoves, settle } from "./layout_shifts.js";
 import { fieldsOf, retype, typedIn } from "./typed.js";
 
 export const main = document.querySelector("main[data-refresh]");
 // Each part as the server last wrote it, and the version of it that could not be shown without moving something.
 const [served, waiting] = [new WeakMap(), new WeakMap()];
 let latest, news;
-// Counts what the reader has done, so that a refresh which they have overtaken is dropped.
+// Counts the reader's actions. A refresh that began before the latest one is out of date, and is dropped.
 let actions = 0;
 
 export const overtake = () => (actions += 1);
@@ -61,7 +61,7 @@ function mergeParts(page, asked) {
   return held;
 }
 
-// A list with no items has nothing that a newcomer could be mistaken for, so it fills by itself.
+// An empty list fills without asking, since a click cannot land on the wrong item there.
 function fillEmptyLists(page) {
   const empty = lists(page).filter(([list, fresh]) => !itemsOf(list).length && itemsOf(fresh).length);
   const before = empty.map(([list]) => [...list.children]);
@@ -88,7 +88,7 @@ function showNews(page, held) {
   for (const [list, fresh] of lists(page)) {
     const [shown, offered] = [itemsOf(list), itemsOf(fresh)];
     const [ids, requests] = [new Set(shown.map((each) => each.id)), new Set(shown.map((each) => each.dataset.item))];
-    // In a list that goes on over the page, those after the last known item have only moved up.
+    // If the list has further pages, items after the last one shown came from the next page, and are not new.
     const end = "more" in list.dataset ? offered.findLastIndex((each) => ids.has(each.id)) + 1 : offered.length;
     count += offered.slice(0, end).filter((each) => !requests.has(each.dataset.item)).length;
     held ||= offered.some((each) => !ids.has(each.id));
@@ -122,7 +122,7 @@ function offerNext(card) {
   const note = card.querySelector(".closed-note > *");
   const button = note.querySelector("button") ?? note.appendChild(make("button", { className: "small" }));
   const successor = latest && successorOf(card, latest.getElementById(card.parentElement.id));
-  // Somebody who has just signed in the inbox wants the next request, and not to see their own signature.
+  // After deciding in the inbox, the reader wants the next request, not this one with their vote on it.
   const onward = card.closest(".inbox") && (!successor || "signed" in card.dataset);
   button.textContent = onward ? "Next request" : successor ? "Show it as it is now" : "Dismiss";
   button.onclick = () => {

@@ -1,9 +1,10 @@
 // The one script that pages load. Every page works without it.
 
-// First, because it notes each part as the server wrote it, before the others change any.
+// live.js comes first: it must record the server's HTML before another script changes it.
 import "./live.js";
 import "./card_forms.js";
 import "./inbox.js";
-import "./comforts.js";
+import "./local_times.js";
+import "./controls.js";
 import "./graph.js";
 import "./unsent_forms.js";

@@ -1,6 +1,6 @@
 // What somebody has typed in a card, so that it outlives the card's being drawn again.
 
-import { all } from "./stillness.js";
+import { all } from "./layout_shifts.js";
 
 export const fieldsOf = (root) => all(root, "input:not([type=hidden]), textarea, select");
 

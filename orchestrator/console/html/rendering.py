@@ -10,13 +10,16 @@ import jinja2
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
-from orchestrator.console import shown_files, template_filters
 from orchestrator.console.auth import sessions
 from orchestrator.console.auth.cookies import SignedCookie
+from orchestrator.console.html import shown_files, template_filters
+from orchestrator.console.html.state_labels import PAST_TENSE
+from orchestrator_client import limits
 from orchestrator_client.errors import OrchestratorError
 
 ROOT = "/dashboard"
-STATIC = Path(__file__).with_name("static")
+_CONSOLE = Path(__file__).parent.parent
+STATIC = _CONSOLE / "static"
 # Sent by a page that is refreshing itself, with the revision that it shows, if it has one.
 REFRESH_HEADER = "x-refresh"
 
@@ -38,7 +41,7 @@ _LONGEST_NOTICE = 300
 _OUR_PAGE = re.compile(rf"{ROOT}(/[\w%~@+-][\w.%~@+-]*)*(\?[\w.%~@+=&:*-]*)?(#[\w-]*)?", re.ASCII)
 
 _templates = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+    loader=jinja2.FileSystemLoader(_CONSOLE / "templates"),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     # With `trim_blocks`, the words of two lines that end and begin with a tag would run together.
@@ -46,8 +49,10 @@ _templates = jinja2.Environment(
     auto_reload=False,
 )
 _templates.filters.update(template_filters.FILTERS)
+_templates.tests.update(template_filters.TESTS)
+_templates.globals.update(limits=limits, PAST_TENSE=PAST_TENSE)
 _templates.globals["static_version"] = hashlib.sha256(
-    b"".join(path.read_bytes() for path in sorted(STATIC.iterdir()))
+    b"".join(path.read_bytes() for path in sorted(STATIC.rglob("*.*")))
 ).hexdigest()[:10]
 
 
@@ -61,7 +66,7 @@ def render(request: Request, template: str, status: int = 200, /, **context: Any
         # For `parts.once`.
         "once": secrets.token_hex(16),
         "caller": getattr(request.state, "caller", None),
-        "cast": getattr(request.state, "cast", None),
+        "users_to_act_as": getattr(request.state, "users_to_act_as", None),
         "error": None,
         "typed": {},
     }
@@ -79,7 +84,7 @@ def refusal(request: Request, error: OrchestratorError) -> Response:
 
 
 def unsent(request: Request) -> dict[str, str]:
-    """A refused form, to copy from. Another site gets no say in what our page shows."""
+    """The fields of a refused form, so that the page can show what was typed. Empty if another site sent it."""
     return {} if sessions.is_cross_site(request) else getattr(request.state, "form", {})
 
 

@@ -1,0 +1,1 @@
+"""Turning templates into HTML: headers, filters, and what a page draws."""
