@@ -11,6 +11,7 @@ const SCHEMAS = [
   "DecisionRequest",
   "DecisionResult",
   "Event",
+  "GateReceipt",
   "Insights",
   "ListedDecision",
   "Run",

@@ -21,6 +21,7 @@ import type {
   DecidedRun,
   DecisionFields,
   DecisionResult,
+  GateReceipt,
   InsightFilters,
   Insights,
   ListedDecision,
@@ -33,6 +34,7 @@ import type {
   SentSignal,
   SignalFields,
   StartFields,
+  Step,
   StoredFile,
 } from "./types.js";
 
@@ -95,7 +97,7 @@ export class Client {
       try {
         answer = await this.request("GET", `${runRoute(runId)}/answer`, { query, signal });
       } catch (error) {
-        if (!hasCode(error, "unavailable")) throw error;
+        if (!hasCode(error, "unavailable", "internal")) throw error;
         await sleep(RECONNECT_SECONDS, signal);
         continue;
       }
@@ -132,6 +134,16 @@ export class Client {
     yield* this.#http.items<RunEvent>(`${runRoute(runId)}/events`, {}, options);
   }
 
+  /** In the order created, each with its whole input and output, even where `get` had to leave those out. */
+  async *steps(runId: string, options: ListOptions = {}): AsyncGenerator<Step> {
+    yield* this.#http.items<Step>(`${runRoute(runId)}/steps`, {}, options);
+  }
+
+  /** One for each time that a gate of the run was decided, in that order. `verify` checks its `token`. */
+  async *receipts(runId: string, options: ListOptions = {}): AsyncGenerator<GateReceipt> {
+    yield* this.#http.items<GateReceipt>(`${runRoute(runId)}/receipts`, {}, options);
+  }
+
   /** Also withdraws a request. */
   async cancel(runId: string, fields: { reason?: string } = {}, { signal }: CallOptions = {}): Promise<Run> {
     return this.request("POST", `${runRoute(runId)}/cancel`, { body: fields, signal });
@@ -157,7 +169,8 @@ export class Client {
 
   /** Up to 100 decisions. Each is judged and recorded alone, so read every result's `ok`. */
   async decideSeveral(decisions: ListedDecision[], { signal }: CallOptions = {}): Promise<DecisionResult[]> {
-    const options = { body: { decisions }, signal };
+    // Each names its stage, so a retry is safe. The key is what tells `request` so.
+    const options = { body: { decisions }, signal, idempotencyKey: randomUUID() };
     return (await this.request<{ results: DecisionResult[] }>("POST", "/api/approvals/decide", options)).results;
   }
 
@@ -167,6 +180,11 @@ export class Client {
     refuseUnknown(rest, "`upload`");
     const { body, name } = await contentOf(source, chosen);
     return this.request("POST", "/api/files", { body, query: { name }, signal, idempotencyKey });
+  }
+
+  /** The bytes of a file that the run holds. */
+  async download(runId: string, file: StoredFile, { signal }: CallOptions = {}): Promise<Blob> {
+    return this.#http.download(`${runRoute(runId)}/files/${segment(file?.$file)}`, { signal });
   }
 
   /** Gives a signal to the step that has waited longest for it. If none waits, it is kept for the first that does. */

@@ -13,6 +13,8 @@ const PAGE_SIZE = 200;
 // After one of these errors the request has not arrived, so even a POST without a key can be sent again.
 const NOT_CONNECTED = ["ECONNREFUSED", "ENOTFOUND", "EAI_AGAIN", "UND_ERR_CONNECT_TIMEOUT"];
 const CUT_OFF = ["UND_ERR_SOCKET", "ECONNRESET", "EPIPE"];
+// Bad Gateway and Gateway Timeout: what a proxy answers when the server stops in the middle of a request.
+const CUT_OFF_BEHIND_A_PROXY = [502, 504];
 
 /** An `unavailable` after a connection broke, so the server may have acted on the request. */
 export class ReplyLost extends OrchestratorError {}
@@ -73,8 +75,21 @@ export class Http {
     this.#retries = retries;
   }
 
+  request<Result>(method: string, route: string, options: RequestOptions = {}): Promise<Result> {
+    return this.#send(method, route, options, (response) => this.#read<Result>(response));
+  }
+
+  download(route: string, options: CallOptions): Promise<Blob> {
+    return this.#send("GET", route, options, (response) => (response.ok ? response.blob() : this.#read(response)));
+  }
+
   /** A request that may have arrived is sent again only if it is a GET or has an idempotency key. */
-  async request<Result>(method: string, route: string, options: RequestOptions = {}): Promise<Result> {
+  async #send<Result>(
+    method: string,
+    route: string,
+    options: RequestOptions,
+    read: (response: Response) => Promise<Result>,
+  ): Promise<Result> {
     const { signal, idempotencyKey } = options;
     const url = this.#address(route, options.query);
     const body = options.body === undefined || options.body instanceof Blob ? options.body : stringify(options.body);
@@ -86,9 +101,11 @@ export class Http {
       let failure: OrchestratorError;
       let mayRepeat = repeatable;
       try {
-        return await within(this.timeoutSeconds, signal, async (signal) =>
-          this.#read<Result>(await fetch(url, { method, headers, body, signal, redirect: "manual" })),
-        );
+        return await within(this.timeoutSeconds, signal, async (signal) => {
+          const response = await fetch(url, { method, headers, body, signal, redirect: "manual" });
+          wasCutOff ||= CUT_OFF_BEHIND_A_PROXY.includes(response.status);
+          return read(response);
+        });
       } catch (error) {
         signal?.throwIfAborted();
         const cause = (error as { cause?: { code?: string } }).cause?.code ?? "";

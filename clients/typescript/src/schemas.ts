@@ -10,12 +10,12 @@ export interface components {
       approved: boolean;
       /** The input's keys with their final values. Null unless approved. */
       values: Record<string, unknown> | null;
-      /** That of the last vote that decided. */
+      /** The reason that came with the last deciding vote. */
       reason: string | null;
       decided_by: string[];
       /** The run's page in the console. */
       url: string;
-      /** That of the gate which was decided last. Null while the run waits, and if no gate was decided. */
+      /** The receipt of the gate that was decided last. Null while the run waits, and if no gate was decided. */
       receipt?: string | null;
     };
     Approval: {
@@ -269,6 +269,12 @@ export interface components {
       activation_id: string | null;
       data: Record<string, unknown>;
     };
+    GateReceipt: {
+      node_id: string;
+      activation_id: string;
+      /** A compact JWS, which the keys at `/.well-known/jwks.json` verify. */
+      token: string;
+    };
     Insights: {
       /** Most open first. */
       gates: components["schemas"]["GateInsight"][];
@@ -280,7 +286,7 @@ export interface components {
     GateInsight: {
       workflow_id: string;
       node_id: string;
-      /** What the next four leave of this was withdrawn: cancelled, or asked anew after a change. */
+      /** The sum of the next four, and of those withdrawn: cancelled, or asked anew after a change. */
       opened: number;
       /** Waivers too. */
       approved: number;

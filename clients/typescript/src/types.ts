@@ -11,6 +11,7 @@ export type DecidedRun = Schemas["DecidedRun"];
 export type DecisionFields = Omit<Schemas["DecisionRequest"], "approved">;
 export type DecisionResult = Schemas["DecisionResult"];
 export type Gate = Schemas["Gate"];
+export type GateReceipt = Schemas["GateReceipt"];
 export type InsightFilters = Schemas["InsightFilters"];
 export type Insights = Schemas["Insights"];
 export type ListedDecision = Schemas["ListedDecision"];
@@ -22,6 +23,7 @@ export type Schedule = Schemas["Schedule"];
 export type SentSignal = Schemas["SentSignal"];
 export type SignalFields = Schemas["SignalRequest"];
 export type StartFields = Schemas["StartRequest"];
+export type Step = Schemas["Step"];
 
 /** A request with its own prompt and policy, or one that names a saved workflow which has them. */
 export type ApprovalRequest<Values extends object = Record<string, unknown>> =

@@ -27,10 +27,21 @@ test("upload takes a path or bytes, and its object can be asked about", async ()
   const sha256 = createHash("sha256").update(bytes).digest("hex");
   assert.deepEqual([file.name, file.size, file.sha256], ["client.test.js", bytes.length, sha256]);
   assert.equal((await client.upload(bytes, { name: "copy" })).sha256, sha256);
-  assert.deepEqual((await client.submit({ prompt: "Pay?", values: { file } })).input, { file });
+  const run = await client.submit({ prompt: "Pay?", values: { file } });
+  assert.deepEqual(run.input, { file });
+  assert.deepEqual(Buffer.from(await (await client.download(run.id, file)).arrayBuffer()), bytes);
+  await assert.rejects(client.download(run.id, await client.upload(bytes, { name: "other" })), { code: "not_found" });
   await assert.rejects(client.upload(bytes), { message: /give the file a `name`/ });
   await assert.rejects(client.upload("no-such-file"), { code: "invalid_request" });
   await assert.rejects(client.upload(new Uint8Array(25 * 2 ** 20 + 1), { name: "large" }), { code: "too_large" });
+});
+
+test("a run's steps and receipts are listed", async () => {
+  const { id } = await client.wait((await client.start("two-gates")).id);
+  await client.approve(id);
+  const nodes = async (items: AsyncIterable<{ node_id: string }>) => (await all(items)).map((each) => each.node_id);
+  assert.deepEqual(await nodes(client.steps(id)), ["first", "second"]);
+  assert.deepEqual(await nodes(client.receipts(id)), ["first"]);
 });
 
 test("insights count a workflow's gates within the given time", async () => {

@@ -5,8 +5,8 @@ import { all, SERVER, serve } from "./support.js";
 
 const direct = new Client();
 
-/** A client behind a proxy that passes every request on, but loses the first `lost` replies. */
-async function lossy(t: TestContext, lost: number, retries = 3) {
+/** A client behind a proxy that passes every request on, but loses the first `lost` replies, or gives `status`. */
+async function lossy(t: TestContext, lost: number, retries = 3, status?: number) {
   const seen: string[] = [];
   const url = await serve(t, async (request, body, response) => {
     seen.push(request.url ?? "");
@@ -14,8 +14,9 @@ async function lossy(t: TestContext, lost: number, retries = 3) {
     const headers = { "Content-Type": "application/json", ...(key && { "Idempotency-Key": String(key) }) };
     const reply = await fetch(SERVER + request.url, { method: request.method, headers, body: body || undefined });
     const text = await reply.text();
-    if (seen.length <= lost) response.destroy();
-    else response.writeHead(reply.status).end(text);
+    if (seen.length > lost) response.writeHead(reply.status).end(text);
+    else if (status) response.writeHead(status).end();
+    else response.destroy();
   });
   return { seen, client: new Client({ url, retries }) };
 }
@@ -28,9 +29,26 @@ test("a decision whose reply is lost is sent again, and passes only one gate", a
 });
 
 test("ask keeps trying once its request may exist, and makes only one", async (t) => {
-  const { client } = await lossy(t, 2, 0);
-  await assert.rejects(client.ask({ prompt: "Unacknowledged?", deadline_seconds: 0.1 }), { code: "not_approved" });
-  assert.equal((await all(direct.runs({ q: "Unacknowledged" }))).length, 1);
+  for (const status of [undefined, 502]) {
+    const [{ client }, prompt] = [await lossy(t, 2, 0, status), `Unacknowledged${status}`];
+    await assert.rejects(client.ask({ prompt, deadline_seconds: 0.1 }), { code: "not_approved" });
+    assert.equal((await all(direct.runs({ q: prompt }))).length, 1);
+  }
+});
+
+test("several decisions whose reply is lost are sent again, and count once", async (t) => {
+  const { id, pending_gate } = await direct.submit({ prompt: "Pay?" });
+  const decision = { run_id: id, activation_id: pending_gate?.activation_id ?? "", stage: 0, approved: true };
+  const [result] = await (await lossy(t, 1)).client.decideSeveral([decision]);
+  assert.deepEqual([result?.ok, result?.idempotent], [true, true]);
+});
+
+test("a wait for an answer outlasts a fault of the server", async (t) => {
+  const replies = [{ error: { code: "internal", message: "A fault" } }, { run_id: "r", approved: true }];
+  const url = await serve(t, (_, __, response) => {
+    response.writeHead(replies.length > 1 ? 500 : 200).end(JSON.stringify(replies.shift()));
+  });
+  assert.equal((await new Client({ url }).answer("r")).approved, true);
 });
 
 test("a POST without a key is not sent again once it may have arrived", async (t) => {
