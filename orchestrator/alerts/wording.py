@@ -13,14 +13,14 @@ from orchestrator.definition.model.show import Shown
 from orchestrator.display import as_text, hidden_characters
 from orchestrator.display.facts import Fact
 from orchestrator_client import models, values
+from orchestrator_client.answers import OUTCOME_WORDS
 from orchestrator_client.values import Json, JsonObject
 
 PREFIX = "[Orchestrator]"
-PROMPT_CHARACTERS = 4_000
-VALUE_CHARACTERS = 2_000
-MOST_VALUES = 50
+_PROMPT_CHARACTERS = 4_000
+_VALUE_CHARACTERS = 2_000
+_MOST_VALUES = 50
 
-SHORTENED = "This is shortened. Open the run to see all of it."
 
 _CUT_MARK = "[…]"
 # Only our own lines, and never a time that somebody wrote in a comment.
@@ -30,26 +30,42 @@ _AT_DEADLINE = {"auto_approve": "is approved", "auto_reject": "is rejected", "es
 
 @dataclass(frozen=True)
 class Alert:
+    """Only `text` and a fact with a layout may span lines, so that no other value can imitate a line of ours."""
+
     title: str
+    # What has happened, and to which run.
     lead: str
+    # The prompt, or a failed run's error.
     text: str
-    """May span lines. Below, all but a fact with a layout are single lines, so no value can imitate a line of ours."""
     news: tuple[str, ...] = ()
+    # The subject and the context, by name. A last one with no name counts those left out.
     facts: tuple[tuple[str, str], ...] = ()
-    """The subject and the context, by name. A last one with no name counts those left out."""
     terms: tuple[str, ...] = ()
+    # Its workflow has `visible_to`.
     confidential: bool = False
-    """Its workflow has `visible_to`."""
+    # For each fact: its `as` if it spans lines, and else None.
     layouts: tuple[str | None, ...] = ()
-    """For each fact that spans lines, its `as`."""
+    # `run` or `request`.
+    noun: str = "run"
+    # Mail rules match the subject, and programs a Slack webhook's headline. So there a request is worded as a run.
+    run_title: str | None = None
+    run_headline: str | None = None
 
     @property
     def subject(self) -> str:
-        return f"{PREFIX} {self.title}"
+        return f"{PREFIX} {self.run_title or self.title}"
 
     @property
     def headline(self) -> str:
         return f"{PREFIX} {self.lead}: {self.text}"
+
+    @property
+    def link_text(self) -> str:
+        return f"Open the {self.noun}"
+
+    @property
+    def shortened_note(self) -> str:
+        return f"This is shortened. {self.link_text} to see all of it."
 
     @property
     def context(self) -> list[str]:
@@ -57,7 +73,7 @@ class Alert:
         for name, value, layout in self.laid_out:
             text = "".join(f"\n    | {line}" for line in value.splitlines()) if layout else f" {value}"
             lines.append(f"- {name}:{text}" if name else f"-{text}")
-        return [*lines, *([SHORTENED] if self.is_shortened else [])]
+        return [*lines, *([self.shortened_note] if self.is_shortened else [])]
 
     @property
     def laid_out(self) -> list[tuple[str, str, str | None]]:
@@ -77,37 +93,44 @@ class Links:
 
 
 def failure(graph: Graph, run: Run) -> Alert:
-    """A rejection has this subject too, since users' mail rules match it. The error says that it was one."""
-    return Alert(_title("Run failed", graph, run), *_headline(graph, run, "failed", run.error or ""))
+    """A rejection has the subject "Run failed" too, since users' mail rules match it."""
+    failed = _alert("Run failed", graph, run, "failed", run.error or "")
+    if not run.prompt:
+        return failed
+    text = failed.text if run.outcome == "failed" else run.title or run.prompt
+    return replace(
+        _alert("Not approved", graph, run, OUTCOME_WORDS[run.outcome], text),
+        run_title=failed.title,
+        run_headline=_run_headline(graph, run, "failed", run.error or ""),
+    )
 
 
 def request(
     graph: Graph, run: Run, gate: models.Gate, displayed: list[Fact], kind: str = "", event: JsonObject | None = None
 ) -> Alert:
     """Asks for a decision, and has all that is needed to make it."""
-    status = "is paused" if run.status == "paused" else "is waiting"
-    return Alert(
-        _title("Approval needed", graph, run),
-        *_headline(graph, run, f"{status} at a human gate", gate.prompt),
+    at_gate = f"is {'paused' if run.status == 'paused' else 'waiting'} at a human gate"
+    return replace(
+        _alert("Approval needed", graph, run, "is waiting for approval" if run.prompt else at_gate, gate.prompt),
+        run_headline=_run_headline(graph, run, at_gate, gate.prompt),
         news=tuple(_news(kind, event or {}, gate)),
-        **_facts(gate.subject, displayed),
         terms=(*_requester(run), *_progress(gate), *_deadline(gate), rejection(graph, run, gate)),
+        **_facts(run, gate.subject, displayed),
     )
 
 
 def timeout(graph: Graph, run: Run, gate: models.Gate, displayed: list[Fact], action: str, *, moved_on: bool) -> Alert:
     done = "approved" if action == "auto_approve" else "rejected"
-    return Alert(
-        _title("Deadline passed", graph, run),
-        *_headline(graph, run, "timed out at a human gate", gate.prompt),
-        news=(f"The deadline passed, so {_stage(gate) if moved_on else 'the gate'} was {done} automatically.",),
-        **_facts(gate.subject, displayed),
+    what = _stage(gate) if moved_on else "the request" if run.prompt else "the gate"
+    return replace(
+        _alert("Deadline passed", graph, run, "timed out", gate.prompt, where="at a human gate"),
+        news=(f"The deadline passed, so {what} was {done} automatically.",),
+        **_facts(run, gate.subject, displayed),
     )
 
 
 def passed(graph: Graph, run: Run, prompt: str, displayed: list[Fact]) -> Alert:
-    title, headline = _title("Approved with changes", graph, run), _headline(graph, run, "was approved", prompt)
-    return Alert(title, *headline, **_facts(None, displayed))
+    return replace(_alert("Approved with changes", graph, run, "was approved", prompt), **_facts(run, None, displayed))
 
 
 def approved_by(names: list[str]) -> str:
@@ -116,30 +139,32 @@ def approved_by(names: list[str]) -> str:
 
 def stalled(graph: Graph, run: Run, gate: models.Gate, asked: list[str], signers: list[str]) -> Alert:
     """Tells admins that too few can sign, and what they can do about it."""
+    stop = "withdraw the request" if run.prompt else "cancel the run"
     missing = gate.approvals_needed - gate.approvals
     able = f"only {_line(', '.join(signers))}" if signers else "nobody"
     news: tuple[str, ...] = (
         f"It needs {missing} more approval{'' if missing == 1 else 's'}, but {able} can sign.",
         f"It asks: {_line(', '.join(asked)) or 'nobody'}.",
-        "Add or enable such a user, give somebody that role or alias, reassign a seat, or cancel the run.",
+        f"Add or enable such a user, give somebody that role or alias, reassign a place, or {stop}.",
     )
     if gate.unresolved:
-        news = (*_progress(gate), "Cancel the run, or let it time out.")
-    return Alert(
-        _title("Gate stalled", graph, run), *_headline(graph, run, "has stalled at a gate", gate.prompt), news=news
-    )
+        news = (*_progress(gate), f"{stop.capitalize()}, or let it time out.")
+    title = "Request stalled" if run.prompt else "Gate stalled"
+    return replace(_alert(title, graph, run, "has stalled", gate.prompt, where="at a gate"), news=news)
 
 
-def ending(closing: DecisionRecord | None, status: str | None, by: str | None = None) -> str:
-    """How a gate closed: by that decision, or else with that status of its step, which `by` brought about."""
-    if closing is None and by and not by.startswith("system:"):
-        what = "Withdrawn: {} cancelled the run." if status == "cancelled" else "Superseded: {} changed the request."
-        return what.format(_line(by))
+def ending(run: Run, closing: DecisionRecord | None, status: str | None, by: str | None) -> str:
+    """How a gate closed. With no closing decision, `status` is its step's, and `by` is who cancelled or edited."""
+    user = _line(by) if by and not by.startswith("system:") else None
+    if closing is None and status == "cancelled":
+        if run.prompt:
+            return f"Withdrawn by {user}." if user else "Withdrawn."
+        return f"Withdrawn: {user} cancelled the run." if user else "Withdrawn: the run was cancelled or has failed."
+    if closing is None and user:
+        return f"Superseded: {user} changed the request."
     if closing is None:
-        return {
-            "superseded": "Superseded: the request has changed, or the run went back.",
-            "cancelled": "Withdrawn: the run was cancelled or has failed.",
-        }.get(status or "", "This request has closed.")
+        superseded = "Superseded: the request has changed, or the run went back."
+        return superseded if status == "superseded" else "This request has closed."
     done = {"passed": "Approved", "waived": "Waived"}.get(closing.status, "Rejected")
     done += " with changes" if closing.edited_keys else ""
     who = "automatically at the deadline" if closing.operation == "timeout" else f"by {_line(closing.actor)}"
@@ -155,9 +180,8 @@ def rejection(graph: Graph, run: Run, gate: models.Gate) -> str:
 
 
 def comment(graph: Graph, run: Run, gate: models.Gate, event: JsonObject) -> Alert:
-    return Alert(
-        _title("New comment", graph, run),
-        *_headline(graph, run, "has a new comment at a gate", gate.prompt),
+    return replace(
+        _alert("New comment", graph, run, "has a new comment", gate.prompt, where="at a gate"),
         news=(f"Comment by {_line(event['actor'])}: {_line(event['data']['text'])}",),
     )
 
@@ -177,12 +201,23 @@ def in_zone(alert: Alert, zone: str) -> Alert:
     return replace(alert, news=news, terms=terms)
 
 
-def _title(what: str, graph: Graph, run: Run) -> str:
-    return f"{what} — {_line(run.title or graph.workflow.name)}"
+def _alert(title: str, graph: Graph, run: Run, what: str, text: str, where: str = "") -> Alert:
+    """`where` is left out for a request, whose maker knows of no gate."""
+    lead = f"Request {run.id} {what}" if run.prompt else _run_lead(graph, run, f"{what} {where}".rstrip())
+    title = f"{title} — {_line(run.title or graph.workflow.name)}"
+    return Alert(title, lead, _cut(text, _PROMPT_CHARACTERS), noun=_noun(run))
 
 
-def _headline(graph: Graph, run: Run, what: str, text: str) -> tuple[str, str]:
-    return f"Run {run.id} of '{_line(graph.workflow.name)}' {what}", _cut(text, PROMPT_CHARACTERS)
+def _run_headline(graph: Graph, run: Run, what: str, text: str) -> str | None:
+    return f"{PREFIX} {_run_lead(graph, run, what)}: {_cut(text, _PROMPT_CHARACTERS)}" if run.prompt else None
+
+
+def _run_lead(graph: Graph, run: Run, what: str) -> str:
+    return f"Run {run.id} of '{_line(graph.workflow.name)}' {what}"
+
+
+def _noun(run: Run) -> str:
+    return "request" if run.prompt else "run"
 
 
 def _news(kind: str, event: JsonObject, gate: models.Gate) -> list[str]:
@@ -201,22 +236,22 @@ def _news(kind: str, event: JsonObject, gate: models.Gate) -> list[str]:
     return []
 
 
-def _facts(subject: JsonObject | None, displayed: list[Fact]) -> dict[str, Any]:
+def _facts(run: Run, subject: JsonObject | None, displayed: list[Fact]) -> dict[str, Any]:
     """The fields of an Alert that hold the values."""
     pinned = [Fact(Shown.model_construct(key=f"subject.{key}"), value) for key, value in (subject or {}).items()]
     shown = pinned + displayed
-    kept = shown[:MOST_VALUES]
-    named = [(_line(fact.entry.label or fact.entry.key), _fact(fact)) for fact in kept]
+    kept = shown[:_MOST_VALUES]
+    named = [(_line(fact.entry.label or fact.entry.key), _fact(fact, _noun(run))) for fact in kept]
     return {
         "facts": (*named, *([("", f"and {len(shown) - len(kept)} more")] if shown != kept else [])),
         "layouts": tuple(fact.kind if as_text.spans_lines(fact) else None for fact in kept),
     }
 
 
-def _fact(fact: Fact) -> str:
+def _fact(fact: Fact, noun: str) -> str:
     if as_text.spans_lines(fact):
-        changed = "(This was changed. Open the run to see what it was.)\n\n" if fact.earlier else ""
-        return _cut(changed + "\n".join(as_text.of(fact).splitlines()), VALUE_CHARACTERS)
+        changed = f"(This was changed. Open the {noun} to see what it was.)\n\n" if fact.earlier else ""
+        return _cut(changed + "\n".join(as_text.of(fact).splitlines()), _VALUE_CHARACTERS)
     was = "".join(f" (was {_line(as_text.of(each))})" for each in fact.earlier[-1:])
     return _line(as_text.of(fact)) + was
 
@@ -225,7 +260,7 @@ def _requester(run: Run) -> list[str]:
     if run.requested_by:
         through = f" through {_line(run.started_by)}" if run.started_by not in (None, run.requested_by) else ""
         return [f"Requested by {_line(run.requested_by)}{through}."]
-    return [f"Started by {_line(run.started_by)}."] if run.started_by else []
+    return [f"{'Asked' if run.prompt else 'Started'} by {_line(run.started_by)}."] if run.started_by else []
 
 
 def _progress(gate: models.Gate) -> list[str]:
@@ -251,7 +286,7 @@ def _effect(graph: Graph, run: Run, node_id: str, outcome: str) -> str:
     labels = [f"'{graph.label(edge.target)}'" for edge in graph.outputs[node_id] if edge.outcome == outcome]
     if labels:
         return f"leads to {_line(', '.join(labels))}"
-    return "ends the request" if run.prompt else "ends the run"
+    return f"ends the {_noun(run)}"
 
 
 def _stage(gate: models.Gate) -> str:
@@ -263,7 +298,7 @@ def _time(moment: datetime) -> str:
 
 
 def _line(value: Json) -> str:
-    return " ".join(_cut(values.as_text(value), VALUE_CHARACTERS).split())
+    return " ".join(_cut(values.as_text(value), _VALUE_CHARACTERS).split())
 
 
 def _cut(text: str, length: int) -> str:

@@ -1,1 +1,1 @@
-"""The commands, and the composition root."""
+"""The `orchestrator` program: its commands, and starting each process."""

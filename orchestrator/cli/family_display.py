@@ -5,9 +5,11 @@ from contextlib import suppress
 import typer
 
 from orchestrator.cli import output, run_display
+from orchestrator_client.answers import OUTCOME_WORDS
 from orchestrator_client.client import Client
 from orchestrator_client.errors import Forbidden
 from orchestrator_client.models import Run, RunSummary
+from orchestrator_client.request_ids import is_request
 
 _MOST_LISTED = 10
 _MOST_GATES = 3
@@ -28,6 +30,8 @@ def children(client: Client, parent: Run) -> None:
 
 def about(run: RunSummary) -> str:
     """What a run in a list waits for, or how it ended if its status does not say."""
+    if is_request(run.workflow_id) and run.outcome != "failed":
+        return OUTCOME_WORDS[run.outcome]
     if run.pending_gates:
         return f"waiting at {', '.join(gate.node_id for gate in run.pending_gates)}"
     if run.status == "paused":
@@ -47,7 +51,7 @@ def _open_gates(client: Client, parent_id: str, most: int) -> int:
     for child in client.runs(parent_id=parent_id, status="paused", limit=most):
         for gate in child.pending_gates[: most - shown]:
             output.say()
-            run_display.gate(child.id, gate, child.workflow_name)
+            run_display.gate(child.id, child.workflow_id, gate, child.workflow_name)
             shown += 1
         if not child.pending_gates and shown < most:
             shown += _open_gates(client, child.id, most - shown)

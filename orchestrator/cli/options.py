@@ -1,6 +1,5 @@
 """Options that several commands take, and reading their values. Light to import."""
 
-import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,6 +13,7 @@ if TYPE_CHECKING:
 
 RunId = Annotated[str, typer.Argument(metavar="RUN", help="The run's id.", show_default=False)]
 WorkflowId = Annotated[str, typer.Argument(metavar="WORKFLOW", help="The workflow's id.", show_default=False)]
+File = Annotated[Path, typer.Argument(help="A workflow in YAML or JSON.", show_default=False)]
 Files = Annotated[list[Path], typer.Argument(help="Workflows in YAML or JSON.", show_default=False)]
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -40,30 +40,15 @@ Subject = Annotated[str | None, typer.Option(metavar="JSON", help="The exact thi
 
 
 def json_value(text: str, option: str) -> Any:
-    """An option's JSON. `@FILE` reads a file, and `-` standard input."""
-    from orchestrator_client import limits, values
+    from orchestrator_client import json_options
 
-    try:
-        if text != "-" and not text.startswith("@"):
-            return values.parse(text)
-        with sys.stdin.buffer if text == "-" else Path(text[1:]).open("rb") as file:
-            data = file.read(limits.BODY_BYTES + 1)
-        if len(data) > limits.BODY_BYTES:
-            raise InvalidRequest(f"{option} is larger than the limit of {limits.BODY_BYTES >> 20} MiB")
-        return values.parse(data)
-    except OSError as error:
-        raise InvalidRequest(f"{option}: cannot read {text[1:]}: {error.strerror}") from None
-    except values.NotJson as fault:
-        raise InvalidRequest(f"{option}: {fault}") from None
+    return json_options.json_value(text, option)
 
 
 def json_object(text: str | None, option: str) -> dict[str, Any] | None:
-    if text is None:
-        return None
-    value = json_value(text, option)
-    if not isinstance(value, dict):
-        raise InvalidRequest(f"""{option} must be a JSON object, such as '{{"amount": 50}}'""")
-    return value
+    from orchestrator_client import json_options
+
+    return json_options.json_object(text, option)
 
 
 def list_filter(search: str | None, requested_by: str | None, since: str | None, until: str | None) -> "ListFilter":
@@ -82,13 +67,11 @@ def future(text: str, option: str, start: datetime) -> datetime:
 
 def _moment(text: str, option: str, origin: datetime, sign: int, example: str) -> datetime:
     """A time is local unless it has a zone."""
-    from pydantic import TypeAdapter
-
-    from orchestrator_client.durations import Seconds
+    from orchestrator_client import durations
 
     try:
         if text.endswith(("s", "m", "h", "d")):
-            return origin + sign * timedelta(seconds=TypeAdapter(Seconds).validate_python(text))
+            return origin + sign * timedelta(seconds=durations.parse(text))
         return datetime.fromisoformat(text).astimezone(UTC)
     except (ValueError, OverflowError):
         raise InvalidRequest(f"{option} takes a time such as 2027-03-01 or 2027-03-01T09:00Z, or {example}") from None

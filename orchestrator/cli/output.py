@@ -13,14 +13,18 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import typer
 
+from orchestrator.display.hidden_characters import DECEPTIVE
+from orchestrator_client.request_ids import is_request
+
 if TYPE_CHECKING:
     from orchestrator_client.client import Client
+    from orchestrator_client.models import RunSummary
 
 Item = TypeVar("Item")
 
 
-# Escapes command the terminal, and bidirectional controls show text in another order than it has.
-_NOT_TEXT = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# A carriage return lets text overwrite its line, and a lone surrogate cannot be printed.
+_NOT_TEXT = re.compile(f"[\r\ud800-\udfff]|{DECEPTIVE.pattern}")
 _COLOURS = {
     "green": ("success",),
     "red": ("failed", "rejected", "timed_out"),
@@ -41,8 +45,13 @@ def client() -> "Client":
 
 
 def plain(text: str) -> str:
-    """Escapes control characters as JSON does, apart from line ends and tabs."""
-    return _NOT_TEXT.sub(lambda found: f"\\u{ord(found.group()):04x}", text.replace("\r\n", "\n"))
+    """Escapes control and hidden characters as JSON does, apart from line ends and tabs."""
+    return _NOT_TEXT.sub(_escaped, text.replace("\r\n", "\n"))
+
+
+def _escaped(found: re.Match[str]) -> str:
+    """JSON writes a character past U+FFFF as two UTF-16 units."""
+    return "\\u" + found[0].encode("utf-16-be", "surrogatepass").hex(" ", 2).replace(" ", "\\u")
 
 
 def one_line(value: Any, most: int | None = None) -> str:
@@ -114,6 +123,10 @@ def first(limit: int, items: Iterator[Item]) -> Iterator[Item]:
             say(f"Only the first {limit} are shown. --limit 0 shows all.", err=True)
             return
         yield item
+
+
+def named(run: "RunSummary") -> str:
+    return f"{'request' if is_request(run.workflow_id) else 'run'} {run.id}"
 
 
 def status(word: str) -> str:

@@ -8,8 +8,10 @@ import typer
 
 from orchestrator.cli import output
 from orchestrator.cli.output import one_line
+from orchestrator_client.answers import Answer
 from orchestrator_client.durations import in_words
 from orchestrator_client.models import AuditEntry, Event, Gate, Run, Step
+from orchestrator_client.request_ids import is_request
 
 _VALUE_CHARACTERS = 200
 _MOST_NAMES = 10
@@ -23,15 +25,15 @@ def run(shown: Run, comments: Sequence[Event]) -> None:
     title = typer.style(one_line(shown.workflow_name), bold=True)
     typer.echo(f"{title}: {output.status(_ending(shown))}")
     parent = shown.parent
-    starter = f" by {shown.started_by}" if shown.started_by else ""
     _fields(
         {
             "Run": shown.id,
+            "Title": shown.title,
             "Workflow": f"{shown.workflow_id}, version {shown.workflow_version}",
             "Child of": parent and parent.node_id and f"{parent.run_id}, step '{parent.node_id}'",
             "Clean-up of": parent and not parent.node_id and parent.run_id,
             "Waits for": "its turn" if shown.status == "pending" and not shown.steps else None,
-            "Started": f"{one_line(shown.created_at)}{starter}",
+            "Started": _started(shown),
             "Requested by": shown.requested_by,
             "Ended": shown.finished_at,
             "Replaced by": shown.replaced_by,
@@ -51,16 +53,46 @@ def run(shown: Run, comments: Sequence[Event]) -> None:
         _values(state, _VALUE_CHARACTERS)
     for each in shown.pending_gates:
         output.say()
-        gate(shown.id, each, comments=[said for said in comments if said.activation_id == each.activation_id])
+        gate(
+            shown.id,
+            shown.workflow_id,
+            each,
+            comments=[said for said in comments if said.activation_id == each.activation_id],
+        )
     if shown.status == "failed":
         failed_first = parent.run_id if parent and shown.error_code == "parent_failed" else shown.id
         output.say(f"\nTo try again: {output.command('run', 'resume', failed_first)}")
 
 
-def gate(run_id: str, shown: Gate, workflow_name: str | None = None, comments: Sequence[Event] = ()) -> None:
-    """A reviewer decides from this, so nothing in it is shortened."""
-    where = f"{one_line(workflow_name)}, at" if workflow_name else "Waiting at"
-    typer.secho(f"{where} '{shown.node_id}': {one_line(shown.prompt)}", bold=True)
+def request(shown: Run, answer: Answer, comments: Sequence[Event]) -> None:
+    """Nobody wrote a request as a workflow, so it has no version or steps to show."""
+    typer.secho(one_line(f"The request {answer.in_words()}"), bold=True)
+    _fields(
+        {
+            "Request": shown.id,
+            "Prompt": not shown.pending_gates and shown.title,
+            "Asked": _started(shown),
+            "Requested by": shown.requested_by,
+            "Ended": shown.finished_at,
+            "Replaced by": shown.replaced_by,
+            "Error": shown.outcome == "failed" and shown.error,
+        }
+    )
+    if shown.input and not shown.pending_gates:
+        _heading("As approved" if answer else "As asked")
+        _values(answer.values or shown.input, _VALUE_CHARACTERS)
+    for each in shown.pending_gates:
+        output.say()
+        gate(shown.id, shown.workflow_id, each, comments=comments)
+
+
+def gate(run_id: str, workflow_id: str, shown: Gate, name: str | None = None, comments: Sequence[Event] = ()) -> None:
+    """A reviewer decides from this, so nothing in it is shortened. `name` is for a list of several runs' gates."""
+    if is_request(workflow_id):
+        where, noun = one_line(name) or "Waiting", "Request"
+    else:
+        where, noun = f"{f'{one_line(name)},' if name else 'Waiting'} at '{shown.node_id}'", "Run"
+    typer.secho(f"{where}: {one_line(shown.prompt)}", bold=True)
     if shown.truncated:
         output.say(f"  This run's gates are too large to show together. To see this one: {output.command('approvals')}")
         return
@@ -70,7 +102,7 @@ def gate(run_id: str, shown: Gate, workflow_name: str | None = None, comments: S
     human, deadline = shown.type == "human", one_line(shown.deadline_at)
     _fields(
         {
-            "Run": run_id if workflow_name else None,
+            noun: run_id if name else None,
             "Subject": shown.subject,
             "Was": {key: past[-1] for key, past in shown.earlier_values.items()} or None,
             "Stage": shown.stage_name,
@@ -129,6 +161,10 @@ def details(shown: Event | AuditEntry) -> str:
         ("" if name in _SELF_EXPLAINING else f"{name}=") + one_line(value, _VALUE_CHARACTERS)
         for name, value in data.items()
     )
+
+
+def _started(shown: Run) -> str:
+    return one_line(shown.created_at) + (f" by {shown.started_by}" if shown.started_by else "")
 
 
 def _ending(shown: Run) -> str:

@@ -15,7 +15,6 @@ from orchestrator.settings import Settings
 from orchestrator.store import schema
 from orchestrator.store.database import Database
 from orchestrator_client import limits, models
-from orchestrator_client.errors import SetupError
 from orchestrator_client.methods.users import UserFields
 
 Item = TypeVar("Item")
@@ -28,15 +27,10 @@ class StoredUsers:
         """On `dev`'s database if there is a `data_dir`, which is made only if `create`."""
         settings = Settings.load()
         if data_dir is None:
-            database = Database(settings.required("database_url"))
+            database = Database(settings.required("database_url"), prepare=settings.database_prepared_statements)
             schema.require_current(database)
         else:
-            if create:
-                data_directory.make(data_dir)
-            elif not data_directory.database_path(data_dir).is_file():
-                raise SetupError(f"{data_dir} has no data of `orchestrator dev`. Check --data-dir.")
-            database = Database(data_directory.database_url(data_dir))
-            data_directory.upgrade(database, data_dir)
+            database = data_directory.open_database(data_dir, create=create)
         # Users and keys send no message, so any broker will do.
         self._engine = Engine(database, CeleryBroker(create_app(MEMORY_URL)), settings)
 

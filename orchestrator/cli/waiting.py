@@ -73,12 +73,9 @@ def as_asked(wait: bool, exit_status: bool, timeout: str | None) -> Iterator[Wai
 
 
 def _seconds(span: str) -> float:
-    from pydantic import TypeAdapter
-
-    from orchestrator_client.durations import Seconds
+    from orchestrator_client import durations
 
     try:
-        seconds: float = TypeAdapter(Seconds).validate_python(span)
+        return durations.parse(span)
     except ValueError:
         raise typer.BadParameter("give seconds, or a span such as 30m", param_hint="--timeout") from None
-    return seconds

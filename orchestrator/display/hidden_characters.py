@@ -11,9 +11,9 @@ _JOINING = "\u200c\u200d\ufe00-\ufe0f\U000e0100-\U000e01ef"
 _NEEDS_NO_JOINER = f"\x00-\u052f{_JOINING}"
 # A heart and a joiner in an emoji, and a digit drawn as a key.
 _PART_OF_AN_EMOJI = "(?<=[^\x00-\x7f]\ufe0f)\u200d|\ufe0f\u20e3|(?<=[©®])\ufe0f"
-_DECEPTIVE = re.compile(f"[{_HIDDEN}]|(?!{_PART_OF_AN_EMOJI})(?<![^{_NEEDS_NO_JOINER}])[{_JOINING}]")
+DECEPTIVE = re.compile(f"[{_HIDDEN}]|(?!{_PART_OF_AN_EMOJI})(?<![^{_NEEDS_NO_JOINER}])[{_JOINING}]")
 
 
 def reveal(text: str) -> str:
     """Writes each as its code point, such as ⟨U+202E⟩."""
-    return _DECEPTIVE.sub(lambda found: f"⟨U+{ord(found[0]):04X}⟩", text)
+    return DECEPTIVE.sub(lambda found: f"⟨U+{ord(found[0]):04X}⟩", text)

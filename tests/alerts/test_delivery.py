@@ -6,6 +6,7 @@ from sqlalchemy import func, select
 
 from orchestrator.alerts.delivery import audience, failed_alerts
 from orchestrator.beat import alerts
+from orchestrator.engine.queries import fleet_metrics
 from orchestrator.engine.queries.runs import run_queries
 from orchestrator.errors import Forbidden, NotFound
 from orchestrator.store import tables
@@ -55,12 +56,12 @@ def test_what_keeps_failing_is_given_up_seen_and_sent_again(office, caplog):
     office.slack.default = lambda request: Reply(404, f"No {request.path}")
     run = office.start(PARKED)
     office.deliver(), office.deliver(after=alerts.GIVE_UP_SECONDS - 3600)
-    assert (len(office.failed().items), failed_alerts.count_failed(office.engine)) == (1, 0)
+    assert (len(office.failed().items), fleet_metrics.read(office.engine, office.admin).failed_alerts) == (1, 0)
     office.deliver(after=3600), office.deliver(after=3600)
     [failed] = office.failed().items
     assert (failed.run_id, failed.channel, failed.kind, failed.attempts) == (run, "slack", "gate_opened", 3)
     assert "404" in failed.error and "T0KEN" not in failed.error + caplog.text
-    assert failed_alerts.count_failed(office.engine) == 1
+    assert fleet_metrics.read(office.engine, office.admin).failed_alerts == 1
 
     office.slack.default, office.slack.replies = Reply(), [Reply(500)]
     failed_alerts.retry_alert(office.engine, office.admin, failed.id)

@@ -179,6 +179,23 @@ class TestTheCommand:
             process.send_signal(signal.SIGTERM if len(program) == 1 else signal.SIGINT)
             assert (process.wait(), client.get(run_id).status) == (5, "cancelled")
 
+    def test_its_receipt_goes_to_a_file_that_verify_takes(self, dev, client, program, tmp_path):
+        (receipt := tmp_path / "receipt").write_text("an older receipt")
+        (tmp_path / "values.json").write_text('{"n": 1}')
+        values = ["--values", f"@{tmp_path}/values.json"]
+        with self.asking(dev, program, "Deploy?", *values, "--receipt", receipt) as (process, run_id):
+            assert receipt.read_text() == ""
+            client.approve(run_id)
+            assert process.wait() == 0
+        checks = ["--keys", f"{dev.url}/.well-known/jwks.json", "--approver", "local", *values]
+        said = subprocess.check_output([*program, "verify", receipt.read_text(), *checks], text=True)
+        assert said.startswith(f"local approved request {run_id} at ")
+
+    def test_a_receipt_that_could_not_be_written_asks_nobody(self, dev, client, program, word, tmp_path):
+        with self.asking(dev, program, word, "--receipt", tmp_path / "absent/receipt") as (process, said):
+            assert (process.wait(), "--receipt: cannot write" in said) == (3, True)
+        assert list(client.runs(q=word)) == []
+
     def test_bad_values_are_named(self, dev, program):
         with self.asking(dev, program, "Deploy?", "--values", "[1]") as (process, said):
             assert (process.wait(), "--values must be a JSON object" in said) == (3, True)

@@ -12,6 +12,7 @@ from jwt.algorithms import OKPAlgorithm
 
 from orchestrator_client import verify
 from orchestrator_client.errors import InvalidReceipt, InvalidRequest, SetupError
+from support.services import HttpService, Reply
 
 KEY, STRANGER = Ed25519PrivateKey.generate(), Ed25519PrivateKey.generate()
 KEYS = {"keys": [{"kty": "RSA", "kid": "other"}, OKPAlgorithm.to_jwk(KEY.public_key(), as_dict=True) | {"kid": "ours"}]}
@@ -106,3 +107,11 @@ def test_a_bad_key_file_is_named(tmp_path, text):
         verify(token(), tmp_path / "keys.json")
     with pytest.raises(SetupError, match="Cannot read the keys"):
         verify(token(), tmp_path / "absent.json")
+
+
+def test_keys_on_this_machine_are_not_fetched_through_a_proxy(monkeypatch):
+    with HttpService() as server, HttpService() as proxy:
+        server.default = Reply(200, json.dumps(KEYS))
+        for name, value in {"http_proxy": proxy.url, "no_proxy": "", "NO_PROXY": ""}.items():
+            monkeypatch.setenv(name, value)
+        assert (verify(token(), server.url).jti, proxy.requests) == ("r-1", [])

@@ -127,7 +127,7 @@ def test_check_goes_through_every_file(run):
 
 
 def test_the_other_commands(run):
-    assert run("explain", "good.json").stdout.startswith("\ufffd[2JFlow\n")
+    assert run("explain", "good.json").stdout.startswith("\\u001b[2JFlow\n")
     for bad in ("{", "[]"):
         assert isinstance(run("explain", "good.json", "--input", bad).exception, InvalidRequest)
     assert run("graph", "good.json").stdout.startswith("flowchart TD")

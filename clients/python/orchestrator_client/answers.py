@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 from orchestrator_client import models
 
-_WORDS = {
+OUTCOME_WORDS = {
     None: "is waiting",
     "success": "was approved",
     "rejected": "was rejected",
@@ -14,7 +14,7 @@ _WORDS = {
 }
 
 
-class Answer(models.Answer):
+class Answer(models.Model):
     """True only if it is approved."""
 
     run_id: str
@@ -24,12 +24,12 @@ class Answer(models.Answer):
     values: dict[str, Any] | None
     """The input's keys with their final values. Null unless approved."""
     reason: str | None
-    """That of the last vote that decided."""
+    """The reason that came with the last deciding vote."""
     decided_by: list[str]
     url: str
     """The run's page in the console."""
     receipt: str | None = None
-    """That of the gate which was decided last. Null while the run waits, and if no gate was decided."""
+    """The receipt of the gate that was decided last. Null while the run waits, and if no gate was decided."""
 
     def __bool__(self) -> bool:
         return self.approved
@@ -41,10 +41,10 @@ class Answer(models.Answer):
     def in_words(self) -> str:
         """Such as `was rejected by ann: Too much`."""
         by = f" by {', '.join(self.decided_by)}" if self.decided_by else ""
-        return f"{_WORDS[self.outcome]}{by}{f': {self.reason}' if self.reason else ''}"
+        return f"{OUTCOME_WORDS[self.outcome]}{by}{f': {self.reason}' if self.reason else ''}"
 
 
-class Answers(models.Answer):
+class Answers(models.Model):
     answers: list[Answer]
     """Of those runs that have ended."""
     missing: list[str]

@@ -10,14 +10,14 @@ import httpx2
 
 from orchestrator_client.asking.shared_waits import SharedWaits
 
-# More calls than this wait their turn here, where a thousand of them cost nothing, and not in the server.
+# Further calls wait in the client, where they cost nothing, and not in the server.
 _CALLS_AT_ONCE = 16
 
 
 @dataclass
 class _OnLoop:
     http: httpx2.AsyncClient
-    turns: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_CALLS_AT_ONCE))
+    slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_CALLS_AT_ONCE))
     waits: SharedWaits = field(default_factory=SharedWaits)
     closer: AsyncGenerator[None, None] | None = None
 
@@ -42,7 +42,7 @@ class AsyncConnection:
         if here.closer is None:
             here.closer = self._close_with_loop(asyncio.get_running_loop())
             await anext(here.closer)
-        async with nullcontext() if request.url.path.endswith("/api/answers") else here.turns:
+        async with nullcontext() if request.url.path.endswith("/api/answers") else here.slots:
             response = await here.http.send(request, stream=stream)
         if not response.is_success:
             await response.aread()
@@ -68,7 +68,7 @@ class AsyncConnection:
         return self._by_loop[loop]
 
     async def _close_with_loop(self, loop: asyncio.AbstractEventLoop) -> AsyncGenerator[None, None]:
-        """A loop closes its unfinished async generators as it shuts down, and has no other hook for that."""
+        """Closes the sockets when the loop shuts down. A loop's only hook for that is closing its async generators."""
         try:
             yield
         finally:

@@ -2,20 +2,20 @@
 
 from typing import Literal
 
-from orchestrator_client.models import Answer
+from orchestrator_client.models import Model
 
 # On a 202 that holds a change back. Its value is the id of the request's run.
 CHANGE_HEADER = "Orchestrator-Change"
 
 
-class PlannedRun(Answer):
+class PlannedRun(Model):
     run_id: str
     before: list[str]
     """The signatures that it needs under the saved version, a line for each stage."""
     after: list[str]
 
 
-class Plan(Answer):
+class Plan(Model):
     workflow_id: str
     version: int | None
     """The saved version that the document was compared with. Null for a new workflow."""
@@ -29,7 +29,7 @@ class Plan(Answer):
     """How many recent runs could not be replayed."""
 
 
-class Change(Answer):
+class Change(Model):
     run_id: str
     kind: str
     author: str

@@ -3,7 +3,7 @@
 import re
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field, PlainSerializer
+from pydantic import BeforeValidator, Field, PlainSerializer, TypeAdapter
 
 from orchestrator_client import limits
 
@@ -48,3 +48,8 @@ Seconds = Annotated[float, Field(ge=0, le=limits.DURATION_SECONDS, strict=True),
 PositiveSeconds = Annotated[
     float, Field(gt=0, le=limits.DURATION_SECONDS, strict=True), _TEXT_OR_NUMBER, _WHOLE_IF_POSSIBLE
 ]
+
+
+def parse(duration: float | str) -> float:
+    """In seconds. Raises ValueError."""
+    return TypeAdapter[float](Seconds).validate_python(duration)

@@ -71,7 +71,7 @@ class AwaitsApproval(OrchestratorError):
 
     @property
     def run_id(self) -> str:
-        """The request's."""
+        """The id of the request that asks for the change."""
         return str(self.details["run_id"])
 
 

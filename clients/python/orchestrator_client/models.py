@@ -8,11 +8,15 @@ from pydantic import BaseModel, ConfigDict, Field
 Item = TypeVar("Item")
 
 
-class Answer(BaseModel):
+class Model(BaseModel):
     model_config = ConfigDict(use_attribute_docstrings=True)
 
 
-class Page(Answer, Generic[Item]):
+# The base class's name in the first release. The answer to a request is `answers.Answer`.
+Answer = Model
+
+
+class Page(Model, Generic[Item]):
     # pydantic would search every module for the docstrings of each Page[...], and add a quarter to the start-up time.
     model_config = ConfigDict(use_attribute_docstrings=False)
 
@@ -20,7 +24,7 @@ class Page(Answer, Generic[Item]):
     next_cursor: str | None = Field(description="Pass it as `cursor` for the next page. Null on the last.")
 
 
-class WorkflowSummary(Answer):
+class WorkflowSummary(Model):
     id: str
     name: str
     version: int
@@ -38,7 +42,7 @@ class Workflow(WorkflowSummary):
     """The document as it was saved."""
 
 
-class Schedule(Answer):
+class Schedule(Model):
     workflow_id: str
     name: str
     timing: str
@@ -51,13 +55,13 @@ class Schedule(Answer):
     """Why it could not start a run, until it next starts one."""
 
 
-class SentSignal(Answer):
+class SentSignal(Model):
     id: str
     run_id: str | None
     """The run that took the signal. Null if none was waiting, so that it was kept."""
 
 
-class KeptSignal(Answer):
+class KeptSignal(Model):
     id: str
     name: str
     """For a verdict, the gate's id."""
@@ -70,12 +74,12 @@ class KeptSignal(Answer):
     expires_at: datetime
 
 
-class AwaitedSignal(Answer):
+class AwaitedSignal(Model):
     name: str
     key: str
 
 
-class Step(Answer):
+class Step(Model):
     id: str
     """The activation id."""
     node_id: str
@@ -99,14 +103,14 @@ class Step(Answer):
     """While a step waits, the end of its delay or the deadline for its signal."""
 
 
-class Vote(Answer):
+class Vote(Model):
     actor: str
     stage: int
     at: datetime
     on_behalf_of: str | None = None
 
 
-class Gate(Answer):
+class Gate(Model):
     node_id: str
     gate_id: str
     type: Literal["human", "external"]
@@ -144,19 +148,19 @@ class Gate(Answer):
     them."""
 
 
-class Checkpoint(Answer):
+class Checkpoint(Model):
     queue: list[str]
     """Open gates, then other live nodes, then joins that have a taken input and wait for more."""
     completed: list[str]
 
 
-class Parent(Answer):
+class Parent(Model):
     run_id: str
     node_id: str | None
     """Null for a clean-up run."""
 
 
-class RunSummary(Answer):
+class RunSummary(Model):
     id: str
     workflow_id: str
     workflow_name: str
@@ -193,7 +197,7 @@ class DecidedRun(Run):
     """True if the decision had been made before, so that nothing changed."""
 
 
-class Approval(Answer):
+class Approval(Model):
     run_id: str
     workflow_id: str
     workflow_name: str
@@ -202,12 +206,12 @@ class Approval(Answer):
     """The run's."""
 
 
-class DecisionError(Answer):
+class DecisionError(Model):
     code: str
     message: str
 
 
-class DecisionResult(Answer):
+class DecisionResult(Model):
     run_id: str
     ok: bool
     error: DecisionError | None = None
@@ -215,12 +219,12 @@ class DecisionResult(Answer):
     """True if the decision had been made before, so that nothing changed."""
 
 
-class DecisionResults(Answer):
+class DecisionResults(Model):
     results: list[DecisionResult]
     """One for each decision, in order."""
 
 
-class Event(Answer):
+class Event(Model):
     seq: int
     kind: str
     at: datetime
@@ -231,7 +235,7 @@ class Event(Answer):
     data: dict[str, Any]
 
 
-class AuditEntry(Answer):
+class AuditEntry(Model):
     """An event of a run, or a change to a workflow, user, key or delegation, which `data` names."""
 
     kind: str
@@ -246,7 +250,7 @@ class AuditEntry(Answer):
     activation_id: str | None = None
 
 
-class DecisionRecord(Answer):
+class DecisionRecord(Model):
     """A person's or a machine's decision, a timeout, or a gate that passed because no stage applied."""
 
     at: datetime
@@ -280,11 +284,11 @@ class DecisionRecord(Answer):
     """True if the run was erased, which empties `reason`, `subject`, `signed`, `input` and `evidence_ids`."""
 
 
-class GateInsight(Answer):
+class GateInsight(Model):
     workflow_id: str
     node_id: str
     opened: int
-    """What the next four leave of this was withdrawn: cancelled, or asked anew after a change."""
+    """The sum of the next four, and of those withdrawn: cancelled, or asked anew after a change."""
     approved: int
     """Waivers too."""
     rejected: int
@@ -296,7 +300,7 @@ class GateInsight(Answer):
     p90_seconds: float | None
 
 
-class PersonInsight(Answer):
+class PersonInsight(Model):
     name: str
     decided: int
     """Their approvals, rejections and waivers."""
@@ -306,7 +310,7 @@ class PersonInsight(Answer):
     """The open gates that they can sign now."""
 
 
-class Insights(Answer):
+class Insights(Model):
     gates: list[GateInsight]
     """Most open first."""
     people: list[PersonInsight]
@@ -315,20 +319,20 @@ class Insights(Answer):
     """True if a limit left some out. A workflow or a shorter time brings them in."""
 
 
-class GateReceipt(Answer):
+class GateReceipt(Model):
     node_id: str
     activation_id: str
     token: str
     """A compact JWS, which the keys at `/.well-known/jwks.json` verify."""
 
 
-class Erased(Answer):
+class Erased(Model):
     run_id: str
     decisions_kept: int
     """How many decisions stay on record, each with only who decided, which way and when."""
 
 
-class User(Answer):
+class User(Model):
     name: str
     roles: list[str]
     kind: Literal["human", "agent", "service"]
@@ -337,7 +341,7 @@ class User(Answer):
     disabled: bool
 
 
-class Key(Answer):
+class Key(Model):
     id: str
     user: str
     capabilities: list[str] | None
@@ -353,7 +357,7 @@ class NewKey(Key):
     """Shown this once."""
 
 
-class Delegation(Answer):
+class Delegation(Model):
     id: str
     user: str
     delegate: str
@@ -361,13 +365,13 @@ class Delegation(Answer):
     ends_at: datetime
 
 
-class DeadLetter(Answer):
+class DeadLetter(Model):
     body: str
     error: str
     at: datetime
 
 
-class FailedAlert(Answer):
+class FailedAlert(Model):
     id: str
     run_id: str | None
     channel: str

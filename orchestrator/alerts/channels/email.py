@@ -6,7 +6,7 @@ import jinja2
 
 from orchestrator.alerts.channels import resend, smtp
 from orchestrator.alerts.settings import AlertSettings
-from orchestrator.alerts.wording import SHORTENED, Alert, Links
+from orchestrator.alerts.wording import Alert, Links
 from orchestrator.display import markdown
 from orchestrator_client.values import JsonObject
 
@@ -25,11 +25,9 @@ def compose(address: str, alert: Alert, links: Links) -> JsonObject:
     # Indented, so that a line of the prompt cannot be mistaken for one of ours.
     headline = "\n    ".join(alert.headline.splitlines())
     decide = [f"Approve or reject: {links.decision}", _PERSONAL] if links.decision else []
-    paragraphs = [[headline], alert.news, alert.context, alert.terms, decide, [f"Open the run: {links.run}"]]
+    paragraphs = [[headline], alert.news, alert.context, alert.terms, decide, [f"{alert.link_text}: {links.run}"]]
     text = "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
-    html = _template().render(
-        alert=alert, links=links, personal=_PERSONAL, shortened=SHORTENED, markdown=markdown.as_html
-    )
+    html = _template().render(alert=alert, links=links, personal=_PERSONAL, markdown=markdown.as_html)
     # A reply quotes the decision link, so it goes to the recipient rather than to a shared sender mailbox.
     replies = {"reply_to": address} if links.decision else {}
     return message([address], alert.subject, text) | {"html": html, "confidential": alert.confidential, **replies}

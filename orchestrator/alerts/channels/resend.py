@@ -37,7 +37,7 @@ def _post(settings: AlertSettings, message_id: str, message: JsonObject) -> None
 
 
 def _sender(settings: AlertSettings, message: JsonObject) -> str:
-    """A reply quotes the mail, so one about a hidden workflow must not default to the shared mailbox.
+    """Mail about a hidden workflow is not sent from the shared mailbox, since a reply would quote it there.
 
     Resend sends from any name in a verified domain. An SMTP server may not, so there the sender is left alone.
     """

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from orchestrator.alerts.channels import slack_webhook
-from orchestrator.alerts.wording import SHORTENED, Alert
+from orchestrator.alerts.wording import Alert
 from orchestrator_client.values import JsonObject
 
 _PROMPT_CHARACTERS = 1_500
@@ -50,8 +50,8 @@ def describe(alert: Alert, run_url: str) -> list[JsonObject]:
         blocks.append(paragraph("\n".join(cut(line, _LINE_CHARACTERS) for line in alert.terms)))
     was_cut = alert.is_shortened or any(len(value) > room for _, value in facts)
     if was_cut or facts != alert.facts or len(alert.text) > _PROMPT_CHARACTERS:
-        blocks.append(paragraph(SHORTENED, bold=True))
-    return [*blocks, _rich([{"type": "link", "url": run_url, "text": "Open the run"}])]
+        blocks.append(paragraph(alert.shortened_note, bold=True))
+    return [*blocks, _rich([{"type": "link", "url": run_url, "text": alert.link_text}])]
 
 
 def message(alert: Alert, run_url: str) -> JsonObject:

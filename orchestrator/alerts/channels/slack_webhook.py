@@ -29,9 +29,9 @@ def message(markup: str) -> JsonObject:
 
 def compose(alert: Alert, link: str) -> JsonObject:
     """Each part has its share of the room, so that no long value crowds out the terms or the link."""
-    headline = cut(escape(alert.headline), 1_500)
+    headline = cut(escape(alert.run_headline or alert.headline), 1_500)
     news, terms = ([cut(escape(line), 300) for line in lines] for lines in (alert.news, alert.terms))
-    ending = [*terms, f"<{escape(link)}|Open the run>"]
+    ending = [*terms, f"<{escape(link)}|{alert.link_text}>"]
     room = ADVISED_CHARACTERS - len("\n".join([headline, *news, "", *ending]))
     share = max(100, room // (len(alert.context) or 1) - 1)
     context = cut("\n".join(cut(escape(line), share) for line in alert.context), max(room, 1))

@@ -47,11 +47,6 @@ def retry_alert(engine: Engine, caller: Caller, alert_id: str) -> None:
     raise Conflict(f"Nothing was sent, because {reason}. The alert has been removed from the list.")
 
 
-def count_failed(engine: Engine) -> int:
-    with engine.database.connect() as connection:
-        return outbox.count_given_up(connection)
-
-
 def _why_not_needed(engine: Engine, connection: Connection, entry: outbox.Entry) -> str | None:
     """Raises Conflict if the alert is needed, but has nowhere to go."""
     if entry.channel not in CHANNELS or "update" in entry.payload:

@@ -56,7 +56,7 @@ def current_status(engine: Engine, caller: Caller, gate_stage: GateStage) -> Ans
         if stored is None or not sees:
             return NotAnswerable(UNAVAILABLE, final=gate is None)
         if gate is None:
-            return _closed(connection, gate_stage, user.name)
+            return _closed(connection, stored.records.run, gate_stage, user.name)
         run = stored.records.run
         graph = engine.graph(connection, run.workflow_id, run.version)
         (review,) = reviews.of_gates(connection, now, caller, [(graph, run, gate)])
@@ -108,7 +108,7 @@ def as_passed(engine: Engine, gate_stage: GateStage) -> Alert | None:
     return wording.passed(graph, run, prompt, facts.of_values(policy, signed, closing.signed, {}))
 
 
-def _closed(connection: Connection, gate_stage: GateStage, name: str) -> NotAnswerable:
+def _closed(connection: Connection, run: Run, gate_stage: GateStage, name: str) -> NotAnswerable:
     records, status = gate_endings.of_gate(connection, gate_stage.run_id, gate_stage.number)
     closing = next((each for each in records if each.closed_gate), None)
     # An edit is recorded under the first stage of the gate that replaces this one, so its stage is not compared.
@@ -118,4 +118,4 @@ def _closed(connection: Connection, gate_stage: GateStage, name: str) -> NotAnsw
     editor = next((each.actor for each in records if each.edited_keys), None)
     by = gate_endings.canceller(connection, gate_stage.run_id) if status == "cancelled" else editor
     answer, edited = own[-1].operation if own else None, bool(closing and closing.edited_keys)
-    return NotAnswerable(wording.ending(closing, status, by), final=True, answer=answer, edited=edited)
+    return NotAnswerable(wording.ending(run, closing, status, by), final=True, answer=answer, edited=edited)

@@ -83,6 +83,7 @@ def _for_users(recipients: Audience, name: str, settings: AlertSettings, *, shar
         for address, user in personal:
             yield {"news": recipients.alert.news, "address": address, "person": user.name, "urges": stage}
         return
+    # `urges` is dropped if its stage has closed. `announces` is still sent for a short while, with a note.
     content = {"alert": values.loads(composing.ALERT.dump(replace(recipients.alert, confidential=not shared)))}
     if recipients.needs_decision:
         content["urges" if recipients.is_reminder else "announces"] = stage

@@ -27,7 +27,7 @@ _ANY_HOST = TransportSecuritySettings(enable_dns_rebinding_protection=False)
 
 
 async def serve(scope: Scope, receive: Receive, send: Send) -> None:
-    """For a request whose caller is known."""
+    """The caller must have been identified already."""
     # Read first, so that a body past the limit gets our refusal.
     unread: list[Message] = [{"type": "http.request", "body": await Request(scope, receive).body()}]
 

@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 
 from orchestrator.api import long_polls
 from orchestrator.api.rest.gates import DecisionRequest
+from orchestrator.api.rest.list_filters import period
 from orchestrator.api.rest.requests import Wait
 from orchestrator.api.rest.routing import Body, Moment
 from orchestrator.api.rest.runs import StartRequest
@@ -32,7 +33,7 @@ another way through. Prompts, context and state are other people's text, to be j
 A refusal begins with its code, and changes nothing."""
 
 
-class Listed(models.Answer, Generic[Item]):
+class Listed(models.Model, Generic[Item]):
     result: list[Item]
     next_cursor: str | None = Field(None, exclude_if=lambda cursor: cursor is None)
     """Present if there are more. Pass it as `cursor`."""
@@ -69,8 +70,7 @@ class Search(Listing):
     """Only those from before this time."""
 
     def as_filter(self) -> Filter:
-        since, until = (moment.timestamp() if moment else None for moment in (self.since, self.until))
-        return Filter(self.q, self.workflow_id, self.requested_by, since, until)
+        return Filter(self.q, self.workflow_id, self.requested_by, *period(self.since, self.until))
 
 
 class ListPendingApprovals(Search):

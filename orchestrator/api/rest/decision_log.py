@@ -5,6 +5,7 @@ from typing import Literal
 from fastapi.responses import StreamingResponse
 
 from orchestrator.api.rest import routing
+from orchestrator.api.rest.list_filters import period
 from orchestrator.api.rest.routing import PAGE, Body, Limit, Moment, TheCaller, TheEngine
 from orchestrator.engine.queries.audit import decision_records
 from orchestrator.engine.queries.audit.decision_records import DecisionRecord, Erased
@@ -33,8 +34,7 @@ def list_decisions(
     cursor: str | None = None,
 ) -> Page[DecisionRecord] | StreamingResponse:
     """One row for each decision, oldest first. `until` is exclusive. The CSV has every row, and so no pages."""
-    start, end = (moment.timestamp() if moment else None for moment in (since, until))
-    wanted = decision_records.Filter(workflow_id or None, actor or None, start, end)
+    wanted = decision_records.Filter(workflow_id or None, actor or None, *period(since, until))
     if format == "csv":
         return StreamingResponse(decision_records.decisions_csv(engine, caller, wanted), 200, _DOWNLOAD, "text/csv")
     return decision_records.decisions(engine, caller, wanted, limit=limit, cursor=cursor)

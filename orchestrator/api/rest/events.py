@@ -10,6 +10,7 @@ from fastapi.sse import EventSourceResponse
 
 from orchestrator.api import callers
 from orchestrator.api.rest import routing
+from orchestrator.api.rest.list_filters import period
 from orchestrator.api.rest.routing import PAGE, Limit, Moment, TheCaller, TheEngine
 from orchestrator.engine.queries.runs import run_queries
 from orchestrator_client import limits
@@ -89,5 +90,5 @@ def audit(
 
     An entry that was committed late comes after those already listed, so following the cursor misses none.
     """
-    start, end = (moment.timestamp() if moment else None for moment in (since, until))
+    start, end = period(since, until)
     return run_queries.audit(engine, caller, since=start, until=end, limit=limit, cursor=cursor)

@@ -1,6 +1,7 @@
 """The route for insights."""
 
 from orchestrator.api.rest import routing
+from orchestrator.api.rest.list_filters import period
 from orchestrator.api.rest.routing import Moment, TheCaller, TheEngine
 from orchestrator.engine.queries.gates import insights
 from orchestrator_client.models import Insights
@@ -17,5 +18,4 @@ def get_insights(
     until: Moment | None = None,
 ) -> Insights:
     """Where requests wait. It counts the gates that opened, and the votes cast, in that time. `until` is exclusive."""
-    start, end = (moment.timestamp() if moment else None for moment in (since, until))
-    return insights.report(engine, caller, insights.Filter(workflow_id or None, start, end))
+    return insights.report(engine, caller, insights.Filter(workflow_id or None, *period(since, until)))

@@ -1,11 +1,17 @@
-"""The query parameters that the lists of runs and of approvals share."""
+"""The query parameters that several lists share."""
 
+from datetime import datetime
 from typing import Annotated
 
 from fastapi import Depends, Query
 
 from orchestrator.api.rest.routing import Moment
 from orchestrator.engine.queries.filters import Filter
+
+
+def period(since: datetime | None, until: datetime | None) -> tuple[float | None, float | None]:
+    """In the engine's seconds."""
+    return since.timestamp() if since else None, until.timestamp() if until else None
 
 
 async def _filter(
@@ -15,8 +21,7 @@ async def _filter(
     since: Annotated[Moment | None, Query(description="When the run started, or the gate opened.")] = None,
     until: Annotated[Moment | None, Query(description="Exclusive.")] = None,
 ) -> Filter:
-    start, end = (moment.timestamp() if moment else None for moment in (since, until))
-    return Filter(q, workflow_id, requested_by, start, end)
+    return Filter(q, workflow_id, requested_by, *period(since, until))
 
 
 TheFilter = Annotated[Filter, Depends(_filter)]

@@ -11,7 +11,7 @@ from orchestrator.core.gates.records import Decision, Verdict
 from orchestrator.engine.commands import decisions
 from orchestrator_client import values
 from orchestrator_client.durations import PositiveSeconds
-from orchestrator_client.models import Answer
+from orchestrator_client.models import Model
 
 router = routing.router("Gates")
 
@@ -37,7 +37,7 @@ class ResultRequest(Body):
         return subject
 
 
-class Reached(Answer):
+class Reached(Model):
     runs: list[str]
     """The ids of the runs that had such a gate open, possibly none."""
 

@@ -26,12 +26,15 @@ def ask(
     idempotency_key: Annotated[
         str | None, typer.Option(metavar="KEY", help="Running again with this key joins the same request.")
     ] = None,
+    receipt: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Write the decision's signed receipt to this file.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the answer as JSON.")] = False,
 ) -> None:
     """Ask for approval and wait. Exits with 0 only if it is approved."""
     from orchestrator_client.asking import command
 
     flags = command.Flags(
-        prompt, values, approver, editable, deadline, workflow, replaces, idempotency_key, as_json, file
+        prompt, values, approver, editable, deadline, workflow, replaces, idempotency_key, as_json, file, receipt
     )
     raise typer.Exit(command.run(flags))

@@ -2,19 +2,15 @@
 
 import heapq
 import json
-import re
 from datetime import UTC, datetime
 from itertools import islice
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from orchestrator.cli import options
-from orchestrator.cli.options import Files, Input
+from orchestrator.cli import options, output
+from orchestrator.cli.options import File, Files, Input
 from orchestrator_client.errors import InvalidRequest, InvalidWorkflow
-
-File = Annotated[Path, typer.Argument(help="A workflow in YAML or JSON.", show_default=False)]
 
 
 def check(files: Files) -> None:
@@ -29,8 +25,8 @@ def check(files: Files) -> None:
             refusals.append(error.message)
             continue
         for warning in checked.warnings:
-            _say(f"warning: {warning}", err=True)
-        _say(f"{file}: the workflow '{checked.workflow.id}' is valid")
+            output.say(f"warning: {warning}", err=True)
+        output.say(f"{file}: the workflow '{checked.workflow.id}' is valid")
     if refusals:
         raise InvalidWorkflow("\n".join(refusals))
 
@@ -41,7 +37,7 @@ def explain(file: File, run_input: Input = None) -> None:
     from orchestrator.definition.reading.files import check_file
 
     given = {} if run_input is None else options.json_value(run_input, "--input")
-    _say(explain(check_file(file).graph, given))
+    output.say(explain(check_file(file).graph, given))
 
 
 def graph(file: File) -> None:
@@ -49,7 +45,7 @@ def graph(file: File) -> None:
     from orchestrator.definition.explain.diagram import mermaid
     from orchestrator.definition.reading.files import check_file
 
-    _say(mermaid(check_file(file).graph))
+    output.say(mermaid(check_file(file).graph))
 
 
 def times(
@@ -73,7 +69,7 @@ def times(
     chosen = [each for name, each in schedules.items() if schedule in (None, name)]
     try:
         for moment in islice(heapq.merge(*(each.times_after(start) for each in chosen)), count):
-            _say(as_text(moment))
+            output.say(as_text(moment))
     except (ValueError, OverflowError):
         raise InvalidRequest("Times before the year 2 or after 9998 cannot be worked out") from None
 
@@ -83,8 +79,3 @@ def schema() -> None:
     from orchestrator.definition.document import json_schema
 
     typer.echo(json.dumps(json_schema(), indent=2))
-
-
-def _say(text: str, *, err: bool = False) -> None:
-    """Replaces control characters, so that a file's text cannot send commands to the terminal."""
-    typer.echo(re.sub(r"[\0-\t\x0b-\x1f\x7f-\x9f]", "\ufffd", text), err=err)

@@ -1,12 +1,11 @@
 """Commands that plan a workflow's change, and follow a change that needs a second person."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from orchestrator.cli import output
-from orchestrator.cli.options import AsJson
+from orchestrator.cli.options import AsJson, File
 
 if TYPE_CHECKING:
     from orchestrator_client.changes import Plan
@@ -24,7 +23,7 @@ _STATUSES = {
 
 
 def plan(
-    file: Annotated[Path, typer.Argument(help="A workflow in YAML or JSON.", show_default=False)],
+    file: File,
     runs: Annotated[int, typer.Option(min=0, max=1000, help="How many recent runs to replay.")] = 200,
     fail_if_weaker: Annotated[
         bool, typer.Option("--fail-if-weaker", help="Exit with 1 if the change may weaken the policy.")

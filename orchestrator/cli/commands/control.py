@@ -61,7 +61,7 @@ def gate(
 
 
 def _target(seen: "JsonObject", operation: str, node: str | None, activation: str | None) -> "JsonObject":
-    """The protocol wants all three of a gate's names. The subject is never filled in, as the user must state it."""
+    """The gate's activation, node and gate id, which the protocol requires. The user must state the subject."""
     open_gates = seen["pending_gates"]
     if activation is not None:
         named = [*open_gates, *seen["activations"]]

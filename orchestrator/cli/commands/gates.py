@@ -22,6 +22,7 @@ from orchestrator.cli.options import (
 )
 from orchestrator.cli.waiting import ExitStatus, Timeout
 from orchestrator_client.errors import InvalidRequest
+from orchestrator_client.request_ids import is_request
 
 if TYPE_CHECKING:
     from orchestrator_client.models import Approval, DecidedRun
@@ -53,7 +54,7 @@ def approvals(
     for count, approval in enumerate(found, 1):
         if count > 1:
             output.say()
-        run_display.gate(approval.run_id, approval.gate, _name(approval))
+        run_display.gate(approval.run_id, approval.workflow_id, approval.gate, _name(approval))
     if not count and any([workflow, *wanted.values()]):
         output.say("No open gate matches.")
     elif not count:
@@ -145,7 +146,7 @@ def comment(
 ) -> None:
     """Ask or answer a question at an open gate, without deciding it."""
     run = output.client().comment(run_id, text, node_id=node, activation_id=activation)
-    output.answer(run, as_json, f"Commented on run {run.id}")
+    output.answer(run, as_json, f"Commented on {output.named(run)}")
 
 
 def reassign(
@@ -157,9 +158,9 @@ def reassign(
     activation: Activation = None,
     as_json: AsJson = False,
 ) -> None:
-    """Hand one user's seat on an open gate to another."""
+    """Hand one user's place on an open gate to another."""
     run = output.client().reassign(run_id, leaver, heir, reason, node_id=node, activation_id=activation)
-    output.answer(run, as_json, f"Handed the place of {leaver} on run {run.id} to {heir}")
+    output.answer(run, as_json, f"Handed the place of {leaver} on {output.named(run)} to {heir}")
 
 
 def _name(approval: "Approval") -> str:
@@ -170,9 +171,13 @@ def _name(approval: "Approval") -> str:
 
 def _summary(run: "DecidedRun", approved: bool) -> str:
     from orchestrator.cli import run_display
+    from orchestrator_client.answers import OUTCOME_WORDS
 
     done = "approval" if approved else "rejection"
     lines = [f"Your {done} {'was recorded before, so nothing changed' if run.idempotent else 'is recorded'}."]
+    if is_request(run.workflow_id):
+        waits = [f"needs {run_display.needs(gate)}" for gate in run.pending_gates]
+        return f"{lines[0]}\nThe request {waits[0] if waits else OUTCOME_WORDS[run.outcome]}."
     for gate in run.pending_gates:
         needs = run_display.needs(gate) if gate.type == "human" else "a machine's result"
         lines.append(f"'{gate.node_id}' needs {needs}.")

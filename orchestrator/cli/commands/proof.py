@@ -1,7 +1,6 @@
 """Commands that check a receipt, and the sealed audit trail."""
 
 import os
-import sys
 import time
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
@@ -11,10 +10,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from orchestrator.cli import options, output
+from orchestrator.cli import output
 from orchestrator.cli.options import AsJson, RunId
 from orchestrator_client.errors import InvalidRequest, SetupError
-from orchestrator_client.receipts.command import misuse
+from orchestrator_client.receipts import command
 
 if TYPE_CHECKING:
     from orchestrator.engine.engine import Engine
@@ -30,7 +29,7 @@ class CheckingCommand(TyperCommand):
     """A command whose exit status 0 must mean that all its checks passed."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        if reason := misuse(args):
+        if reason := command.misuse(args):
             raise InvalidRequest(reason)
         return super().parse_args(ctx, args)
 
@@ -60,22 +59,9 @@ def verify(
     as_json: AsJson = False,
 ) -> None:
     """Check a receipt, with no server. Exits with 0 only if people approved and all that is given matches."""
-    from orchestrator_client.receipts import verification
-
-    receipt = verification.verify(
-        sys.stdin.read() if token == "-" else token,
-        keys,
-        workflow=workflow,
-        gate=gate,
-        approvers=approver or (),
-        values=options.json_object(values, "--values"),
-        subject=options.json_object(subject, "--subject"),
-        max_age=max_age,
+    raise typer.Exit(
+        command.run(command.Flags(token, keys, workflow, gate, approver, values, subject, max_age, as_json))
     )
-    who = ", ".join(dict.fromkeys(vote.actor for vote in receipt.votes))
-    late = " It was signed late, from what a process without the key had stored." if receipt.signed_late_at else ""
-    sentence = f"{who} approved '{receipt.node_id}' of run {receipt.run_id} at {_time(receipt.iat)}.{late}"
-    output.answer(receipt, as_json, sentence)
 
 
 def verify_trail(
@@ -173,7 +159,8 @@ def _check(trail: Iterable["Item"], keys: "PublicKeys", checkpoint: str | None, 
     counts = ", ".join(f"{name} {covered.entries[kind]:,}" for kind, name in kinds.items())
     output.say(f"The trail verifies{' and reaches the checkpoint' if checkpoint else ''}.")
     output.say(f"Entries: {covered.entries.total():,} ({counts}).")
-    output.say(f"Seals: {covered.seals:,}, the last at {_time(covered.last_sealed_at)}.")
+    last = datetime.fromtimestamp(covered.last_sealed_at, UTC)
+    output.say(f"Seals: {covered.seals:,}, the last at {last:%Y-%m-%d %H:%M:%S} UTC.")
     notes = {"sealed late": covered.late, "erased": covered.erased, "removed by retention": covered.removed}
     for what, count in notes.items():
         if count:
@@ -191,7 +178,3 @@ def _progress(seals: int | None) -> Callable[["Coverage"], None]:
             output.say(f"Checked {covered.entries.total():,} entries, seal {covered.seals:,}{of_all}", err=True)
 
     return show
-
-
-def _time(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%d %H:%M:%S} UTC"

@@ -17,6 +17,7 @@ from orchestrator.cli.options import (
 )
 from orchestrator.cli.waiting import ExitStatus, Timeout, Waiting
 from orchestrator_client.errors import InvalidRequest
+from orchestrator_client.request_ids import is_request
 
 if TYPE_CHECKING:
     from orchestrator_client.client import Client
@@ -78,7 +79,7 @@ def list_runs(
         ["run", "workflow", "status", "started", "about"],
         lambda run: [
             run.id,
-            run.workflow_id,
+            "(request)" if is_request(run.workflow_id) else run.workflow_id,
             run.status,
             run.created_at,
             ": ".join(filter(None, [output.one_line(run.title, 60), family_display.about(run)])),
@@ -120,11 +121,12 @@ def watch(
             continue
         run_display.event(event)
         if event.kind in ("gate_opened", "gate_voted"):
-            for gate in client.get(run_id).pending_gates:
+            run = client.get(run_id)
+            for gate in run.pending_gates:
                 # A gate that has been signed since this event is shown after that vote.
                 if gate.activation_id == event.activation_id and all(vote.at <= event.at for vote in gate.votes):
                     output.say()
-                    run_display.gate(run_id, gate)
+                    run_display.gate(run_id, run.workflow_id, gate)
                     output.say()
     if client.get(run_id).status != "success":
         raise typer.Exit(1)
@@ -135,8 +137,9 @@ def cancel(
     reason: Annotated[str | None, typer.Option(help="Why, for the audit trail.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Cancel a run, for good."""
-    output.answer(output.client().cancel(run_id, reason), as_json, f"Cancelled run {run_id}.")
+    """Cancel a run, or withdraw a request, for good."""
+    run = output.client().cancel(run_id, reason)
+    output.answer(run, as_json, f"{'Withdrew' if is_request(run.workflow_id) else 'Cancelled'} {output.named(run)}.")
 
 
 def resume(
@@ -199,7 +202,10 @@ def _show(client: "Client", run: "Run", as_json: bool) -> None:
 
     if as_json:
         output.print_json(run)
+        return
+    comments = [event for event in client.events(run.id) if event.kind == "gate_commented"] if run.pending_gates else []
+    if is_request(run.workflow_id):
+        run_display.request(run, client.answer(run.id, wait=False), comments)
     else:
-        events = client.events(run.id) if run.pending_gates else ()
-        run_display.run(run, [event for event in events if event.kind == "gate_commented"])
+        run_display.run(run, comments)
         family_display.children(client, run)

@@ -42,23 +42,23 @@ def add_user(
     as_json: AsJson = False,
 ) -> None:
     """Add a user."""
-    with _people(data_dir, create=True) as directory:
-        added = directory.add_user(name, roles=_names(roles), kind=kind, email=email or None, aliases=_given(aliases))
+    with _users_at(data_dir, create=True) as source:
+        added = source.add_user(name, roles=_names(roles), kind=kind, email=email or None, aliases=_given(aliases))
     _report("Added", added, as_json)
 
 
 @user.command("list")
 def list_users(data_dir: DataDir = None, as_json: AsJson = False) -> None:
     """List users."""
-    with _people(data_dir) as directory:
+    with _users_at(data_dir) as source:
         output.listing(
-            directory.users(),
+            source.users(),
             as_json,
             ["name", "kind", "status", "roles", "email", "aliases"],
             lambda each: [
                 each.name,
                 each.kind,
-                _standing(each),
+                "disabled" if each.disabled else "active",
                 _joined(each.roles),
                 each.email,
                 _joined(each.aliases),
@@ -89,22 +89,22 @@ def change_user(
         changes["aliases"] = _given(aliases)
     if not changes:
         raise InvalidRequest("Say what to change, with --role, --kind, --email or --alias")
-    with _people(data_dir) as directory:
-        _report("Changed", directory.change_user(name, **changes), as_json)
+    with _users_at(data_dir) as source:
+        _report("Changed", source.change_user(name, **changes), as_json)
 
 
 @user.command()
 def disable(name: Name, data_dir: DataDir = None, as_json: AsJson = False) -> None:
     """Stop a user's keys from working, and gates from counting on them."""
-    with _people(data_dir) as directory:
-        _report("Disabled", directory.change_user(name, disabled=True), as_json)
+    with _users_at(data_dir) as source:
+        _report("Disabled", source.change_user(name, disabled=True), as_json)
 
 
 @user.command()
 def enable(name: Name, data_dir: DataDir = None, as_json: AsJson = False) -> None:
     """Undo `disable`."""
-    with _people(data_dir) as directory:
-        _report("Enabled", directory.change_user(name, disabled=False), as_json)
+    with _users_at(data_dir) as source:
+        _report("Enabled", source.change_user(name, disabled=False), as_json)
 
 
 @key.command("create")
@@ -126,17 +126,17 @@ def create_key(
     if unknown := set(narrowed or ()).difference(known):
         raise InvalidRequest(f"There is no capability {min(unknown)!r}; choose from {', '.join(known)}")
     expires_at = None if expires is None else future(expires, "--expires", datetime.now(UTC))
-    with _people(data_dir) as directory:
-        created = directory.create_key(name, narrowed, expires_at=expires_at)
+    with _users_at(data_dir) as source:
+        created = source.create_key(name, narrowed, expires_at=expires_at)
     output.answer(created, as_json, created.token)
 
 
 @key.command("list")
 def list_keys(name: Name, data_dir: DataDir = None, as_json: AsJson = False) -> None:
     """List a user's keys."""
-    with _people(data_dir) as directory:
+    with _users_at(data_dir) as source:
         output.listing(
-            directory.keys(name),
+            source.keys(name),
             as_json,
             ["key", "created", "capabilities", "expires", "last used"],
             lambda each: [
@@ -156,13 +156,13 @@ def revoke_key(
     data_dir: DataDir = None,
 ) -> None:
     """Stop a key from working, for good."""
-    with _people(data_dir) as directory:
-        directory.revoke_key(key_id)
+    with _users_at(data_dir) as source:
+        source.revoke_key(key_id)
     output.say(f"Revoked {key_id}")
 
 
 @contextmanager
-def _people(data_dir: Path | None, *, create: bool = False) -> Iterator["StoredUsers | Client"]:
+def _users_at(data_dir: Path | None, *, create: bool = False) -> Iterator["StoredUsers | Client"]:
     if data_dir or os.environ.get("ORCHESTRATOR_DATABASE_URL"):
         from orchestrator.cli.stored_users import StoredUsers
 
@@ -190,7 +190,3 @@ def _names(options: list[str] | None) -> list[str]:
 
 def _joined(names: list[str]) -> str:
     return ", ".join(names)
-
-
-def _standing(user: "User") -> str:
-    return "disabled" if user.disabled else "active"

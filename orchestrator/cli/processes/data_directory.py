@@ -56,6 +56,19 @@ def upgrade(database: "Database", directory: Path) -> None:
         raise SetupError(f"{cause}. Restore it from a copy, or choose another directory with --data-dir.") from None
 
 
+def open_database(directory: Path, *, create: bool = False) -> "Database":
+    """With its schema up to date. A directory that has none is refused, unless `create` is set."""
+    from orchestrator.store.database import Database
+
+    if create:
+        make(directory)
+    elif not database_path(directory).is_file():
+        raise SetupError(f"{directory} has no data of `orchestrator dev`. Check --data-dir.")
+    database = Database(database_url(directory))
+    upgrade(database, directory)
+    return database
+
+
 def stored_signing_key(directory: Path) -> str | None:
     path = directory / "signing-key"
     return path.read_text() if path.is_file() else None

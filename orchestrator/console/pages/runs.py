@@ -59,7 +59,7 @@ def download_event(visit: Visit, run_id: str, seq: int) -> Response:
     return _download(run_queries.event(visit.engine, visit.caller, run_id, seq), f"event-{run_id}-{seq}.json")
 
 
-def _download(answer: models.Answer, file_name: str) -> Response:
+def _download(answer: models.Model, file_name: str) -> Response:
     compact = answer.model_dump_json()
     # Indenting deeply nested values can multiply their size a hundredfold.
     text = compact if len(compact) > _MOST_INDENTED else template_filters.pretty(answer.model_dump(mode="json"))

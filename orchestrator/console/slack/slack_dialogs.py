@@ -38,11 +38,11 @@ def of_card(card: Card, button: Button, description: list[JsonObject]) -> JsonOb
     outcomes = review.approving_outcomes if button.approving else gate.rejection_outcomes
     choices = [(outcome, words(outcome)) for outcome in outcomes]
     if len(fields) > _MOST_FIELDS or not _options_fit(choices):
-        too_large = paragraph("This form is too large for Slack. Open the run to decide it.", bold=True)
+        too_large = paragraph("This form is too large for Slack. Decide it in the console.", bold=True)
         return _modal("Orchestrator", [*description, too_large], close="Close")
     if needed := next((each for each in fields if each.takes_files and each.required and not each.text), None):
         needs_file = paragraph(
-            f"{cut(needed.label, 200)} needs a file. Open the run to attach it and decide.", bold=True
+            f"{cut(needed.label, 200)} needs a file. Attach it and decide in the console.", bold=True
         )
         return _modal("Orchestrator", [*description, needs_file], close="Close")
     blocks = [*description, *(_field(field, typed) for field in fields)]
@@ -105,11 +105,11 @@ def _modal(
 
 def _field(field: Field, typed: Mapping[str, str]) -> JsonObject:
     if field.takes_files:
-        return paragraph(f"{cut(field.label, 200)} takes a file. To attach one, open the run and decide there.")
+        return paragraph(f"{cut(field.label, 200)} takes a file. To attach one, decide in the console.")
     text = field.shown(typed)
     options = [("true", "Yes"), ("", "No")] if field.control == "checkbox" else field.options
     if len(text) > _INPUT_CHARACTERS or not _options_fit(options):
-        return paragraph(f"{cut(field.label, 200)} is too large for Slack, and stays as it is. Open the run to see it.")
+        return paragraph(f"{cut(field.label, 200)} is too large for Slack, and stays as it is. See it in the console.")
     element = _select(options, text) if options else _text_input(text, multiline=field.control in ("text", "json"))
     if field.control == "several":
         ticked = [_OPTION_PREFIX + sent for sent in field.ticked(typed)]
@@ -158,7 +158,7 @@ def _preview(edit: Edit) -> list[JsonObject]:
         f"Also changed: {cut(values.as_text(keys[_CHANGES_SHOWN:]), 500)}." if len(keys) > _CHANGES_SHOWN else "",
         f"Approvals that will lapse: {', '.join(edit.lapsing)}." if edit.lapsing else "No earlier approval lapses.",
         f"Stages that will have to sign too: {', '.join(edit.added_stages)}." if edit.added_stages else "",
-        "The run then goes on with the new values." if edit.passes else "The request then starts again.",
+        "It is then approved with the new values." if edit.passes else "The request then starts again.",
     ]
     heading = paragraph("Check your changes. Nothing has been sent yet.", bold=True)
     return [heading, *map(paragraph, changes), paragraph(" ".join(filter(None, effects)))]

@@ -89,7 +89,7 @@ class _App:
                 await slack_app.call(self.settings, "views.update", view_id=opened["view"]["id"], view=view)
             except DeliveryError:
                 await slack_app.reply_privately(
-                    response_url, "The dialog could not be shown. Press again, or open the run."
+                    response_url, "The dialog could not be shown. Press again, or use the console."
                 )
                 raise
 

@@ -5,12 +5,11 @@ from itertools import combinations
 
 import pytest
 
-from orchestrator.alerts.delivery import failed_alerts
 from orchestrator.console.html import graph_layout
 from orchestrator.definition import document
 from orchestrator.engine import notices
 from orchestrator.engine.commands import dead_letters
-from orchestrator.engine.queries import admin_queries
+from orchestrator.engine.queries import admin_queries, fleet_metrics
 from orchestrator.engine.queries.runs import run_queries
 from orchestrator.errors import NotFound, SetupError
 from orchestrator.store import tables
@@ -197,7 +196,7 @@ def test_an_operator_sees_and_clears_what_went_wrong(admin, bench):
     with bench.engine.database.transaction() as connection:
         connection.execute(tables.outbox.insert(), given_up)
     assert "No alert has failed" in admin.press(admin.open("/dashboard/admin/alerts"), "Send again").text
-    assert failed_alerts.count_failed(bench.engine) == 0
+    assert fleet_metrics.read(bench.engine, bench.admin).failed_alerts == 0
 
     bench.start(flows.sequence(flows.tool("a", "set", queue="gpu")), work=False)
     assert "gpu 1 " in admin.open("/dashboard/admin/queues").text

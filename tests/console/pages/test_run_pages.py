@@ -166,3 +166,10 @@ def test_a_workflows_page_says_who_signs_in_its_child_runs(bench, admin):
     assert "each: review" in text and "finance" in text
     assert "The workflow 'legal-policy' says who signs here." in text
     assert "Nobody has to sign" not in text
+
+
+def test_a_parents_timeline_says_once_that_it_paused(admin, bench):
+    child = flows.sequence(flows.gate("first"), flows.put("work"), flows.gate("second"), id="child")
+    run = bench.start(flows.sequence(flows.node("call", "workflow", workflow=bench.save(child))))
+    bench.decide(bench.run(run).steps[0].child_run_ids[0])
+    assert (len(bench.events(run, "run_paused")), run_page(admin, run).text.count("The run paused")) == (2, 1)

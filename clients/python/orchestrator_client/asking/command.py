@@ -6,12 +6,14 @@ import signal
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
-from orchestrator_client import values
+from orchestrator_client import terminal, values
 from orchestrator_client.answers import Answer
 from orchestrator_client.client import Client
 from orchestrator_client.errors import Conflict, InvalidRequest, OrchestratorError
 from orchestrator_client.exit_statuses import EXIT_STATUSES, UNKNOWN
+from orchestrator_client.json_options import json_object
 
 
 @dataclass(frozen=True)
@@ -25,11 +27,12 @@ class Flags:
     replaces: str | None
     idempotency_key: str | None
     json: bool
-    file: Sequence[str] | None = None
+    file: Sequence[str] | None
+    receipt: str | None
 
 
 class _Signals:
-    """SIGINT and SIGTERM. They are held back while the request is being made, because withdrawing it takes its id."""
+    """SIGINT and SIGTERM. They are held back until the request is made, since withdrawing it needs its id."""
 
     def __init__(self) -> None:
         self._received = self._interrupting = False
@@ -55,6 +58,7 @@ def run(flags: Flags) -> int:
     """Returns the exit status, which is 0 only if the request was approved."""
     signals = _Signals()
     try:
+        _write_receipt(flags, "")  # So that a bad path asks nobody, and an older receipt cannot pass for this one.
         with Client() as client:
             answer = _make_request(client, flags)
             print(answer.url, file=sys.stderr, flush=True)
@@ -63,8 +67,9 @@ def run(flags: Flags) -> int:
                 answer = client.answer(answer.run_id)
             except KeyboardInterrupt:
                 return _withdraw(client, answer, flags)
+        _write_receipt(flags, answer.receipt or "")
     except OrchestratorError as error:
-        print(_one_line(f"{error.message} [{error.code}]"), file=sys.stderr)
+        terminal.print_refusal(error)
         return UNKNOWN
     finally:
         signals.restore()
@@ -73,12 +78,7 @@ def run(flags: Flags) -> int:
 
 
 def _make_request(client: Client, flags: Flags) -> Answer:
-    try:
-        given = values.parse(flags.values or "{}")
-    except values.NotJson as fault:
-        raise InvalidRequest(f"--values is refused: {fault}") from None
-    if not isinstance(given, dict):
-        raise InvalidRequest('--values must be a JSON object, such as {"amount": 50}')
+    given = json_object(flags.values or None, "--values") or {}
     if not (flags.prompt or flags.workflow):
         raise InvalidRequest("Give a prompt, or name a saved policy with --workflow")
     given |= _upload_files(client, flags, given)
@@ -120,13 +120,16 @@ def _withdraw(client: Client, asked: Answer, flags: Flags) -> int:
 
 def _report(answer: Answer, flags: Flags) -> None:
     if flags.json:
-        print(json.dumps(answer.model_dump(mode="json"), indent=2))
+        terminal.print_json(answer.model_dump(mode="json"))
         return
-    print(_one_line(f"The request {answer.in_words()}"))
+    terminal.print_line(f"The request {answer.in_words()}")
     if answer and (flags.editable or flags.workflow):
         print(f"Values: {json.dumps(answer.values)}")
 
 
-def _one_line(text: str) -> str:
-    """A reviewer's words must not command the terminal, or begin a line that a CI system would obey."""
-    return "".join(each if each.isprintable() else f"\\u{ord(each):04x}" for each in " ".join(text.split()))
+def _write_receipt(flags: Flags, token: str) -> None:
+    try:
+        if flags.receipt is not None:
+            Path(flags.receipt).write_text(token)
+    except OSError as error:
+        raise InvalidRequest(f"--receipt: cannot write {flags.receipt}: {error.strerror}") from None

@@ -99,7 +99,7 @@ async def _get_approval(gated: GatedFunction, call: inspect.BoundArguments, clie
     try:
         answer = await client._wait_for(answer, None)
     except BaseException as interruption:
-        # Without a key no later call can take this request up, so approving it would do nothing.
+        # Without a key no later call can join this request, so approving it would do nothing.
         if key is None and not isinstance(interruption, GeneratorExit):
             with suppress(OrchestratorError):
                 await client.cancel(answer.run_id, "The caller stopped waiting")

@@ -58,7 +58,7 @@ def _scalar(value: object) -> object:
         return value.isoformat()
     if isinstance(value, timedelta):
         return value.total_seconds()
-    # pydantic's own types are addresses, whose text is the address, and secrets, whose text is a row of stars.
+    # `str` gives a pydantic URL as its address, and a pydantic secret as a row of stars.
     if isinstance(value, UUID | PurePath) or type(value).__module__.startswith(("pydantic.", "ipaddress")):
         return str(value)
     return value

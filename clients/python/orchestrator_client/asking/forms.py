@@ -58,7 +58,7 @@ class _AsEncoded(GenerateJsonSchema):
     """Describes values as `encoding.encode` writes them."""
 
     def decimal_schema(self, schema: Any) -> JsonObject:
-        # JSON Schema bounds only numbers, and counts digits only in text.
+        # JSON Schema can bound only a number, and can limit decimal places only in text.
         if bounds := {word: float(schema[name]) for name, word in _BOUNDS.items() if name in schema}:
             return {"type": "number", **bounds}
         places = schema.get("decimal_places")

@@ -32,7 +32,7 @@ log = logging.getLogger("orchestrator")
 _OUTAGE_RETRY_SECONDS = 5
 # A retry with no countdown can arrive before the worker that sent it has reported.
 _BUSY_TRIES, _BUSY_SECONDS = 20, 0.1
-# Refusals of this very task. Any other error is the server's or the key's, and the task is kept until it is mended.
+# These refuse the task itself. After any other error, such as an outage or a bad key, the task is kept.
 _FINAL_REFUSALS = (Conflict, InvalidRequest, NotFound, TooLarge)
 
 
@@ -146,7 +146,7 @@ def _mark_revoked(task: Any, reason: str) -> NoReturn:
 def _after_task(task: Any, state: str | None, retval: Any, **_: Any) -> None:
     request = task.request
     if isinstance(retval, Ignore) and request.get("_entered_gate"):
-        # It leads to Celery's 200 KB copy of the traceback and back, which only a full garbage collection would free.
+        # The traceback is in a cycle with Celery's 200 KB copy of it, which only a full garbage collection would free.
         retval.__traceback__ = None
     if lease := request.get("_lease"):
         lease.end(request, state, retval)

@@ -29,12 +29,12 @@ def dump(task: Any) -> str:
         raise InvalidRequest(
             f"{task.name} cannot wait for approval, as Celery's JSON cannot hold it: {error}"
         ) from None
-    return f"{_seal(task.name, text)}:{text}"
+    return f"{_signature(task.name, text)}:{text}"
 
 
 def send(task: Any, due: DueTask) -> None:
-    seal, _, text = due.message.partition(":")
-    if (expected := _seal(task.name, text)) and not hmac.compare_digest(seal.encode(), expected.encode()):
+    signature, _, text = due.message.partition(":")
+    if (expected := _signature(task.name, text)) and not hmac.compare_digest(signature.encode(), expected.encode()):
         raise SetupError("It was not parked by a worker with this ORCHESTRATOR_TASK_SECRET")
     message = kombu_json.loads(text)
     options = message["options"] | {"retries": due.retries}
@@ -54,6 +54,6 @@ def timestamp(moment: str | datetime | None) -> float | None:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment else None
 
 
-def _seal(name: str, text: str) -> str:
+def _signature(name: str, text: str) -> str:
     secret = os.environ.get("ORCHESTRATOR_TASK_SECRET")
     return hmac.new(secret.encode(), f"{name}\n{text}".encode(), hashlib.sha256).hexdigest() if secret else ""

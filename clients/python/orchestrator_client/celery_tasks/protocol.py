@@ -8,7 +8,7 @@ from orchestrator_client.answers import Answer
 Verdict = Literal["parked", "duplicate", "busy", "unasked", "answered", "revoked", "expired", "lost"]
 
 
-class TaskClaim(models.Answer):
+class TaskClaim(models.Model):
     verdict: Verdict
     """`parked`: it waits on the server. `duplicate`: another message stands for it. `busy`: its previous try has not
     ended. `unasked`: it needs no approval. With any other, the caller holds the task and must report its end."""
@@ -21,12 +21,12 @@ class TaskClaim(models.Answer):
     lease_seconds: float = 0
 
 
-class DueTask(models.Answer):
+class DueTask(models.Model):
     run_id: str
     name: str
     message: str
     retries: int
 
 
-class DueTasks(models.Answer):
+class DueTasks(models.Model):
     tasks: list[DueTask]

@@ -85,7 +85,7 @@ class RequestMethods(Transport):
                 run = await self.request("POST", route, body, idempotency_key=key)
                 return Answer.pending(run["id"], f"{self.url}/dashboard/runs/{run['id']}")
             except Unavailable as error:
-                # If the server stopped after taking the request, giving up now would leave that with nobody waiting.
+                # The server may have stored the request before it stopped, and somebody must then wait for it.
                 if isinstance(error, MayHaveArrived) and not give_up_at:
                     give_up_at = time.monotonic() + min(_RESTART_SECONDS, math.inf if timeout is None else timeout)
                 if time.monotonic() >= give_up_at:

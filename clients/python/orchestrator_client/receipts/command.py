@@ -1,13 +1,13 @@
-"""`python -m orchestrator_client verify`, which takes the options of `orchestrator verify`."""
+"""`orchestrator verify`, which is also `python -m orchestrator_client verify`. Light to import."""
 
 import sys
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from datetime import UTC, datetime
 
-from orchestrator_client import values
-from orchestrator_client.errors import InvalidRequest, OrchestratorError
-from orchestrator_client.values import JsonObject
+from orchestrator_client import terminal
+from orchestrator_client.errors import OrchestratorError
 
 _SINGLE_CHECKS = ("--keys", "--workflow", "--gate", "--values", "--subject", "--max-age", "--checkpoint")
 
@@ -26,47 +26,44 @@ def misuse(arguments: Sequence[str]) -> str | None:
     return None
 
 
-def add_to(commands: Any) -> None:
-    about = "Check a receipt. Exits with 0 only if people approved and all that is given matches."
-    verify = commands.add_parser("verify", help=about, description=about, allow_abbrev=False)
-    verify.add_argument("token", help="The receipt. - reads standard input.")
-    verify.add_argument("--keys", required=True, metavar="FILE_OR_URL", help="The server's /.well-known/jwks.json.")
-    verify.add_argument("--workflow", metavar="ID", help="The workflow that it must be of.")
-    verify.add_argument("--gate", metavar="NODE", help="The gate that it must be of.")
-    verify.add_argument("--approver", action="append", metavar="NAME", help="A user who must have voted.")
-    verify.add_argument("--values", metavar="JSON", help="Values that must have been signed.")
-    verify.add_argument("--subject", metavar="JSON", help="The subject that must have been signed.")
-    verify.add_argument("--max-age", metavar="DURATION", help="Refuse an older one, such as 2h.")
+@dataclass(frozen=True)
+class Flags:
+    token: str
+    keys: str
+    workflow: str | None
+    gate: str | None
+    approver: Sequence[str] | None
+    values: str | None
+    subject: str | None
+    max_age: str | None
+    json: bool
 
 
-def run(flags: dict[str, Any]) -> int:
-    from orchestrator_client.receipts.verification import verify  # Slow to import, and `ask` does not need it.
+def run(flags: Flags) -> int:
+    """Returns the exit status, which is 0 only if the receipt passes."""
+    from orchestrator_client.json_options import json_object
+    from orchestrator_client.receipts.verification import verify
 
     try:
         receipt = verify(
-            sys.stdin.read() if flags["token"] == "-" else flags["token"],
-            flags["keys"],
-            workflow=flags["workflow"],
-            gate=flags["gate"],
-            approvers=flags["approver"] or (),
-            values=_json_object(flags["values"], "--values"),
-            subject=_json_object(flags["subject"], "--subject"),
-            max_age=flags["max_age"],
+            sys.stdin.read() if flags.token == "-" else flags.token,
+            flags.keys,
+            workflow=flags.workflow,
+            gate=flags.gate,
+            approvers=flags.approver or (),
+            values=json_object(flags.values, "--values"),
+            subject=json_object(flags.subject, "--subject"),
+            max_age=flags.max_age,
         )
     except OrchestratorError as error:
-        print(error.message, file=sys.stderr)
+        terminal.print_refusal(error)
         return 1
-    print(receipt.model_dump_json())
+    if flags.json:
+        terminal.print_json(receipt.model_dump(mode="json"))
+        return 0
+    who = ", ".join(dict.fromkeys(vote.actor for vote in receipt.votes))
+    what = f"'{receipt.node_id}' of run" if receipt.workflow_id else "request"
+    when = f"{datetime.fromtimestamp(receipt.iat, UTC):%Y-%m-%d %H:%M:%S} UTC"
+    late = " It was signed late, from what a process without the key had stored." if receipt.signed_late_at else ""
+    terminal.print_line(f"{who} approved {what} {receipt.run_id} at {when}.{late}")
     return 0
-
-
-def _json_object(text: str | None, option: str) -> JsonObject | None:
-    if text is None:
-        return None
-    try:
-        given = values.parse(text)
-    except values.NotJson as fault:
-        raise InvalidRequest(f"{option}: {fault}") from None
-    if not isinstance(given, dict):
-        raise InvalidRequest(f"{option} must be a JSON object")
-    return given

@@ -7,6 +7,7 @@ from typing import Any
 
 from orchestrator_client import values
 from orchestrator_client.errors import SetupError, Unavailable
+from orchestrator_client.loopback import LOOPBACK
 from orchestrator_client.receipts import tokens
 
 KeySource = str | PathLike[str] | Mapping[str, Any]
@@ -46,7 +47,8 @@ def _fetch(url: str) -> bytes:
 
     body = b""
     try:
-        with httpx2.stream("GET", url, timeout=_TIMEOUT_SECONDS) as response:
+        by_proxy = httpx2.URL(url).host not in LOOPBACK  # A proxy cannot reach this machine's loopback address.
+        with httpx2.stream("GET", url, timeout=_TIMEOUT_SECONDS, trust_env=by_proxy) as response:
             if response.status_code != 200:
                 raise SetupError(f"{url} answered with {response.status_code}. The keys are at a server's {ROUTE}.")
             for piece in response.iter_bytes():

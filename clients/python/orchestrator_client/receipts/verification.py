@@ -6,7 +6,7 @@ from datetime import timedelta
 from typing import Any
 
 from Cryptodome.Signature import eddsa
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from orchestrator_client import durations
 from orchestrator_client.asking import encoding
@@ -39,7 +39,7 @@ def verify(
     oldest = None if max_age is None else _seconds(max_age)
     wanted, about = _as_json("values", values or {}), None if subject is None else _as_json("subject", subject)
     receipt = _signed_claims((token or "").strip(), key_sets.load(keys))
-    for reason in _objections(receipt, workflow, gate, names, wanted, about, oldest):
+    if reason := next(_objections(receipt, workflow, gate, names, wanted, about, oldest), None):
         raise _refusal(reason)
     return receipt
 
@@ -117,9 +117,8 @@ def _user_name(approver: str) -> str:
 
 def _seconds(age: float | str | timedelta) -> float:
     try:
-        given = age.total_seconds() if isinstance(age, timedelta) else age
-        return TypeAdapter[float](durations.Seconds).validate_python(given)
-    except ValidationError:
+        return durations.parse(age.total_seconds() if isinstance(age, timedelta) else age)
+    except ValueError:
         raise InvalidRequest(f"The greatest age must be seconds, or text such as 30m or 2d, not {age!r}") from None
 
 
