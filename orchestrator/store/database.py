@@ -50,9 +50,9 @@ class Database:
             event.listen(self.pool, "do_connect", self._connect_to_postgres)
 
     def _connect_to_postgres(self, _dialect: object, _record: object, args: list[Any], options: dict[str, Any]) -> Any:
-        from orchestrator.patches.psycopg_timeout import TimedConnection  # Slow to import, and SQLite does without.
+        from orchestrator.patches.psycopg_prepared import QuickConnection  # Slow to import, and SQLite does without.
 
-        connection = TimedConnection.connect(*args, **options)
+        connection = QuickConnection.connect(*args, **options)
         connection.answer_seconds = self._answer_seconds
         if not self._prepare:
             connection.prepare_threshold = None

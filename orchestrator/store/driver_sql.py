@@ -1,4 +1,4 @@
-"""Statements that nearly every command runs. They go straight to the driver, which halves their cost in Python."""
+"""Statements that nearly every command runs. They go straight to the driver, past SQLAlchemy's cost in Python."""
 
 import re
 from collections.abc import Mapping
@@ -18,8 +18,7 @@ def run(connection: Connection, statement: str, parameters: Mapping[str, object]
         if dialect.name == "sqlite":
             return list(driver.execute(statement, parameters))
         numbered, names = _numbered(statement)
-        cursor = dialect.loaded_dbapi.RawCursor(driver)
-        return list(cursor.execute(numbered, [parameters[name] for name in names]).fetchall())
+        return list(driver.rows(numbered, [parameters[name] for name in names]))
     except dialect.loaded_dbapi.Error as error:
         lost = dialect.is_disconnect(error, connection.connection, None)
         if lost:

@@ -14,10 +14,11 @@ from orchestrator_client import values
 
 
 def _with_fields(changes: str) -> str:
-    """The row's body with these fields replaced. `jsonb` would reorder the keys of users' values."""
-    kept = f"SELECT * FROM json_each(body::json) WHERE NOT jsonb_exists({changes}::text::jsonb, key)"
-    fields = f"{kept} UNION ALL SELECT * FROM json_each({changes}::text::json)"
-    return f"(SELECT json_object_agg(key, value)::text FROM ({fields}) AS fields)"
+    """The row's body with these fields added at its end. Of a repeated key, every reader takes the last value.
+
+    Taking the body apart and building it again would add half to the statement's cost.
+    """
+    return f"left(body, -1) || ',' || substr({changes}, 2)"
 
 
 # The revision must still be the snapshot's, since the step's row and the state are read from that snapshot.
