@@ -15,8 +15,8 @@ from amqp.exceptions import NotFound
 from redis import Redis
 from redis.exceptions import OutOfMemoryError
 
-from orchestrator.broker.celery_broker import redis_lists
 from orchestrator.broker.envelopes import Envelope
+from orchestrator.broker.redis_queues import redis_lists
 from orchestrator.engine import wiring
 from orchestrator.engine.engine import Engine
 from orchestrator.patches import amqp_properties

@@ -89,7 +89,6 @@ class NodeRunner:
         own = finished = self._attempt(claim, holder, until)
         while claim := finished.successor:
             events.began(claim)
-            events.send()
             finished = self._attempt(claim, holder, until)
             events.ended(claim, finished.error)
         return own

@@ -10,6 +10,9 @@ from orchestrator_client.values import JsonObject
 
 Event = tuple[str, JsonObject]
 
+# Flower learns of a step at most this long after it began.
+_GATHER_SECONDS = 0.2
+
 
 class StepEvents:
     """Collects the events that Celery would have sent for each step, so that several share one message."""
@@ -19,7 +22,8 @@ class StepEvents:
         self._on = broker.app.conf.worker_send_task_events
         self._begun: dict[int, tuple[str, float]] = {}
         self._unsent: list[Event] = []
-        self._lock = threading.Lock()  # A batch that is slow is recorded from a second thread.
+        self._timer: threading.Timer | None = None
+        self._lock = threading.Lock()
 
     def began(self, claim: Claim) -> None:
         if self._on:
@@ -27,6 +31,9 @@ class StepEvents:
             with self._lock:
                 self._begun[claim.number] = task_id, time.monotonic()
                 self._unsent += _beginning(task_id, name, claim.activation_id, self._parent_id)
+                if self._timer is None:
+                    self._timer = threading.Timer(_GATHER_SECONDS, self.send)
+                    self._timer.start()
 
     def ended(self, claim: Claim, error: str | None) -> None:
         """Does nothing for a step that `began` was not told of, such as the one that the Celery task stands for."""
@@ -35,10 +42,12 @@ class StepEvents:
                 self._unsent.append(_end(begun[0], error, time.monotonic() - begun[1]))
 
     def send(self) -> None:
-        with self._lock:
-            events, self._unsent = self._unsent, []
-        if events:
-            self._broker.send_events(self._hostname, events)
+        with self._lock:  # Held while sending, so that no step's end overtakes its beginning.
+            if self._timer:
+                self._timer.cancel()
+            events, self._unsent, self._timer = self._unsent, [], None
+            if events:
+                self._broker.send_events(self._hostname, events)
 
 
 def show_ended(broker: CeleryBroker, hostname: str, name: str, activation_id: str, error: str | None) -> None:

@@ -5,9 +5,9 @@ import os
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 from amqp.exceptions import NotFound, ResourceLocked
@@ -18,6 +18,7 @@ from kombu import Exchange, Queue
 
 from orchestrator.broker import broker_address
 from orchestrator.broker.interface import BEAT_QUEUE, NARROWEST_BATCHED, Message
+from orchestrator.broker.redis_queues import RedisSender
 from orchestrator.core.run import split_activation_id
 from orchestrator.definition.model.nodes import DEFAULT_QUEUE
 from orchestrator.settings import TransportOptions
@@ -39,6 +40,7 @@ HANDOFF_SECONDS = 1
 _WIND_UP_SECONDS = 5
 # After a failure nothing is tried for this long, so that an outage does not cost each command its own wait.
 _REST_SECONDS = 1
+_FAIL_SOON = {"socket_timeout": 1, "socket_connect_timeout": 1, "read_timeout": 2, "write_timeout": 2, "max_retries": 0}
 
 
 def create_app(broker_url: str, transport_options: TransportOptions | None = None) -> Celery:
@@ -83,40 +85,37 @@ class CeleryBroker:
     def __init__(self, app: Celery) -> None:
         self.app = app
         self.embedded = app.conf.broker_write_url == MEMORY_URL
+        self._on_redis = app.conf.broker_write_url.startswith("redis")
+        self._redis: RedisSender | None = None
         self._resting_until = 0.0
 
     def publish(self, messages: list[Message]) -> None:
-        with self._best_effort() as producer:
-            for batch in in_batches(messages) if producer else ():
-                message, headers = batch[0], dict[str, Any]()
-                if len(batch) > 1:
-                    headers[BATCH_HEADER] = [each.activation_id for each in batch]
-                elif message.is_first_claim:
-                    headers[FIRST_CLAIM_HEADER] = str(message.timeout_seconds or 0)
-                soft = message.timeout_seconds and message.timeout_seconds + HANDOFF_SECONDS
-                limits = {"soft_time_limit": soft, "time_limit": soft and soft + _WIND_UP_SECONDS}
-                args = [message.activation_id]
-                self._send(producer, message.queue, NODE_TASK, args, headers, shadow=message.name, **limits)
+        by_queue = defaultdict(list)
+        for batch in in_batches(messages):
+            by_queue[batch[0].queue].append(self._node_task(batch))
+        for queue, tasks in by_queue.items():
+            self._send(queue, tasks)
 
     def send_marker(self, queue: str, sent_at: float) -> None:
         self.send(queue, MARKER_TASK, [queue, sent_at])
 
     def send(self, queue: str, task: str, args: list[Any], **options: Any) -> None:
         """One task of ours, as briefly tried as any."""
-        with self._best_effort() as producer:
-            if producer:
-                self._send(producer, queue, task, args, {}, **options)
+        self._send(queue, [self._task(task, args, **options)])
 
     def send_events(self, hostname: str, events: list[tuple[str, JsonObject]]) -> None:
         """Celery's monitoring events, in a worker's name. They go as one message, as Celery's own buffered ones do."""
         sender = {"hostname": hostname, "utcoffset": utcoffset(), "pid": os.getpid()}
         clock = self.app.clock  # type: ignore[attr-defined]
         body = [Event(kind, {"clock": clock.forward(), **sender, **fields}) for kind, fields in events]
-        with self._best_effort() as producer:
-            if producer:
+
+        def publish() -> None:
+            with self.producer() as producer:
                 exchange = self._event_exchange
                 route = {"exchange": exchange.name, "routing_key": "task.multi", "declare": [exchange]}
                 producer.publish(body, serializer="json", headers={"hostname": hostname}, delivery_mode=1, **route)
+
+        self._try(publish)
 
     @cached_property
     def _event_exchange(self) -> Exchange:
@@ -153,62 +152,77 @@ class CeleryBroker:
             except ResourceLocked:
                 pass  # It is there, exclusive to its owner's connection, as a client's own reply queue is.
 
-    @cache  # noqa: B019  There is one broker in a process.
-    def _producers(self) -> Any:
-        from kombu.pools import ProducerPool
-
-        timeouts = {"socket_timeout": 1, "socket_connect_timeout": 1, "read_timeout": 2, "write_timeout": 2}
-        connection = self.app.connection_for_write(connect_timeout=1, transport_options=timeouts | {"max_retries": 0})
-        return ProducerPool(connection.Pool(limit=8), limit=8)
-
     def close(self) -> None:
         self._producers().connections.force_close_all()
+        if self._redis:
+            self._redis.close()
         self.forget_connections()
 
     def forget_connections(self) -> None:
         """After a fork: the parent's sockets are not ours."""
         self._producers.cache_clear()
+        self._redis = None
 
-    @contextmanager
-    def _best_effort(self) -> Iterator[Any]:
+    @cache  # noqa: B019  There is one broker in a process.
+    def _producers(self) -> Any:
+        from kombu.pools import ProducerPool
+
+        return ProducerPool(self._connection().Pool(limit=8), limit=8)
+
+    def _connection(self, **options: object) -> Any:
+        return self.app.connection_for_write(connect_timeout=1, transport_options=_FAIL_SOON | options)
+
+    def _node_task(self, batch: list[Message]) -> Any:
+        message = batch[0]
+        soft = message.timeout_seconds and message.timeout_seconds + HANDOFF_SECONDS
+        limits = {"soft_time_limit": soft, "time_limit": soft and soft + _WIND_UP_SECONDS}
+        task = self._task(NODE_TASK, [message.activation_id], shadow=message.name, **limits)
+        if len(batch) > 1:
+            task.headers[BATCH_HEADER] = [each.activation_id for each in batch]
+        elif message.is_first_claim:
+            task.headers[FIRST_CLAIM_HEADER] = str(message.timeout_seconds or 0)
+        return task
+
+    def _task(self, name: str, args: list[Any], **options: Any) -> Any:
+        reprs = {"argsrepr": repr(args), "kwargsrepr": "{}"}
+        return self.app.amqp.as_task_v2(str(uuid.uuid4()), name, args, {}, ignore_result=True, **reprs, **options)
+
+    def _send(self, queue: str, tasks: list[Any]) -> None:
+        queue = DEFAULT_QUEUE if self.embedded and queue != BEAT_QUEUE else queue  # One worker serves them all.
+        self._try(partial(self._push if self._on_redis else self._publish, queue, tasks))
+
+    def _try(self, send: Callable[[], None]) -> None:
         if time.monotonic() < self._resting_until:
-            yield None
             return
-        entered = False
         try:
-            with self.producer() as producer:
-                entered = True
-                yield producer
+            send()
         except Exception as error:
             self._resting_until = time.monotonic() + _REST_SECONDS
             log.warning("The broker took no message (%s). The sweep will send it again.", type(error).__name__)
-            if not entered:
-                yield None
 
-    def _send(self, producer: Any, queue: str, task: str, args: list[Any], headers: JsonObject, **options: Any) -> None:
-        queue = DEFAULT_QUEUE if self.embedded and queue != BEAT_QUEUE else queue  # One worker serves them all.
-        message = self.app.amqp.as_task_v2(
-            str(uuid.uuid4()),
-            task,
-            tuple(args),
-            {},
-            ignore_result=True,
-            argsrepr=repr(args),
-            kwargsrepr="{}",
-            **options,
-        )
-        # Through the default exchange: once Redis has lost its data, messages to a named one vanish.
-        producer.publish(
-            message.body,
-            routing_key=queue,
-            headers=message.headers | headers,
-            serializer="json",
-            delivery_mode=2,
-            # RabbitMQ drops a message to a queue that no worker has declared yet. Redis has nothing to declare.
-            declare=[_queue(queue)] if producer.connection.transport.driver_type == "amqp" else None,
-            confirm_timeout=2,
-            **message.properties,
-        )
+    def _push(self, queue: str, tasks: list[Any]) -> None:
+        # Its pool refuses a thread instead of making it wait, so it has room for all of them.
+        redis = self._redis = self._redis or RedisSender(self._connection(max_connections=1_000).default_channel)
+        try:
+            redis.send(queue, tasks)
+        except Exception:
+            redis.close()  # After a failover, the same name may lead to another server.
+            raise
+
+    def _publish(self, queue: str, tasks: list[Any]) -> None:
+        with self.producer() as producer:
+            for task in tasks:
+                producer.publish(
+                    task.body,
+                    routing_key=queue,
+                    headers=task.headers,
+                    serializer="json",
+                    delivery_mode=2,
+                    # RabbitMQ drops a message to a queue that no worker has declared yet.
+                    declare=None if self.embedded else [_queue(queue)],
+                    confirm_timeout=2,
+                    **task.properties,
+                )
 
 
 def in_batches(messages: list[Message]) -> list[list[Message]]:
@@ -224,12 +238,6 @@ def in_batches(messages: list[Message]) -> list[list[Message]]:
         size = _BATCH_SIZE if len(group) >= NARROWEST_BATCHED else 1
         batches += [group[start : start + size] for start in range(0, len(group), size)]
     return batches
-
-
-def redis_lists(channel: Any, name: str) -> list[str]:
-    """A queue's keys, most urgent first. Celery gives each priority a list, and names it by the transport options."""
-    lists = [f"{name}{channel.sep}{step}" if step else name for step in channel.priority_steps]
-    return [channel.global_keyprefix + each for each in lists]
 
 
 @cache

@@ -5,8 +5,9 @@ from typing import Any
 from redis import Redis
 from redis.exceptions import OutOfMemoryError, ReadOnlyError
 
-from orchestrator.broker.celery_broker import CeleryBroker, redis_lists
+from orchestrator.broker.celery_broker import CeleryBroker
 from orchestrator.broker.interface import RESULT_QUEUE, TRIGGER_QUEUE
+from orchestrator.broker.redis_queues import redis_lists
 
 # No queue has this name, so RabbitMQ confirms the message and drops it.
 _PROBE = "orchestrator.triggers:probe"
