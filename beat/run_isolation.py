@@ -11,7 +11,7 @@ from orchestrator_client.errors import Unavailable
 log = logging.getLogger(__name__)
 
 # Long enough for one of our own commands to finish with the run.
-_LOCK_WAIT_SECONDS = 0.1
+LOCK_WAIT_SECONDS = 0.1
 # After this many runs have been skipped, the pass no longer waits for locks at all.
 _MOST_WAITS = 3
 _MOST_LOGGED = 5
@@ -28,7 +28,7 @@ class RunIsolation:
     def of(self, run_id: str) -> Iterator[None]:
         """Raises only if the whole database is unavailable."""
         try:
-            with lock_waits.at_most(_LOCK_WAIT_SECONDS if len(self.skipped) < _MOST_WAITS else 0):
+            with lock_waits.at_most(LOCK_WAIT_SECONDS if len(self.skipped) < _MOST_WAITS else 0):
                 yield
         except Exception as error:
             expected = isinstance(error, Unavailable)

@@ -1,22 +1,25 @@
 """Duty: apply the timers that are due. Deadlines, reminders, retries, delays and timeouts are all rows."""
 
+import logging
 import time
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 from orchestrator.core.gates import ladder
+from orchestrator.core.turn import Turn
 from orchestrator.engine.engine import Engine
+from orchestrator.store import lock_waits
 from orchestrator.store.runs import queue
 
-from .run_isolation import RunIsolation
+from .run_isolation import LOCK_WAIT_SECONDS, RunIsolation
+
+log = logging.getLogger(__name__)
 
 _BATCH = 500
 # A pass goes on while there is more, but ends in time to report that beat is making progress.
 _LONGEST_PASS_SECONDS = 10
 # Each is a parameter of the next query.
 _MOST_SKIPPED = 20_000
-# With this many runs due, a few threads share them, so that one decides while another waits for its commit.
-_MANY_RUNS, _THREADS = 100, 3
+# When many runs are due, this many share a commit. Each stays locked until the last is decided.
+_GROUP = 50
 
 
 def fire(engine: Engine) -> int:
@@ -35,12 +38,20 @@ def fire(engine: Engine) -> int:
 
 
 def _fire_in_runs(engine: Engine, isolation: RunIsolation, due: dict[str, list[int]]) -> int:
-    def fire_in(run_id: str) -> int:
-        with isolation.of(run_id):
-            return engine.change(run_id, partial(ladder.fire_due, work_numbers=due[run_id]))[0]
-        return 0
+    def command(turn: Turn) -> int:
+        return ladder.fire_due(turn, due[turn.run.id])
 
-    if len(due) < _MANY_RUNS or engine.database.is_sqlite:  # SQLite has one writer at a time.
-        return sum(map(fire_in, due))
-    with ThreadPoolExecutor(_THREADS, thread_name_prefix="timers") as threads:
-        return sum(threads.map(fire_in, due))
+    run_ids, fired = list(due), dict[str, int]()
+    if len(due) >= _GROUP and not engine.database.is_sqlite:
+        for start in range(0, len(run_ids), _GROUP):
+            try:
+                with lock_waits.at_most(LOCK_WAIT_SECONDS):
+                    fired |= engine.change_together(run_ids[start : start + _GROUP], command)
+            except Exception as error:
+                log.debug("Timers are applied run by run, which will name the run at fault: %s", error)
+                break
+    for run_id in run_ids:
+        if run_id not in fired:
+            with isolation.of(run_id):
+                fired[run_id] = engine.change(run_id, command)[0]
+    return sum(fired.values())

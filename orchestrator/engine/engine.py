@@ -20,7 +20,7 @@ from orchestrator.proof.keyring import Keyring
 from orchestrator.settings import Settings
 from orchestrator.store import tables
 from orchestrator.store.audit import audit_trail
-from orchestrator.store.batch import Batch, Row
+from orchestrator.store.batch import Batch, Row, write_together
 from orchestrator.store.database import Database
 from orchestrator.store.definitions import workflows
 from orchestrator.store.files import holders
@@ -116,6 +116,18 @@ class Engine:
             stored = unit.load(run_id, number)
             return unit.apply(stored, command), stored
 
+    def change_together(self, run_ids: list[str], command: Command[Result]) -> dict[str, Result]:
+        """Applies a command to many runs with one read and one write, on PostgreSQL. An error changes none of them.
+
+        A run that is missing from the results was locked, large or gone, and is left for `change`.
+        """
+        with self.unit(self.now(), locked=True) as unit:
+            unit.unwritten = []
+            locked = StoredRun.lock_many(unit.connection, run_ids)
+            results = {stored.records.run.id: unit.apply(stored, command) for stored in locked}
+            write_together(unit.connection, unit.unwritten)
+        return results
+
     @contextmanager
     def unit(self, now: float, *, locked: bool) -> Iterator["Unit"]:
         """Only a locked unit is a transaction, and so only it may change several runs."""
@@ -153,6 +165,8 @@ class Unit:
         self.deliveries: list[command_delivery.Delivery] = []
         self.ended: list[Run] = []
         self.traced: list[Turn] = []
+        # If set, batches are gathered here instead of being written one by one.
+        self.unwritten: list[Batch] | None = None
 
     def load(self, run_id: str, number: int = 0) -> StoredRun:
         lock = self.locked and not self.engine.database.is_sqlite  # SQLite's transaction locks everything.
@@ -213,7 +227,9 @@ class Unit:
         """On PostgreSQL a batch is one statement, and needs a transaction only if the run takes hold of files."""
         database, files = self.engine.database, holders.written_by(batch)
         with database.writing(self.connection) if (database.is_sqlite or files) and not self.locked else nullcontext():
-            if not batch.write(self.connection):
+            if self.unwritten is not None:
+                self.unwritten.append(batch)
+            elif not batch.write(self.connection):
                 raise _RunChanged
             if files:
                 holders.hold(self.connection, run, files)

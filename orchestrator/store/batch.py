@@ -72,6 +72,32 @@ class Batch:
         return True
 
 
+def write_together(connection: Connection, batches: list[Batch]) -> None:
+    """Several runs' changes in one statement, on PostgreSQL. There is no guard, so the runs must be locked."""
+    writes: dict[tuple[Verb, Table], list[Row]] = {("put", tables.runs): [batch.run for batch in batches]}
+    for batch in batches:
+        for (verb, table), rows in batch.writes.items():
+            key = table.primary_key.columns.keys()[-1]
+            written = [{"run_id": batch.run["id"], key: each} for each in rows] if verb == "remove" else rows
+            writes.setdefault((verb, table), []).extend(written)
+    parameters = {f"{verb}_{table.name}": values.dumps(rows) for (verb, table), rows in writes.items()}
+    driver_sql.run(connection, _statement_for_many(tuple(writes)), parameters)
+
+
+@lru_cache
+def _statement_for_many(writes: tuple[tuple[Verb, Table], ...]) -> str:
+    parts = []
+    for verb, table in writes:
+        name = f"{verb}_{table.name}"
+        rows = f"json_populate_recordset(NULL::{table.name}, :{name}::json)"
+        if verb == "remove":
+            keys = ", ".join(table.primary_key.columns.keys())
+            parts.append(f"{name} AS (DELETE FROM {table.name} WHERE ({keys}) IN (SELECT {keys} FROM {rows}))")
+        else:
+            parts.append(f"{name} AS (INSERT INTO {table.name} SELECT * FROM {rows} {_on_conflict(verb, table)})")
+    return f"WITH {', '.join(parts)} SELECT 1"
+
+
 @lru_cache
 def _guard(new: bool) -> str:
     names = tables.runs.columns.keys()

@@ -25,6 +25,8 @@ from orchestrator_client.values import JsonObject
 _KEYS_PER_QUERY = 5_000
 # Reading a state this small whole costs less than a second round trip.
 SMALL_STATE_BYTES = 2_048
+# Runs that are changed together are all in memory at once.
+_LOCK_MANY = "SELECT id FROM runs WHERE id = ANY(:ids) AND state_bytes <= 65536 FOR UPDATE SKIP LOCKED"
 
 
 class StoredRun:
@@ -45,6 +47,16 @@ class StoredRun:
         """Also fetches the rows that the command probably needs, such as the work with that number or an open gate."""
         first_rows = driver_sql.run(connection, _first_rows(bool(number), lock), {"id": run_id, "number": number})
         return cls.of_rows(connection, first_rows, locked=lock)
+
+    @classmethod
+    def lock_many(cls, connection: Connection, run_ids: list[str]) -> list["StoredRun"]:
+        """On PostgreSQL, in a transaction. It leaves out runs that somebody else has locked, and large ones."""
+        locked = [run_id for (run_id,) in driver_sql.run(connection, _LOCK_MANY, {"ids": run_ids})]
+        by_run = defaultdict(list)
+        for run_id, *row in driver_sql.run(connection, _first_rows_of_many(), {"ids": locked}):
+            by_run[run_id].append(row)
+        # The rows were read after the locks were granted, so none is from before a wait.
+        return [stored for each in by_run.values() if (stored := cls.of_rows(connection, each, locked=False))]
 
     @classmethod
     def of_rows(cls, connection: Connection, first_rows: list[Any], *, locked: bool) -> "StoredRun | None":
@@ -246,6 +258,12 @@ def _first_rows(for_work: bool, lock: bool) -> str:
         parts.append(f"SELECT 'input', NULL, input FROM starts WHERE {of_run} AND {small}")
     run = f"SELECT id, revision, state_bytes, body FROM runs WHERE id = :id {locking}"
     return f"WITH run AS ({run}) " + " UNION ALL ".join(f"SELECT * FROM ({part}) AS part" for part in parts)
+
+
+@cache
+def _first_rows_of_many() -> str:
+    of_one = _first_rows(for_work=False, lock=False).replace(":id", "wanted.id")
+    return f"SELECT wanted.id, parts.* FROM unnest(:ids::text[]) AS wanted (id), LATERAL ({of_one}) AS parts"
 
 
 @cache
