@@ -8,6 +8,7 @@ import argparse
 import asyncio
 import json
 import secrets
+import threading
 import time
 import uuid
 from collections.abc import Callable, Sequence
@@ -26,6 +27,7 @@ from orchestrator.core.users import User
 from orchestrator.engine.commands import decisions, runs, step_batches, steps, workflows
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import access, users
+from orchestrator.patches.psycopg_prepared import QuickConnection
 from orchestrator.settings import Settings
 from orchestrator.store import schema
 from orchestrator.store.database import Database
@@ -52,13 +54,13 @@ class HeldMessages:
 class Meter:
     def __init__(self, url: str) -> None:
         self.statements, self._database = 0, psycopg.connect(url, autocommit=True)
-        execute = psycopg.Cursor.execute
+        wait = QuickConnection.wait
 
-        def counted(*args: Any, **options: Any) -> Any:
-            self.statements += 1
-            return execute(*args, **options)
+        def counted(connection: QuickConnection, steps: Any, *args: Any, **options: Any) -> Any:
+            self.statements += "rollback" not in steps.__name__  # The pool's, which sends nothing.
+            return wait(connection, steps, *args, **options)
 
-        psycopg.Cursor.execute = counted
+        QuickConnection.wait = counted
         print("| Command | Statements | Our ms | PostgreSQL's ms |\n|---|--:|--:|--:|")
 
     def each(self, name: str, action: Callable[[Any], Any], items: Sequence[Any], per_item: int = 1) -> list[Any]:
@@ -82,6 +84,10 @@ class Meter:
 
 def poster(engine: Engine, token: str) -> Callable[..., Any]:
     app, loop = create_app(engine, dev=False), asyncio.new_event_loop()
+    # anyio ends its threads with the task that the loop was run for, so one task serves every request.
+    threading.Thread(
+        target=loop.run_until_complete, args=[loop.create_task(asyncio.Event().wait())], daemon=True
+    ).start()
 
     def post(path: str, body: dict[str, Any], **more: str) -> Any:
         encoded = json.dumps(body).encode()
@@ -97,7 +103,7 @@ def poster(engine: Engine, token: str) -> Callable[..., Any]:
         async def send(message: dict[str, Any]) -> None:
             sent.append(message)
 
-        loop.run_until_complete(app(scope, receive, send))
+        asyncio.run_coroutine_threadsafe(app(scope, receive, send), loop).result()
         assert sent[0]["status"] < 300, sent
         return json.loads(sent[1]["body"] or "null")
 

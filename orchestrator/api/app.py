@@ -7,55 +7,10 @@ from fastapi import FastAPI
 
 from orchestrator.api import errors, protocols
 from orchestrator.api.body_limit import BodyLimit
-from orchestrator.api.rest import (
-    alerts,
-    changes,
-    dead_letters,
-    decision_log,
-    delegations,
-    events,
-    files,
-    gated_tasks,
-    gates,
-    health,
-    insights,
-    metrics,
-    receipts,
-    requests,
-    results,
-    runs,
-    schedules,
-    signals,
-    users,
-    workflows,
-)
+from orchestrator.api.rest import changes, routers
 from orchestrator.api.run_watcher import Watcher
 from orchestrator.api.trace_context import TraceContext
 from orchestrator.engine.engine import Engine
-
-_ROUTERS = [
-    health.router,
-    workflows.router,
-    runs.router,
-    requests.router,
-    files.router,
-    gated_tasks.router,
-    gates.router,
-    events.router,
-    receipts.router,
-    receipts.public_router,
-    results.router,
-    signals.router,
-    schedules.router,
-    users.router,
-    delegations.router,
-    changes.router,
-    decision_log.router,
-    insights.router,
-    alerts.router,
-    dead_letters.router,
-    metrics.router,
-]
 
 
 def create_app(engine: Engine, *, dev: bool, control_socket: Path | None = None) -> FastAPI:
@@ -74,7 +29,7 @@ def create_app(engine: Engine, *, dev: bool, control_socket: Path | None = None)
         app.add_middleware(TraceContext, tracer=engine.tracer)
     errors.install(app)
     changes.install(app)
-    for router in _ROUTERS:
+    for router in routers.ROUTERS:
         app.include_router(router)
     protocols.install(app, control_socket)
     return app

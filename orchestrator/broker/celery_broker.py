@@ -184,8 +184,8 @@ class CeleryBroker:
         return task
 
     def _task(self, name: str, args: list[Any], **options: Any) -> Any:
-        reprs = {"argsrepr": repr(args), "kwargsrepr": "{}"}
-        return self.app.amqp.as_task_v2(str(uuid.uuid4()), name, args, {}, ignore_result=True, **reprs, **options)
+        options |= {"ignore_result": True, "argsrepr": repr(args), "kwargsrepr": "{}"}
+        return self.app.amqp.as_task_v2(str(uuid.uuid4()), name, tuple(args), {}, **options)
 
     def _send(self, queue: str, tasks: list[Any]) -> None:
         queue = DEFAULT_QUEUE if self.embedded and queue != BEAT_QUEUE else queue  # One worker serves them all.

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 import psycopg
+from psycopg import abc
 from psycopg.adapt import PyFormat, Transformer
 from psycopg.generators import execute
 from psycopg.pq import ExecStatus
@@ -18,7 +19,7 @@ from orchestrator.patches.psycopg_timeout import TimedConnection
 
 class QuickConnection(TimedConnection):
     @cached_property
-    def _transformer(self) -> Transformer:
+    def _transformer(self) -> abc.Transformer:
         return Transformer(self)
 
     def rows(self, statement: bytes, parameters: list[Any]) -> list[Any]:

@@ -24,6 +24,7 @@ from orchestrator.patches import (
     kombu_mailbox,
     uvicorn_shutdown,
 )
+from orchestrator.patches.psycopg_prepared import QuickConnection
 from orchestrator.patches.psycopg_timeout import TimedConnection
 from support.engines import empty_database
 from support.fleets import Redis
@@ -135,3 +136,23 @@ def test_psycopg_waits_through_the_overridden_method_and_the_statement_is_cancel
         assert connection.closed
         sleeping = "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'"
         wait_until(lambda: not watcher.execute(sleeping).fetchall())
+
+
+def test_a_statement_that_psycopg_has_prepared_runs_without_a_cursor_and_fails_as_with_one(tmp_path, monkeypatch):
+    statement = b"SELECT $1::text, 6 / $2, $3::float8 FROM generate_series(1, 2)"
+    with empty_database("postgresql", tmp_path) as url, QuickConnection.connect(url, autocommit=True) as connection:
+
+        def prepare():
+            for _ in range(connection.prepare_threshold + 1):
+                assert connection.rows(statement, ["a", 1, None]) == [("a", 6, None)] * 2
+
+        prepare()
+        connection.execute("BEGIN")
+        connection.rollback()  # psycopg now makes the server forget every prepared statement.
+        prepare()
+        monkeypatch.delattr(psycopg, "RawCursor")
+        with pytest.raises(psycopg.errors.DivisionByZero):
+            connection.rows(statement, ["a", 0, None])
+        with pytest.raises(psycopg.DataError, match="NUL"):
+            connection.rows(statement, ["cut\0here", 1, None])
+        assert connection.rows(statement, ["é'💶", 2, None]) == [("é'💶", 3, None)] * 2

@@ -9,6 +9,7 @@ import pytest
 
 from orchestrator.beat import lost_work, run_commands, timers
 from orchestrator.engine.commands import steps
+from orchestrator.patches.psycopg_prepared import QuickConnection
 from orchestrator.store import tables
 from support.families import children, each, inline
 from support.flows import edge, flow, gate, put, sequence
@@ -34,6 +35,9 @@ def cost(bench, monkeypatch):
                 count("rows", [result.get_value(row, column) for column in range(result.nfields)])
         return cursor
 
+    def with_a_cursor(connection, statement, parameters):
+        return psycopg.RawCursor(connection).execute(statement, parameters).fetchall()
+
     def connect(*args, _connect=sqlite3.dbapi2.connect, **options):
         connection = _connect(*args, **options)
         connection.set_trace_callback(lambda statement: count("statements", statement))
@@ -48,6 +52,7 @@ def cost(bench, monkeypatch):
         assert result["statements"]
 
     monkeypatch.setattr(psycopg.Cursor, "execute", execute)
+    monkeypatch.setattr(QuickConnection, "rows", with_a_cursor)
     monkeypatch.setattr(sqlite3.dbapi2, "connect", connect)
     bench.engine.database.close()
     yield counting

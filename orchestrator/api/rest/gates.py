@@ -122,6 +122,6 @@ def comment(engine: TheEngine, caller: TheCaller, run_id: str, body: CommentRequ
 @router.post("/runs/{run_id}/reassign", responses=HELD)
 def reassign(engine: TheEngine, caller: TheCaller, run_id: str, body: ReassignRequest) -> Run:
     """Hands one user's seat on an open gate to another."""
-    directory = {"leaver": body.leaver, "heir": body.heir, "reason": body.reason}
-    decisions.reassign(engine, caller, run_id, activation=body.activation_id, node_id=body.node_id, **directory)
+    handover = {"leaver": body.leaver, "heir": body.heir, "reason": body.reason}
+    decisions.reassign(engine, caller, run_id, activation=body.activation_id, node_id=body.node_id, **handover)
     return run_queries.run_after_command(engine, run_id)

@@ -12,12 +12,11 @@ from orchestrator.store.database import insert
 from orchestrator.store.tables import workflow_versions, workflows
 from orchestrator_client import limits, values
 from orchestrator_client.errors import SetupError
+from orchestrator_client.request_ids import REQUEST_PREFIX as REQUEST_PREFIX
 from orchestrator_client.values import JsonObject
 
 # Of `workflow_versions.definition`. Raise it when a stored definition would come to mean something else.
 FORMAT = 1
-# Begins the id of a request's definition. No saved workflow's id has a colon.
-REQUEST_PREFIX = "request:"
 LISTED = ~workflows.c.id.startswith(REQUEST_PREFIX)
 
 # Lists and every check of access read these, so a long description is cut. The document has it whole.
