@@ -1,4 +1,4 @@
-"""Checks that apply to both a reviewer's input and a repair."""
+"""Checks on what a caller puts into a run's state. Each refuses with InvalidRequest."""
 
 from collections import ChainMap
 from collections.abc import Iterable
@@ -6,8 +6,15 @@ from collections.abc import Iterable
 from orchestrator.core.turn import Turn
 from orchestrator.definition import inputs
 from orchestrator.definition.schemas import user_schemas
-from orchestrator_client.errors import InvalidRequest
+from orchestrator_client.errors import EvaluationError, InvalidRequest
 from orchestrator_client.values import JsonObject
+
+
+def check_room(turn: Turn, updates: JsonObject) -> None:
+    try:
+        turn.check_room(updates)
+    except EvaluationError as error:
+        raise InvalidRequest(str(error)) from None
 
 
 def check_spelling(turn: Turn, keys: Iterable[str], also_known: Iterable[str]) -> None:

@@ -75,7 +75,7 @@ def reopen(turn: Turn, by: Actor, *, every_child: bool = True) -> None:
     turn.emit("run_resumed", None, by)
     if family:
         family.held, family.end_handled, family.resumes_every_child = True, False, every_child
-        family.awaits_parent = family.parent is not None and family.parent.node_id is not None
+        family.awaits_parent = family.parent is not None and family.parent.node_id is not None  # Not a clean-up.
     else:
         find_ready_nodes(turn)
 
@@ -171,8 +171,5 @@ def _check_failed(turn: Turn) -> None:
 
 
 def _write(turn: Turn, updates: JsonObject) -> None:
-    try:
-        turn.check_room(updates)
-    except EvaluationError as error:
-        raise InvalidRequest(str(error)) from None
+    input_checks.check_room(turn, updates)
     turn.write_state(updates)

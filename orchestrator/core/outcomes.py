@@ -31,8 +31,8 @@ def _outcome_of_detour(graph: Graph, node_id: str, exits: Mapping[str, Exit], de
     """The outcome that the run gets because this node did not take its success edges, or None if that is harmless."""
     if node_id in graph.policies:
         closing = next(record for record in decisions(exits[node_id].number) if record.closed_gate)
-        # An approval leaves this way too, when its loop is exhausted.
-        if closing.status in ("passed", "waived"):
+        # An approval takes a detour too, if its loop is exhausted.
+        if closing.passed_gate:
             return None
         return "timed_out" if closing.operation == "timeout" else "rejected"
     if node_id in graph.signals:
@@ -40,11 +40,8 @@ def _outcome_of_detour(graph: Graph, node_id: str, exits: Mapping[str, Exit], de
     if node_id in graph.calls and (of_child := exits[node_id].child_outcome):
         # A child that did not succeed is a refusal, as a gate's is.
         return next((each for each in _UNSUCCESSFUL if each == of_child), "failed")
-    if isinstance(graph.nodes[node_id].config, WorkConfig | CallConfig) and _left_a_gate_unopened(
-        graph, node_id, exits
-    ):
-        return "failed"
-    return None
+    can_fail = isinstance(graph.nodes[node_id].config, WorkConfig | CallConfig)
+    return "failed" if can_fail and _left_a_gate_unopened(graph, node_id, exits) else None
 
 
 def _left_a_gate_unopened(graph: Graph, node_id: str, exits: Mapping[str, Exit]) -> bool:

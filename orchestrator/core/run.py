@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from orchestrator.core.families.records import Family
+from orchestrator.core.families.records import Family, Parent
 from orchestrator.core.trace import Trace
 from orchestrator_client.values import Json, JsonObject
 
@@ -53,7 +53,7 @@ class Run:
     gates_due_at: float | None = None
     # How often each loop was taken, by source and outcome.
     loops: dict[str, dict[str, int]] = field(default_factory=dict)
-    # Gates that a user has rejected. `auto_approve` no longer applies to them.
+    # Gates that a user has rejected, and nodes in whose children one has. `auto_approve` no longer applies there.
     rejected_gates: set[str] = field(default_factory=set)
     # Nodes whose step failed with no edge for it, since the last resume.
     failed_nodes: set[str] = field(default_factory=set)
@@ -66,12 +66,20 @@ class Run:
     trace: Trace | None = None
 
     @property
+    def is_request(self) -> bool:
+        return self.prompt is not None
+
+    @property
+    def parent(self) -> Parent | None:
+        return self.family.parent if self.family else None
+
+    @property
     def ended(self) -> bool:
         return self.status in ENDED
 
     @property
     def at_rest(self) -> bool:
-        """Whether it has ended, and owes no other run anything: no child is busy, no clean-up due and no turn held."""
+        """Whether it has ended, and owes no other run anything: no child is busy, no clean-up due, no ticket held."""
         family = self.family
         return self.ended and not (family and (family.busy_children or family.clean_up_due or family.place))
 
@@ -93,7 +101,10 @@ def split_activation_id(text: str) -> tuple[str, int]:
 
 @dataclass(frozen=True)
 class Trail:
-    """The rejections and failures before a node. It runs only if every node in `blocked_by` is also in `led_by`."""
+    """The rejections and failures before a node, which keep a parallel branch from carrying the run past a rejection.
+
+    The node runs only if every node in `blocked_by` is also in `led_by`.
+    """
 
     # Nodes that left an approving or success edge untaken, behind which this one lies.
     blocked_by: frozenset[str] = frozenset()
@@ -121,6 +132,7 @@ class Exit:
     trail: Trail
     # The outcomes of the edges that it took; None stands for edges with no outcome. A skipped node has no list.
     took: list[str | None] | None = None
+    # It was rejected or failed, and so left an approving or success edge untaken.
     refused: bool = False
     # The keys of its output that a subject is bound to.
     bound: JsonObject = field(default_factory=dict)
@@ -131,7 +143,7 @@ class Exit:
 
     @property
     def detoured(self) -> bool:
-        """Whether it ran, and did not take its unmarked edges as a success or an approval does."""
+        """Whether it ran, and left only by edges with an outcome. A success or an approval also takes the others."""
         return self.took is not None and None not in self.took
 
 
@@ -166,7 +178,7 @@ class Work(Activation):
     due_at: float | None = None
     # For a node that waits for children, the number of its `Call`.
     call: int | None = None
-    # It was stopped while executing, and stays only so that clean-up and the next turn can wait for its end.
+    # It was stopped while executing. It stays only so that the run waits for it: see `families/withdrawn_steps.py`.
     withdrawn: Literal["cancelled", "superseded"] | None = None
     # For an attempt that has timed out and may still be executing, its step's number. The row is no step itself.
     overtime_of: int | None = None

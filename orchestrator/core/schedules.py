@@ -15,7 +15,7 @@ _FIRST_LOOK_BACK_SECONDS = 7_200
 
 
 @dataclass(frozen=True)
-class Plan:
+class DueTimes:
     # The due times that start a run, in order.
     starts: list[float]
     # The first and the last of the earlier times, which `catch_up` leaves out.
@@ -28,7 +28,7 @@ def first_time(schedule: Schedule, now: float) -> float | None:
     return next(schedule.times_after(math.ceil(now) if schedule.every_seconds else now), None)
 
 
-def plan(schedule: Schedule, next_at: float, now: float, *, noticed_at: float, tick_seconds: float) -> Plan:
+def due_times(schedule: Schedule, next_at: float, now: float, *, noticed_at: float, tick_seconds: float) -> DueTimes:
     """`next_at` is due. `noticed_at` is when beat's pass began, so that a long pass does not count as downtime."""
     due = _latest_times(schedule, next_at, now, limits.CAUGHT_UP + 1)
     following = next(schedule.times_after(due[-1]), None)
@@ -37,7 +37,7 @@ def plan(schedule: Schedule, next_at: float, now: float, *, noticed_at: float, t
     after_downtime = noticed_at - next_at > grace
     most = {"latest": 1, "none": 0}.get(schedule.catch_up, limits.CAUGHT_UP) if after_downtime else limits.CAUGHT_UP
     left_out = max(0, len(due) - most)
-    return Plan(due[left_out:], (next_at, due[left_out - 1]) if left_out else None, following)
+    return DueTimes(due[left_out:], (next_at, due[left_out - 1]) if left_out else None, following)
 
 
 def _latest_times(schedule: Schedule, first: float, now: float, wanted: int) -> list[float]:

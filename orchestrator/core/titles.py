@@ -26,7 +26,7 @@ def fill(turn: Turn, changes: JsonObject) -> None:
 
 def follow_edit(turn: Turn, edited: JsonObject, held: JsonObject) -> None:
     """Fills the title again if it may name a value that a reviewer has changed."""
-    if edited and (turn.run.prompt or not templates.state_keys(turn.graph.workflow.title).isdisjoint(edited)):
+    if edited and (turn.run.is_request or not templates.state_keys(turn.graph.workflow.title).isdisjoint(edited)):
         fill(turn, held)
 
 

@@ -31,6 +31,11 @@ def role_tag(role: str) -> str:
     return f"role:{role}"
 
 
+def tag_in_words(tag: str) -> str:
+    kind, _, name = tag.partition(":")
+    return name if kind == "user" else f"the role {name}"
+
+
 # The tags that are asked by a gate with no `approvers`.
 ANY_APPROVER = [role_tag(role) for role, capabilities in ROLES.items() if "approve_gates" in capabilities]
 

@@ -15,7 +15,7 @@ def bridge_template(document: Json) -> JsonObject:
 def _gate(node_id: str, policy: Policy) -> JsonObject:
     config = policy.config
     return {
-        "id": config.gate_id or node_id,
+        "id": policy.gate_id(node_id),
         "name": config.prompt,
         "type": "external" if policy.external else "human",
         "required": True,

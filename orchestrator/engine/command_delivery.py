@@ -1,17 +1,17 @@
 """Carries out the commands that runs send each other. Beat's sweep calls it too, for whatever was left or lost."""
 
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
-from sqlalchemy import Connection
 from sqlalchemy.exc import IntegrityError
 
 from orchestrator.core import lifecycle
 from orchestrator.core.families import concurrency, receiving
-from orchestrator.core.families.commands import Replace, RunCommand, Sent, Start
+from orchestrator.core.families.commands import Replace, Sent, Start
+from orchestrator.core.run import Run
 from orchestrator.core.signals.records import SIGNAL
 from orchestrator.core.turn import Turn
 from orchestrator.definition.model.workflow import saved_id
@@ -29,22 +29,17 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 # After a commit, at most this many addresses are served, so that the caller is not kept waiting. Beat does the rest.
-AFTER_A_COMMIT = 120
+_AFTER_A_COMMIT = 120
 _RETRY_SECONDS = 1
 _RETRY_BROKEN_SECONDS = 30
 # Long enough for one of our own commands to finish with a run. After a few failures, a delivery waits for no lock.
 _LOCK_WAIT_SECONDS = 0.25
 _MOST_WAITS = 3
 
-# What runs share, by the part of its address before the colon. Each is called in a transaction that holds the
-# address's lock, with the commands that wait for it, and returns the commands that it sends in answer.
-SHARED: dict[str, Callable[[Connection, str, list[RunCommand]], list[Sent]]] = {
-    concurrency.LINE: lambda connection, line, received: concurrency.serve(StoredLine(connection, line), received),
-}
 
-# An address, and if it is that of a run to be started, its `Start` command with that command's id.
+# An address. For a run that does not exist yet, also the id of its `Start` command and the command, to save a read.
 Delivery = tuple[str, tuple[str, Start] | None]
-# The deliveries of the delivery that is under way in this thread. New ones are added here, to avoid recursion.
+# What `carry_out` has still to serve in this thread. A commit during it adds to this, instead of recursing.
 _deliveries: ContextVar[dict[str, tuple[str, Start] | None] | None] = ContextVar("deliveries", default=None)
 
 
@@ -56,12 +51,12 @@ def deliveries(sent: Iterable[Sent], ids: Iterable[str]) -> list[Delivery]:
     ]
 
 
-def carry_out(engine: "Engine", new: Iterable[Delivery], most: int = AFTER_A_COMMIT) -> int:
+def carry_out(engine: "Engine", new: Iterable[Delivery], most: int = _AFTER_A_COMMIT) -> int:
     """Returns how many addresses it served. It never raises, since the sender's own command has succeeded."""
     under_way = _deliveries.get()
     waiting = {} if under_way is None else under_way
     for address, start in new:
-        # A second command for a run that is yet to start is found by reading all of that run's commands.
+        # With more than one command for an address, they are all read from the database.
         waiting[address] = None if address in waiting else start
     if under_way is not None:
         return 0
@@ -86,8 +81,8 @@ def _serve_isolated(engine: "Engine", address: str, start: tuple[str, Start] | N
                 _start_child(engine, address, *start)
             elif address.startswith(f"{SIGNAL}:"):
                 signal_addresses.serve(engine, address)
-            elif ":" in address:
-                _serve_shared(engine, address)
+            elif address.startswith(f"{concurrency.LINE}:"):
+                _serve_line(engine, address)
             else:
                 _serve_run(engine, address)
     except lock_waits.Locked:
@@ -116,7 +111,7 @@ def _serve_run(engine: "Engine", run_id: str) -> None:
         with engine.database.connect() as connection:
             waiting = run_commands.waiting(connection, run_id)
             start = next(((key, each) for key, each in waiting.items() if isinstance(each, Start)), None)
-            if start is None:  # The run was erased. If it has just been started, `remove` keeps these.
+            if start is None:  # It was erased, or else has just been started, in which case `remove` does nothing.
                 run_commands.remove(connection, run_id, waiting)
                 return
         _start_child(engine, run_id, *start)
@@ -142,26 +137,29 @@ def _start_child(engine: "Engine", run_id: str, command_id: str, start: Start) -
     try:
         with engine.unit(now, locked=replacement_key is not None) as unit:
             unit.apply(StoredRun(run), command, starts.row(run, start.input), {tables.lineage: lineage})
-            if replacement_key and (
-                earlier := starts.succeed(unit.connection, run.workflow_id, replacement_key, run_id)
-            ):
-                send(unit, [Sent(earlier, Replace(run_id))])
+            replace_earlier(unit, run, replacement_key)
     except IntegrityError:
         with engine.database.connect() as connection:
             if StoredRun.load(connection, run_id) is None:  # Otherwise another process was first.
                 raise
 
 
-def _serve_shared(engine: "Engine", address: str) -> None:
+def _serve_line(engine: "Engine", address: str) -> None:
     with engine.unit(engine.now(), locked=True) as unit:
         run_commands.lock(unit.connection, address)
         if waiting := run_commands.waiting(unit.connection, address):
-            answers = SHARED[address.partition(":")[0]](unit.connection, address, list(waiting.values()))
+            answers = concurrency.serve(StoredLine(unit.connection, address), waiting.values())
             run_commands.remove(unit.connection, address, waiting)
-            send(unit, answers)
+            _send(unit, answers)
 
 
-def send(unit: "Unit", sent: list[Sent]) -> None:
+def replace_earlier(unit: "Unit", run: Run, replacement_key: str | None) -> None:
+    """Tells the workflow's last run with this `replace_waiting` key that the new run replaces it."""
+    if replacement_key and (earlier := starts.succeed(unit.connection, run.workflow_id, replacement_key, run.id)):
+        _send(unit, [Sent(earlier, Replace(run.id))])
+
+
+def _send(unit: "Unit", sent: list[Sent]) -> None:
     """Sends commands from outside any run's turn. They commit with the unit, and are carried out after it."""
     rows = run_commands.rows(unit.engine.new_id(unit.now), sent, unit.now)
     run_commands.add(unit.connection, rows)

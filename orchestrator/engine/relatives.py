@@ -39,8 +39,8 @@ class StoredRelatives:
         stored = StoredRun.load(self.connection, run_id)
         if stored is None:
             raise NotFound("The run has just been removed, with its family")
-        run, people = stored.records.run, StoredDirectory(self.connection, self.now)
-        return Turn(self.graph(run.workflow_id, run.version), stored.records, people, self.now, self)
+        run, directory = stored.records.run, StoredDirectory(self.connection, self.now)
+        return Turn(self.graph(run.workflow_id, run.version), stored.records, directory, self.now, self)
 
     def any_stopped(self, run_ids: Sequence[str], *, or_failed: bool) -> bool:
         return run_commands.any_stopped(self.connection, run_ids, or_failed=or_failed)

@@ -14,10 +14,10 @@ from orchestrator.core import visibility
 from orchestrator.core.families.commands import DiscardKept, LookForKept
 from orchestrator.core.signals import kept
 from orchestrator.core.signals.records import Offer, Signal
-from orchestrator.core.users import User, find
+from orchestrator.core.users import User
 from orchestrator.store.composition import run_commands, signals
 from orchestrator.store.definitions import workflows
-from orchestrator.store.identity.users import StoredDirectory
+from orchestrator.store.identity.users import find_user
 from orchestrator_client.errors import NotFound
 
 if TYPE_CHECKING:
@@ -33,7 +33,10 @@ def serve(engine: "Engine", address: str) -> None:
 
 
 def serve_next(unit: "Unit", address: str) -> int:
-    """Lets the oldest new wait look, since a transaction changes one run only. Returns how many were yet to look."""
+    """Offers the kept signals to the oldest step that has asked for them. Returns how many steps had asked.
+
+    It serves only one, because a transaction may lock only one run.
+    """
     connection = unit.connection
     waiting = run_commands.waiting(connection, address)
     looks = {key: each for key, each in waiting.items() if isinstance(each, LookForKept)}
@@ -58,7 +61,7 @@ def _look(unit: "Unit", address: str, look: LookForKept) -> None:
                 yield Offer(signal, sender)
 
     if next(offers(), None) is None:
-        return  # As is usual, and the run need not be locked.
+        return  # Usually nothing is kept, and then the run need not be locked.
     with suppress(NotFound):  # The run has been erased.
         stored = unit.load(look.run_id, look.number)
         if taken := unit.apply(stored, lambda turn: kept.take_first(turn, look.number, offers())):
@@ -69,7 +72,7 @@ def _sender(connection: Connection, signal: Signal, run_id: str) -> User | None:
     """As they are now. None if they have been disabled or have lost their role, or the run is hidden from them."""
     if not signal.from_user:
         return User(signal.by.name, kind="service", known=False)
-    user = find(StoredDirectory(connection, 0), signal.by.name)
+    user = find_user(connection, signal.by.name)
     return user if user and not user.disabled and reaches(connection, user, run_id) else None
 
 

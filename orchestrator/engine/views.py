@@ -18,7 +18,7 @@ def moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds, UTC)
 
 
-def _maybe(seconds: float | None) -> datetime | None:
+def moment_or_none(seconds: float | None) -> datetime | None:
     return None if seconds is None else moment(seconds)
 
 
@@ -42,8 +42,7 @@ def run_summary(graph: Graph, contents: Contents, directory: Directory) -> model
 
 
 def parent(run: Run) -> models.Parent | None:
-    above = run.family.parent if run.family else None
-    return models.Parent(run_id=above.run_id, node_id=above.node_id) if above else None
+    return models.Parent(run_id=run.parent.run_id, node_id=run.parent.node_id) if run.parent else None
 
 
 def outcome(graph: Graph, contents: Contents) -> Outcome | None:
@@ -54,12 +53,12 @@ def outcome(graph: Graph, contents: Contents) -> Outcome | None:
 
 def gate(graph: Graph, run: Run, gate: Gate, directory: Directory) -> models.Gate:
     policy = graph.policies[gate.node_id]
-    names = [p.name for p in eligibility.eligible(gate, policy, directory)] if policy.names_approvers else None
+    names = [user.name for user in eligibility.eligible(gate, policy, directory)] if policy.names_approvers else None
     deadline = gate.next_deadline
     once_rejected = gate.node_id in run.rejected_gates
     return models.Gate(
         node_id=gate.node_id,
-        gate_id=policy.config.gate_id or gate.node_id,
+        gate_id=policy.gate_id(gate.node_id),
         type="external" if policy.external else "human",
         prompt=gate.prompt,
         activation_id=activation_id(run.id, gate.number),
@@ -82,7 +81,7 @@ def gate(graph: Graph, run: Run, gate: Gate, directory: Directory) -> models.Gat
         escalated=gate.escalated,
         stalled=gate.stalled,
         opened_at=moment(gate.opened_at),
-        deadline_at=_maybe(deadline.at if deadline else gate.deadline_at),
+        deadline_at=moment_or_none(gate.shown_deadline_at),
         on_timeout=ladder.at_deadline(policy, gate, deadline, once_rejected=once_rejected) if deadline else None,
         form=policy.config.form,
         rejection_form=policy.config.rejection_form,
@@ -143,7 +142,7 @@ def _run_fields(graph: Graph, contents: Contents, directory: Directory) -> dict[
         "replaced_by": run.replaced_by,
         "parent": parent(run),
         "created_at": moment(run.created_at),
-        "finished_at": _maybe(run.finished_at),
+        "finished_at": moment_or_none(run.finished_at),
         "pending_gates": gates,
         "pending_gate": gates[0] if gates and run.status == "paused" else None,
         "checkpoint": models.Checkpoint(queue=queue, completed=[node_id for _, node_id in finished]),
@@ -164,10 +163,10 @@ def step(
         truncated=truncated,
         error=step.error,
         attempts=step.attempts,
-        started_at=_maybe(step.started_at),
-        finished_at=_maybe(step.finished_at),
+        started_at=moment_or_none(step.started_at),
+        finished_at=moment_or_none(step.finished_at),
         outcome=step.outcome,
         waits_for=models.AwaitedSignal.model_validate(step.input) if awaits_signal else None,
-        waits_until=_maybe(step.waits_until),
+        waits_until=moment_or_none(step.waits_until),
         child_run_ids=child_ids.get(step.call, []) if step.call else [],
     )

@@ -11,7 +11,7 @@ from orchestrator.store.messages import dead_letters, outbox
 from orchestrator.store.runs import queue, sent_tasks
 from orchestrator.store.tables.open_gates import IS_STALLED
 
-LIVE_STATUSES = ("pending", "running", "paused")
+_LIVE_STATUSES = ("pending", "running", "paused")
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def read(connection: Connection, now: float) -> FleetMetrics:
         return 0 if since is None else max(0, round(now - since, 3))
 
     runs, gates, work, alerts = tables.runs.c, tables.gates.c, tables.queue.c, tables.outbox.c
-    live = select(runs.status, func.count()).where(runs.status.in_(LIVE_STATUSES)).group_by(runs.status)
+    live = select(runs.status, func.count()).where(runs.status.in_(_LIVE_STATUSES)).group_by(runs.status)
     open_gates = select(gates.external, func.count(), func.min(gates.opened_at)).group_by(gates.external)
     by_kind = {external: Waiting(count, age(since)) for external, count, since in connection.execute(open_gates)}
     timers = [select(func.min(each.due_at)).where(each.due_at.is_not(None)) for each in (work, gates)]
@@ -64,7 +64,7 @@ def read(connection: Connection, now: float) -> FleetMetrics:
     awaiting_turn = select(func.count()).select_from(tables.tickets).where(~tables.tickets.c.has_turn)
     last_sweep = gauges.read(connection, gauges.LAST_SWEEP)
     return FleetMetrics(
-        runs=dict.fromkeys(LIVE_STATUSES, 0) | dict(connection.execute(live).all()),
+        runs=dict.fromkeys(_LIVE_STATUSES, 0) | dict(connection.execute(live).all()),
         queues={name: Waiting(count, age(since)) for name, (count, since) in queue.depths(connection).items()},
         running_steps=connection.execute(select(func.count()).where(work.lease_until.is_not(None))).scalar_one(),
         overdue_tasks=Waiting(overdue, age(overdue_since)),

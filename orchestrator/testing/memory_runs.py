@@ -63,8 +63,7 @@ class MemoryRuns:
 
     def new(self, run: Run, input: JsonObject) -> MemoryRun:
         """A run that `add` has yet to list, since its start may be refused."""
-        parent = run.family.parent if run.family else None
-        governing = {saved_id(run.workflow_id), *(parent.workflow_ids if parent else ())}
+        governing = {saved_id(run.workflow_id), *(run.parent.workflow_ids if run.parent else ())}
         lists = (self._versions[each][-1].workflow.visible_to for each in sorted(governing))
         restrictions = [roles for roles in lists if roles is not None]
         graph = self.graph(run.workflow_id, run.version)
@@ -116,9 +115,13 @@ class MemoryRuns:
 
     def newest_version(self, workflow_id: str) -> int | None:
         if workflow_id not in self._versions:
-            # No failure of the product's, or a forgotten workflow would pass a test that expects the step to fail.
+            # If the step failed, as on a server, a forgotten workflow would pass a test that expects a failure.
             raise AssertionError(f"The run needs the workflow '{workflow_id}'. Call add_workflow() with it first.")
         return len(self._versions[workflow_id])
+
+    def newest(self, workflow_id: str) -> tuple[Graph, int]:
+        versions = self._versions[workflow_id]
+        return versions[-1], len(versions)
 
     def graph(self, workflow_id: str, version: int) -> Graph:
         saved, *inline = workflow_id.split(".")

@@ -49,7 +49,7 @@ class World:
     def user(self, identity: str) -> User:
         if user := find(self, identity):
             return user
-        # No refusal of the product's, or a misspelt name would pass a test that expects one.
+        # If this were one of the product's errors, a misspelt name would pass a test that expects a refusal.
         raise ValueError(f"The sandbox has no user '{identity}'; call add_user() first")
 
     def members(self, tags: Collection[str]) -> list[User]:

@@ -11,7 +11,7 @@ from typing import Any, TypedDict, Unpack, get_args
 
 from pydantic import TypeAdapter
 
-from orchestrator.core import lifecycle, schedules
+from orchestrator.core import lifecycle, schedules, visibility
 from orchestrator.core.gates import decisions, idempotency, reassignment, transitions
 from orchestrator.core.gates.records import Decision, Operation, Verdict
 from orchestrator.core.run import Actor, Run
@@ -122,18 +122,16 @@ class Sandbox:
         """The new run becomes the current one."""
         self._check_given(input)
         starter = self._person(by)
-        version = self._runs.newest_version(self._workflow_id) or 1
-        graph = self._runs.graph(self._workflow_id, version)
+        graph, _ = self._runs.newest(self._workflow_id)
         if starter.known:
-            if not access.admitted(starter, graph.workflow.visible_to):
+            if not visibility.admitted(starter, graph.workflow.visible_to):
                 raise NotFound(f"'{starter.name}' has none of the roles in the workflow's visible_to")
             access.Caller(starter).require("run")
         started_by = starter.name if starter.known else None
         return self._start(deepcopy(input or {}), started_by, Actor(starter.name), requested_by)
 
     def _start(self, input: dict[str, Any], started_by: str | None, by: Actor, requested_by: str | None) -> models.Run:
-        version = self._runs.newest_version(self._workflow_id) or 1
-        graph = self._runs.graph(self._workflow_id, version)
+        graph, version = self._runs.newest(self._workflow_id)
         run = Run(self._runs.new_id(), self._workflow_id, version, self._world.now)
         run.started_by, run.requested_by = started_by, requested_by
         started, key = self._runs.new(run, input), lifecycle.replacement_key(graph, input)
@@ -181,7 +179,7 @@ class Sandbox:
 
     def start_scheduled(self, name: str = "default") -> models.Run:
         """Moves the clock to the schedule's next time, and starts its run, which becomes the current one."""
-        graph = self._runs.graph(self._workflow_id, self._runs.newest_version(self._workflow_id) or 1)
+        graph, _ = self._runs.newest(self._workflow_id)
         if name not in graph.schedules:
             raise ValueError(f"The workflow has no schedule '{name}'; it has: {', '.join(graph.schedules) or 'none'}")
         schedule = graph.schedules[name]

@@ -27,7 +27,7 @@ def begin(turn: Turn, activation: Activation) -> None:
         if call := turn.records.calls.get(node_id):
             _resume_children(turn, call)
         else:
-            call = _plan(turn, activation)
+            call = _new_call(turn, activation)
     except EvaluationError as error:
         turn.steps.append(Step(activation.number, node_id, "failed", error=str(error), finished_at=turn.now))
         work.go_on_after_failure(turn, activation, str(error))
@@ -61,11 +61,11 @@ def _resume_command(turn: Turn, node_id: str) -> commands.Resume:
     return commands.Resume(0, turn.family.resumes_every_child, list(turn.graph.calls[node_id].tolerated))
 
 
-def _plan(turn: Turn, activation: Activation) -> Call:
+def _new_call(turn: Turn, activation: Activation) -> Call:
     node_id, config, parent = activation.node_id, turn.graph.calls[activation.node_id], turn.family.parent
     if parent and parent.depth >= limits.CHILD_DEPTH:
         raise EvaluationError(f"Child runs would be nested deeper than the limit of {limits.CHILD_DEPTH} levels")
-    workflow_id, version = called_version(turn, node_id, config)
+    workflow_id, version = _called_version(turn, node_id, config)
     turn.state.load(turn.graph.reads(node_id))
     inserts = turn.inserts(node_id, config.template)
     filled = templates.fill(config.template, inserts)
@@ -79,7 +79,7 @@ def _plan(turn: Turn, activation: Activation) -> Call:
     return Call(activation.number, node_id, workflow_id, version, filled["input"], len(items), signed)
 
 
-def called_version(turn: Turn, node_id: str, config: CallConfig) -> tuple[str, int]:
+def _called_version(turn: Turn, node_id: str, config: CallConfig) -> tuple[str, int]:
     if not isinstance(config.workflow, str):
         return inline_id(turn.run.workflow_id, node_id), turn.run.version
     newest = turn.relatives.newest_version(config.workflow)

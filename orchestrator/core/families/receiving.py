@@ -23,7 +23,7 @@ def begin_child(turn: Turn, start: commands.Start) -> None:
     if start.after_rejection:
         turn.run.rejected_gates = {*graph.policies, *graph.calls}
     if start.parent.node_id is None:
-        # The parent's gate may share its id with one of this run's, which alone may write that key.
+        # A clean-up is given its parent's whole state, where a gate's record may clash with a gate of its own.
         input = {key: value for key, value in input.items() if key not in graph.record_keys}
         family.inherited_bytes = values.size(input)
     try:
@@ -92,17 +92,14 @@ def _start_more(turn: Turn, node_id: str) -> None:
 
 
 def _child_changed(turn: Turn, changed: commands.ChildChanged) -> None:
-    child, report, node_id = (
-        turn.records.children[child_key(changed.call, changed.index)],
-        changed.report,
-        changed.node_id,
-    )
+    child = turn.records.children[child_key(changed.call, changed.index)]
+    report, node_id = changed.report, changed.node_id
     call = turn.records.calls.get(node_id) if node_id else None
-    call = call if call and call.number == changed.call else None
+    call = call if call and call.number == changed.call else None  # A loop may have cleared the child's call.
     if node_id and report.rejected:
         turn.run.rejected_gates.add(node_id)
     if report.resumes < child.report.resumes:
-        return
+        return  # It was sent before the latest `Resume` arrived, and is out of date.
     children.note(turn, call, child, report)
     if call:
         signed_values.note_reported(turn, call, report.signed)

@@ -27,7 +27,7 @@ def finish(turn: Turn, call: Call, step: Work) -> None:
             raise EvaluationError(f"The children's outputs are larger than the limit of {limits.STATE_BYTES >> 20} MiB")
         turn.check_room(updates)
     except EvaluationError as error:
-        # No edge handles this: the children's work was done, and a refusal among them must not read as a failure.
+        # No edge is taken. A `failed` edge would treat finished work, or a child's rejection, as a mere failure.
         message = f"{error}. The children's work was done; name fewer keys in `keep`"
         _fail(turn, step, "step_failed", message, None)
         return
@@ -49,8 +49,7 @@ def _go_on_after_refusal(turn: Turn, call: Call, step: Work, child: Child, updat
     which = f" (item {child.index + 1} of {call.total})" if isinstance(turn.graph.calls[node_id], ForEachConfig) else ""
     error = f"The child run {child.run_id}{which} {_ENDINGS[outcome]}"
     error += f": {child.report.error}" if child.report.error else ""
-    choices = [outcome, *(["rejected"] if outcome == "timed_out" else []), work.FAILED]
-    edge = next((each for each in choices if turn.graph.has_edge(node_id, each)), None)
+    edge = turn.graph.outcome_taken(node_id, outcome)
     if edge is None:
         _fail(turn, step, _ERROR_CODES.get(outcome, "step_failed"), error, outcome, *updates.values())
         return
@@ -61,20 +60,19 @@ def _go_on_after_refusal(turn: Turn, call: Call, step: Work, child: Child, updat
         return
     _end_as_failed(turn, step, error, outcome, *updates.values())
     cause = {"error": {"node_id": node_id, "message": error}} if edge == work.FAILED else {}
-    _go_on(turn, call, step, route, updates | cause, setback=outcome)
+    _go_on(turn, call, step, route, updates | cause, child_outcome=outcome)
 
 
 def _go_on(
-    turn: Turn, call: Call, step: Work, route: edges.Route, updates: JsonObject, setback: str | None = None
+    turn: Turn, call: Call, step: Work, route: edges.Route, updates: JsonObject, child_outcome: str | None = None
 ) -> None:
+    """`child_outcome` is given if a child did not succeed."""
     call.finished = True
     signed_values.note_output(turn, call)
     turn.write_state(updates)
-    if exit := edges.follow(turn, step, route, deciding=setback is not None):
-        exit.child_outcome = setback
-        output = updates.get(turn.graph.calls[call.node_id].output_key or call.node_id)
-        if isinstance(output, dict):
-            exit.bound = {key: output.get(key) for key in turn.graph.bound_outputs.get(call.node_id, ())}
+    output = updates.get(turn.graph.calls[call.node_id].output_key or call.node_id)
+    if exit := edges.follow(turn, step, route, deciding=child_outcome is not None, output=output):
+        exit.child_outcome = child_outcome
 
 
 def _end_as_failed(turn: Turn, step: Work, error: str, outcome: str | None, output: Json = None) -> None:

@@ -102,7 +102,7 @@ def _called_graph(relatives: Relatives, graph: Graph, node_id: str) -> Graph | N
 
 
 def _by_relatives(turn: Turn, cleared: Container[str] = ()) -> dict[str, str]:
-    """The keys that a parent or a child has signed, each with a phrase that says where."""
+    """The keys that a parent or a child has signed, each with a phrase for messages that says where."""
     parent = turn.family.parent
     found = dict.fromkeys(parent.signed, "before this run started") if parent else {}
     for call in turn.records.calls.where() if turn.graph.calls and turn.family.signed else ():

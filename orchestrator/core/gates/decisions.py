@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from orchestrator.core import live_steps
+from orchestrator.core import input_checks, live_steps
 from orchestrator.core.gates import eligibility, idempotency, transitions
 from orchestrator.core.gates.records import Decision, DecisionRecord, Gate, Vote
 from orchestrator.core.gates.values import edits, forms, material_keys
@@ -16,7 +16,6 @@ from orchestrator.definition.model.workflow import Edge
 from orchestrator_client import values
 from orchestrator_client.errors import (
     Conflict,
-    EvaluationError,
     GateClosed,
     InvalidRequest,
     NotEligible,
@@ -37,6 +36,10 @@ class Voter:
     relay: User | None = None
     # Whether they sent this decision together with others.
     in_bulk: bool = False
+
+    @property
+    def relayed_by_agent(self) -> bool:
+        return self.relay is not None and self.relay.kind == "agent"
 
 
 @dataclass(frozen=True)
@@ -85,7 +88,7 @@ def _check_target(gate: Gate, policy: Policy, decision: Decision, last_seen_step
         raise GateClosed(f"The run moved on to gate '{gate.node_id}' before this decision arrived; look at it first")
     if decision.node_id not in (None, gate.node_id):
         raise InvalidRequest(f"That activation belongs to the node '{gate.node_id}', not to '{decision.node_id}'")
-    if decision.gate_id not in (None, gate_id := policy.config.gate_id or gate.node_id):
+    if decision.gate_id not in (None, gate_id := policy.gate_id(gate.node_id)):
         raise InvalidRequest(f"The gate_id of the node '{gate.node_id}' is '{gate_id}', not '{decision.gate_id}'")
     if policy.external and decision.operation in ("approve", "reject"):
         raise WrongGateType(f"Gate '{gate.node_id}' waits for a machine's result; a person can only waive it")
@@ -102,7 +105,7 @@ def _check_voter(turn: Turn, gate: Gate, policy: Policy, voter: Voter, decision:
         return user
     if voter.in_bulk and not policy.allows_bulk:
         raise NotEligible(f"Gate '{gate.node_id}' cannot be decided together with others; decide it by itself")
-    if policy.human_only and voter.relay and voter.relay.kind == "agent":
+    if policy.human_only and voter.relayed_by_agent:
         raise eligibility.refusal(gate, policy, turn.directory, "an agent cannot relay a decision that needs a human")
     if decision.operation != "waive":
         approving = decision.operation == "approve"
@@ -150,12 +153,8 @@ def _check_input(turn: Turn, gate: Gate, policy: Policy, decision: Decision, out
     if input:
         edits.check_unsigned(turn, input, cleared=_cleared_by(turn, gate, outcome))
     if input or decision.subject:
-        try:
-            turn.check_room(
-                transitions.updates(policy, replace(gate, subject=decision.subject), outcome, input, approved=True)
-            )
-        except EvaluationError as error:
-            raise InvalidRequest(str(error)) from None
+        updates = transitions.updates(policy, replace(gate, subject=decision.subject), outcome, input, approved=True)
+        input_checks.check_room(turn, updates)
 
 
 def _cleared_by(turn: Turn, gate: Gate, outcome: str) -> frozenset[str]:
@@ -200,7 +199,7 @@ def _record(turn: Turn, gate: Gate, voter: Voter, seat: User, decision: Decision
         poll_id=decision.poll_id,
         retry_key=idempotency.retry_key(voter.user, decision),
         request=request,
-        by_human=voter.user.kind == "human" and not (voter.relay and voter.relay.kind == "agent"),
+        by_human=voter.user.kind == "human" and not voter.relayed_by_agent,
     )
     turn.records.decisions[record.seq] = record
     return record
@@ -224,7 +223,7 @@ def _vote(turn: Turn, gate: Gate, voter: Voter, seat: User, record: DecisionReco
     who = (voter.actor.name, voter.user.name, seat.name)
     gate.votes.append(Vote(*who, gate.stage, turn.now, outcome, record.input, record.seq, record.by_human))
     if gate.approvals < gate.panel.needed:
-        if seat.name != voter.user.name:  # A voter who had a seat of their own has used up two.
+        if seat.name != voter.user.name:  # A stand-in counts once, so their own seat is lost too.
             transitions.handle_shortage(turn, gate)
         live_steps.keep_gate(turn, gate)
     elif not transitions.next_stage(turn, gate):
@@ -240,6 +239,7 @@ def _pass(turn: Turn, gate: Gate, voter: Voter, record: DecisionRecord) -> None:
 def _edit(
     turn: Turn, gate: Gate, edited: Gate, voter: Voter, decision: Decision, record: DecisionRecord, changed: list[str]
 ) -> None:
+    """Passes the gate if the editor's decision alone is enough for the new values. Otherwise opens it anew."""
     policy, user = turn.graph.policies[gate.node_id], voter.user
     record.edited_keys = changed
     if policy.config.subject_binding is None:
@@ -254,7 +254,7 @@ def _edit(
         alone = len(edited.stages) == 1 and edited.panel.needed == 1
         suffices = alone and bool(eligibility.find_seat(judged, policy, turn.directory, user))
     if same_subject and suffices:
-        live_steps.lapse_votes(turn, gate)  # A waiver may overrule them.
+        live_steps.lapse_votes(turn, gate)  # They signed the old values.
         gate.prompt = edited.prompt
         _pass(turn, gate, voter, record)
         return

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from orchestrator.core.gates.records import Gate
+from orchestrator.core.gates.records import Gate, Panel
 from orchestrator.core.users import Directory, User, user_tag
 from orchestrator.definition.model.policy import Policy
 from orchestrator_client.errors import NotEligible
@@ -17,9 +17,12 @@ def signing_tags(gate: Gate) -> list[str]:
 
 def asked_tags(gate: Gate, policy: Policy) -> set[str]:
     """The tags of all users whom the gate has named. They may see the run."""
-    panels = [gate.panels[stage] for stage in gate.stages]
-    named = [panel.fallbacks + (panel.approvers if policy.names_approvers else []) for panel in panels]
-    return {tag for tags in named for tag in tags} | {user_tag(each.to) for each in gate.handovers.values()}
+    return named_tags(policy, (gate.panels[stage] for stage in gate.stages)).union(gate.heir_tags)
+
+
+def named_tags(policy: Policy, panels: Iterable[Panel]) -> set[str]:
+    """A gate that names no approvers asks `ANY_APPROVER`, which does not count as naming anybody."""
+    return {tag for panel in panels for tag in panel.fallbacks + (panel.approvers if policy.names_approvers else [])}
 
 
 def spent_names(gate: Gate, policy: Policy) -> set[str]:
@@ -96,11 +99,14 @@ def refusal(gate: Gate, policy: Policy, directory: Directory, why: str) -> NotEl
 
 def free_seats(gate: Gate, policy: Policy, directory: Directory) -> list[User]:
     """The seats at the current stage that have yet to be filled. That of a `still_counted` user is among them."""
-    # The same checks as in `objection`, with the sets built once, because a role may have thousands of members.
-    taken = spent_names(gate, policy).union(gate.handovers)
-    members = directory.members(signing_tags(gate))
-    own = [user for user in members if not (user.name in taken or why_barred(gate, policy, user.as_counted))]
+    own = with_own_seat_free(gate, policy, directory.members(signing_tags(gate)))
     return own + [each.seat for each in gate.handovers.values() if not objection(gate, policy, each.seat)]
+
+
+def with_own_seat_free(gate: Gate, policy: Policy, asked: list[User]) -> list[User]:
+    """Of users whom the current stage asks, those who are not barred, and have neither signed nor been reassigned."""
+    taken = spent_names(gate, policy).union(gate.handovers)  # Built once, since a role may have thousands of members.
+    return [user for user in asked if not (user.name in taken or why_barred(gate, policy, user.as_counted))]
 
 
 def unknown_names(gate: Gate, directory: Directory) -> set[str]:
@@ -113,7 +119,7 @@ def eligible(gate: Gate, policy: Policy, directory: Directory) -> list[User]:
     """Everybody who can still sign the current stage, by name."""
     seats = free_seats(gate, policy, directory)
     own = [seat for seat in seats if seat.name not in gate.handovers and not seat.disabled]
-    others = directory.members([user_tag(each.to) for each in gate.handovers.values()])
+    others = directory.members(gate.heir_tags)
     if delegable(policy):
         others = others + directory.delegates(own)
     standing_in = [user for user in others if find_seat(gate, policy, directory, user)]

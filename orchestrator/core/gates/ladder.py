@@ -9,13 +9,12 @@ from orchestrator.core.gates.records import DecisionRecord, Gate, Rung
 from orchestrator.core.gates.values import edits, material_keys
 from orchestrator.core.graph import work
 from orchestrator.core.graph.advance import drain
+from orchestrator.core.graph.edges import TIMED_OUT
 from orchestrator.core.run import PARENT, TIMEOUT, Work
 from orchestrator.core.turn import Turn
 from orchestrator.definition.model.gates import OnTimeout
 from orchestrator.definition.model.policy import Policy
 from orchestrator_client.errors import EvaluationError, InvalidRequest
-
-TIMED_OUT = "timed_out"
 
 
 def fire_due(turn: Turn, work_numbers: Iterable[int] = ()) -> int:

@@ -8,7 +8,7 @@ from orchestrator_client.values import JsonObject
 
 
 def fields(records: Iterable[DecisionRecord]) -> JsonObject:
-    """From one gate's records, oldest first. Nobody decided a gate that has not closed, or that no stage applied to."""
+    """From one gate's records, oldest first. `by` is empty if the gate has not closed, or no stage applied."""
     approvals: list[DecisionRecord] = []
     found: JsonObject = {"by": [], "at": None, "reason": None, "outcome": None}
     for record in records:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from orchestrator.core.gates import eligibility
 from orchestrator.core.gates.records import Gate, Panel
 from orchestrator.core.run import Run
 from orchestrator.core.users import ANY_APPROVER, Directory, role_tag, user_tag
@@ -40,9 +41,8 @@ def barred(policy: Policy, run: Run, fill: Fill, directory: Directory) -> set[st
 
 
 def check_count(policy: Policy, gate: Gate, fill: Fill, directory: Directory) -> None:
-    named = [each.fallbacks + (each.approvers if policy.names_approvers else []) for each in gate.panels.values()]
     excluded = _reader(fill, directory).excluded(policy.config.exclude)
-    signer_names.refuse_too_many(set(map(user_tag, excluded)).union(*named))
+    signer_names.refuse_too_many(set(map(user_tag, excluded)) | eligibility.named_tags(policy, gate.panels.values()))
 
 
 def _reader(fill: Fill, directory: Directory) -> Reader:

@@ -11,14 +11,14 @@ from orchestrator_client.values import JsonObject
 
 def issue(turn: Turn, gate: Gate, seq: int, outcome: str, closed_by: Actor, *, approved: bool) -> None:
     """`seq` is that of the `gate_resolved` event. `gate.values` must hold all that was signed."""
-    run, is_request = turn.run, turn.run.prompt is not None
+    run = turn.run
     by, votes = _deciders(turn, gate, closed_by, approved)
     claims: JsonObject = {
         "iat": int(turn.now),
         "jti": turn.activation_id(gate),
         "run_id": run.id,
-        "workflow_id": None if is_request else run.workflow_id,
-        "workflow_version": None if is_request else run.version,
+        "workflow_id": None if run.is_request else run.workflow_id,
+        "workflow_version": None if run.is_request else run.version,
         "definition_sha256": turn.graph.definition_sha256,
         "node_id": gate.node_id,
         "approved": approved,

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from orchestrator.core.run import Activation
-from orchestrator.core.users import User
+from orchestrator.core.users import User, user_tag
 from orchestrator_client.values import Json, JsonObject
 
 Operation = Literal["approve", "reject", "waive", "report"]
@@ -23,6 +23,7 @@ class Panel:
 
 @dataclass
 class Vote:
+    # The name under which it was sent, which may be an email or alias, and the name of that user.
     actor: str
     person: str
     # Whose seat the voter filled: their own, a delegator's or one that was handed to them.
@@ -73,6 +74,7 @@ class Gate(Activation):
     # What each value was, oldest first, before the changes that opened the gate anew.
     earlier_values: dict[str, list[Json]] = field(default_factory=dict)
     subject: JsonObject | None = None
+    # The fields of a bound subject that have no value. With any, nobody can decide the gate.
     unresolved: list[str] = field(default_factory=list)
     # By stage index, for every stage whose approvers could be read.
     panels: dict[int, Panel] = field(default_factory=dict)
@@ -85,7 +87,9 @@ class Gate(Activation):
     escalated_at: float | None = None
     # Too few users can sign the current stage, even with its fallbacks.
     stalled: bool = False
+    # The tags of those who cannot approve.
     barred: set[str] = field(default_factory=set)
+    # By the name of the user whose seat it was.
     handovers: dict[str, Handover] = field(default_factory=dict)
     votes: list[Vote] = field(default_factory=list)
     # The keys of the latest comments, so that a form which is sent twice posts once.
@@ -120,6 +124,16 @@ class Gate(Activation):
     @property
     def next_deadline(self) -> Rung | None:
         return next((rung for rung in self.rungs if rung.action == "deadline"), None)
+
+    @property
+    def shown_deadline_at(self) -> float | None:
+        """The next deadline, or else the gate's own, which has passed."""
+        return self.next_deadline.at if self.next_deadline else self.deadline_at
+
+    @property
+    def heir_tags(self) -> list[str]:
+        """The tags of the users to whom a seat was handed."""
+        return [user_tag(each.to) for each in self.handovers.values()]
 
 
 @dataclass(frozen=True)
@@ -185,6 +199,15 @@ class DecisionRecord:
     request: str | None = None
     # Whether the voter is a human, and no agent relayed it.
     by_human: bool = False
+
+    @property
+    def passed_gate(self) -> bool:
+        return self.status in ("passed", "waived")
+
+    @property
+    def is_automatic(self) -> bool:
+        """Whether a deadline or the policy decided, and no caller."""
+        return self.operation in ("timeout", "policy")
 
 
 @dataclass

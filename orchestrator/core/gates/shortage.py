@@ -3,7 +3,7 @@
 from orchestrator.core import visibility
 from orchestrator.core.gates import eligibility
 from orchestrator.core.gates.records import Gate
-from orchestrator.core.users import Directory, User, user_tag
+from orchestrator.core.users import Directory, User
 from orchestrator.definition.model.graph import Graph
 
 # How many members of a role to read beyond those needed, since some may be disabled.
@@ -38,14 +38,10 @@ def has_changed(graph: Graph, gate: Gate, directory: Directory) -> bool:
 def _count_signers(graph: Graph, gate: Gate, directory: Directory, members: list[User]) -> int:
     """How many different users can still sign. Delegates are not counted, since they share their delegator's seat."""
     policy = graph.policies[gate.node_id]
-    spent = eligibility.spent_names(gate, policy)
     own = {
         user.name
-        for user in members
-        if not (
-            user.name in gate.handovers or user.name in spent or eligibility.why_barred(gate, policy, user.as_counted)
-        )
-        and (policy.names_approvers or visibility.admitted(user, graph.workflow.visible_to))
+        for user in eligibility.with_own_seat_free(gate, policy, members)
+        if policy.names_approvers or visibility.admitted(user, graph.workflow.visible_to)
     }
-    heirs = directory.members([user_tag(each.to) for each in gate.handovers.values()])
+    heirs = directory.members(gate.heir_tags)
     return len(own | {heir.name for heir in heirs if eligibility.find_seat(gate, policy, directory, heir.as_counted)})

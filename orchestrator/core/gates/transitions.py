@@ -28,6 +28,7 @@ def reach(turn: Turn, activation: Activation) -> None:
         return
     if gate.unresolved:
         raise EvaluationError(f"No stage applies, but the subject has no {', '.join(gate.unresolved)} to approve")
+    # No stage applies, so the gate passes without opening. Closing it takes this count back.
     turn.run.open_gates += 1
     outcome = turn.graph.policies[gate.node_id].approving_outcomes[0]
     approve(turn, gate, outcome, POLICY)
@@ -146,6 +147,7 @@ def escalate(turn: Turn, gate: Gate, by: Actor) -> None:
 def approve(turn: Turn, gate: Gate, outcome: str, by: Actor) -> None:
     if defaults := forms.defaults(turn, gate.node_id):
         gate.held = defaults | gate.held
+        # The defaults are released with the approval, so the closing decision's record must show them as signed.
         for record in filter(None, (turn.records.decisions.peek(event.seq) for event in turn.events)):
             if record.closed_gate and record.node_id == gate.node_id:
                 record.signed = material_keys.signed_values(turn, gate) | record.signed
@@ -187,10 +189,9 @@ def _close(turn: Turn, gate: Gate, outcome: str, input: JsonObject, by: Actor, *
         _fail_at(turn, step, dead_end)
         return
     turn.write_state(written)
-    exit = edges.follow(turn, gate, route, deciding=True)
-    if exit:
-        exit.bound = {key: step.output.get(key) for key in turn.graph.bound_outputs.get(node_id, ())}
-        exit.signed = sorted(gate.values.keys() & material_keys.keys(turn.graph, node_id)) if approved else []
+    exit = edges.follow(turn, gate, route, deciding=True, output=step.output)
+    if exit and approved:
+        exit.signed = sorted(gate.values.keys() & material_keys.keys(turn.graph, node_id))
 
 
 def _fail_at(turn: Turn, step: Step, dead_end: edges.DeadEnd) -> None:

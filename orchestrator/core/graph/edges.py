@@ -9,8 +9,9 @@ from orchestrator.core.turn import Turn
 from orchestrator.definition.model.graph import Graph, record_key
 from orchestrator.definition.model.workflow import Edge
 from orchestrator_client import limits
+from orchestrator_client.values import Json
 
-EXHAUSTED = "exhausted"
+EXHAUSTED, TIMED_OUT = "exhausted", "timed_out"
 
 # A loop, or the outcomes of the forward edges to take, where None stands for edges that have no outcome.
 Route = Edge | list[str | None]
@@ -46,8 +47,14 @@ def choose(turn: Turn, node_id: str, outcome: str, *, unmarked_too: bool = False
     return loop
 
 
-def follow(turn: Turn, activation: Activation, route: Route, *, deciding: bool = False) -> Exit | None:
-    """Takes the route. If the node is `deciding`, the approving edges that it does not take block what is behind."""
+def follow(
+    turn: Turn, activation: Activation, route: Route, *, deciding: bool = False, output: Json = None
+) -> Exit | None:
+    """Takes the route, and returns the node's exit, or None for a loop.
+
+    If the node is `deciding`, the approving edges that it does not take block what is behind them. The exit keeps those
+    keys of `output` that a subject is bound to.
+    """
     if isinstance(route, Edge):
         _take_loop(turn, route)
         return None
@@ -56,6 +63,8 @@ def follow(turn: Turn, activation: Activation, route: Route, *, deciding: bool =
         graph.is_approving(edge) and edge.outcome not in route for edge in graph.outputs[activation.node_id]
     )
     exit = Exit(activation.number, activation.trail, route, refused)
+    if isinstance(output, dict):
+        exit.bound = {key: output.get(key) for key in graph.bound_outputs.get(activation.node_id, ())}
     turn.run.detoured |= deciding and exit.detoured
     return _record_exit(turn, activation.node_id, exit)
 
@@ -98,6 +107,7 @@ def _record_exit(turn: Turn, node_id: str, exit: Exit) -> Exit:
 
 
 def _deliver(graph: Graph, edge: Edge, source: Exit, join: Join) -> None:
+    """Counts the edge in its target's join, and passes on the refusals that lie before it. See `Trail`."""
     taken = edge.outcome in (source.took or ())
     join.arrived += 1
     join.taken += taken

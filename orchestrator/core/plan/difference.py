@@ -17,8 +17,8 @@ class Difference:
     # True unless it is certain that nothing can now pass with fewer or other signatures.
     weaker: bool = True
 
-    def within(self, place: str) -> "Difference":
-        return Difference(f"{place}: {self.text}", self.weaker)
+    def within(self, part: str) -> "Difference":
+        return Difference(f"{part}: {self.text}", self.weaker)
 
 
 def changed_fields(before: BaseModel, after: BaseModel, apart_from: Collection[str] = ()) -> dict[str, str]:

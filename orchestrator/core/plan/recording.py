@@ -42,12 +42,12 @@ class Requirement:
     # A number, `all`, `majority`, or `verdict` for an external gate.
     needed: str
     # The gate's id, after those of the nodes that called its workflow. Renaming a gate changes no signature.
-    place: str = field(compare=False)
+    gate_path: str = field(compare=False)
 
     def __str__(self) -> str:
         if self.needed == "verdict":
-            return f"{self.place}: a machine's verdict"
-        return f"{self.place}: {self.needed} of {', '.join(self.approvers) or 'those who may approve gates'}"
+            return f"{self.gate_path}: a machine's verdict"
+        return f"{self.gate_path}: {self.needed} of {', '.join(self.approvers) or 'those who may approve gates'}"
 
 
 @dataclass

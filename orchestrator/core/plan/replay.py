@@ -64,7 +64,9 @@ class _Replay:
         self._visits: Counter[str] = Counter()
         # Steps with no recorded output and no gate behind them, which are left unfinished.
         self._left: set[int] = set()
-        self._has_supposed = self._failed_as_recorded = False
+        # Whether it has gone past the recording, by assuming an approval or a step's success.
+        self._has_supposed = False
+        self._failed_as_recorded = False
 
     def play(self, input: JsonObject) -> "_Replay":
         self._replayer.count_move()
@@ -143,13 +145,13 @@ class _Replay:
             transitions.reject(turn, gate, outcome, input, TIMEOUT if outcome == "timed_out" else POLICY)
 
     def _require(self, gate: Gate) -> None:
-        policy, place = self._graph.policies[gate.node_id], " / ".join([*self._path, gate.node_id])
+        policy, gate_path = self._graph.policies[gate.node_id], " / ".join([*self._path, gate.node_id])
         for index in gate.stages:
             stage = policy.stages[index]
             approvers = tuple(sorted(gate.panels[index].approvers)) if policy.names_approvers else ()
             by_mode = "1" if stage.mode == "any" else stage.mode
             needed = str(int(gate.setting(stage.min_approvals))) if stage.min_approvals else by_mode
-            self._found.requirements.append(Requirement(approvers, "verdict" if policy.external else needed, place))
+            self._found.requirements.append(Requirement(approvers, "verdict" if policy.external else needed, gate_path))
 
     def _work(self, turn: Turn, live: Work, step: Step | None) -> None:
         node_id, asked = live.node_id, live_steps.work_step(turn.graph, live).input
@@ -166,13 +168,12 @@ class _Replay:
             self._refuse(turn, live, step.outcome or work.FAILED, step.error or "", {})
 
     def _without_output(self, turn: Turn, live: Work) -> None:
+        """Passes a step whose output was not recorded. Raises Unknown if that output could choose who signs."""
         if not stand_ins.leads_to_gate(self._graph, live.node_id):
             self._left.add(live.number)
             return
-        key, deciding = (
-            turn.graph.work_config(live.node_id).output_key,
-            stand_ins.deciding_keys(self._graph, live.node_id),
-        )
+        key = turn.graph.work_config(live.node_id).output_key
+        deciding = stand_ins.deciding_keys(self._graph, live.node_id)
         if key in deciding or (key is None and deciding - self._records.input.keys()):
             raise Unknown
         self._has_supposed = True
@@ -182,8 +183,7 @@ class _Replay:
     def _refuse(self, turn: Turn, live: Work, outcome: str, error: str, updates: JsonObject) -> None:
         """Ends a step that failed, a signal that timed out, or a call whose child did not succeed."""
         live_steps.end_work(turn, live, "failed", error=error)
-        choices = [outcome, *(["rejected"] if outcome == "timed_out" else []), work.FAILED]
-        edge = next((each for each in choices if turn.graph.has_edge(live.node_id, each)), work.FAILED)
+        edge = turn.graph.outcome_taken(live.node_id, outcome) or work.FAILED
         turn.write_state(updates)
         if edge == work.FAILED:
             work.go_on_after_failure(turn, live, error)

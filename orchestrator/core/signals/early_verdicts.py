@@ -22,4 +22,4 @@ def _address(turn: Turn, gate: Gate) -> str | None:
     policy = turn.graph.policies[gate.node_id]
     if not (policy.external and policy.config.subject_binding and gate.subject) or gate.unresolved:
         return None
-    return records.verdict_address(policy.config.gate_id or gate.node_id, gate.subject)
+    return records.verdict_address(policy.gate_id(gate.node_id), gate.subject)

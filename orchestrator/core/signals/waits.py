@@ -1,8 +1,9 @@
 """`signal` nodes: a step waits, and then takes one signal or times out."""
 
-from orchestrator.core import live_steps
+from orchestrator.core import input_checks, live_steps
 from orchestrator.core.families import commands
 from orchestrator.core.graph import edges
+from orchestrator.core.graph.edges import TIMED_OUT
 from orchestrator.core.run import TIMEOUT, Activation, ErrorCode, Work
 from orchestrator.core.signals import records
 from orchestrator.core.signals.records import Signal
@@ -14,7 +15,6 @@ from orchestrator_client.errors import EvaluationError, InvalidRequest
 from orchestrator_client.language import comparisons
 from orchestrator_client.values import Json
 
-TIMED_OUT = "timed_out"
 _LOOK_AGAIN_SECONDS = 1
 
 
@@ -78,17 +78,12 @@ def take(turn: Turn, wait: Work, signal: Signal) -> None:
     ):
         raise InvalidRequest(f"The data does not fit the schema of the waiting step '{node_id}': {'; '.join(faults)}")
     updates = {config.output_key or node_id: data}
-    try:
-        turn.check_room(updates)
-    except EvaluationError as error:
-        raise InvalidRequest(str(error)) from None
+    input_checks.check_room(turn, updates)
     live_steps.end_work(turn, wait, "success", data)
     turn.emit("signal_received", wait, signal.by, signal_id=signal.id, name=signal.name, key=signal.key)
     turn.emit("step_succeeded", wait)
     turn.write_state(updates)
-    exit = edges.follow(turn, wait, [None])
-    if exit and isinstance(data, dict):
-        exit.bound = {key: data.get(key) for key in graph.bound_outputs.get(node_id, ())}
+    edges.follow(turn, wait, [None], output=data)
 
 
 def reach_deadline(turn: Turn, wait: Work) -> None:

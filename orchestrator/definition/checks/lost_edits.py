@@ -23,7 +23,7 @@ def warnings(graph: Graph, child_of: Callable[[str], Graph | None]) -> Iterator[
         if not editable:
             continue
         output_key = config.output_key or node_id
-        approved = graph.reachable(edge.target for edge in graph.outputs[node_id] if graph.is_approving(edge))
+        approved = graph.released_by(node_id)
         # A node that also reads the child's output may be comparing the two values on purpose.
         unaware = [each for each in approved if output_key not in graph.reads(each)]
         overwritten = _set_by(graph, approved) | {output_key}

@@ -40,7 +40,7 @@ def _explain_child(graph: Graph, known: JsonObject, unknown: dict[str, str]) -> 
 def _paragraphs(forecast: Forecast, *, nested: bool) -> list[str]:
     graph = forecast.graph
     asking = graph.policies.keys() | {node_id for node_id in graph.calls if may_contain_gate(graph, node_id)}
-    turns = list(child_runs.describe_concurrency(graph, forecast.state))
+    concurrency = list(child_runs.describe_concurrency(graph, forecast.state))
     calls_without_gates: list[str] = []
     gates: list[str] = []
     unreached: list[str] = []
@@ -66,7 +66,7 @@ def _paragraphs(forecast: Forecast, *, nested: bool) -> list[str]:
         elif node_id in asking:
             unreached.append(_title(graph, node_id))
 
-    paragraphs = [_paragraph("Turns", turns)] if turns else []
+    paragraphs = [_paragraph("Turns", concurrency)] if concurrency else []
     if graph.schedules:
         paragraphs.append(_paragraph("Schedules", list(map(describe_schedule, graph.schedules.values()))))
     if waits:
@@ -135,10 +135,10 @@ def _refusals(graph: Graph, gate_id: str, policy: Policy) -> Iterator[str]:
 
 
 def _child_refusals(graph: Graph, node_id: str) -> Iterator[str]:
-    for what, edges in [("is rejected", ["rejected", "failed"]), ("times out", ["timed_out", "rejected", "failed"])]:
-        if edges[0] not in graph.calls[node_id].tolerated:
-            destination = next(filter(None, (_destination(graph, node_id, each) for each in edges)), "fails")
-            yield f"If a child {what}, this run {destination}."
+    for what, outcome in [("is rejected", "rejected"), ("times out", "timed_out")]:
+        if outcome not in graph.calls[node_id].tolerated:
+            taken = graph.outcome_taken(node_id, outcome)
+            yield f"If a child {what}, this run {_destination(graph, node_id, taken) if taken else 'fails'}."
 
 
 class _GateExplanation:

@@ -54,6 +54,7 @@ class Graph:
         self.record_keys = frozenset(map(record_key, self.policies))
         self.reads: Callable[[str], frozenset[str]] = lru_cache(None)(self._reads)
         self.built_ins: Callable[[str], frozenset[str]] = lru_cache(None)(self._built_ins)
+        # A node and all that lie behind it, which is what a loop to it clears.
         self.onward: Callable[[str], frozenset[str]] = lru_cache(_CACHED_SETS)(self._onward)
         self.material_keys: Callable[[str], frozenset[str]] = lru_cache(_CACHED_SETS)(self._material_keys)
 
@@ -72,6 +73,11 @@ class Graph:
     def has_edge(self, node_id: str, outcome: str) -> bool:
         return (node_id, outcome) in self.loops or any(edge.outcome == outcome for edge in self.outputs[node_id])
 
+    def outcome_taken(self, node_id: str, child_outcome: str) -> str | None:
+        """The outcome whose edges a node takes when its child does not succeed. None if it has no such edge."""
+        choices = [child_outcome, *(["rejected"] if child_outcome == "timed_out" else []), "failed"]
+        return next((each for each in choices if self.has_edge(node_id, each)), None)
+
     def is_approving(self, edge: Edge) -> bool:
         """Whether the edge is taken on a gate's approval, or on a work node's success."""
         if policy := self.policies.get(edge.source):
@@ -88,6 +94,10 @@ class Graph:
                     found.add(edge.target)
                     unvisited.append(edge.target)
         return frozenset(found)
+
+    def released_by(self, node_id: str) -> frozenset[str]:
+        """The nodes behind its approving edges."""
+        return self.reachable(edge.target for edge in self.outputs[node_id] if self.is_approving(edge))
 
     @cached_property
     def definition_sha256(self) -> str:
@@ -170,5 +180,4 @@ class Graph:
 
     def _material_keys(self, gate_id: str) -> frozenset[str]:
         """The keys that a gate reads, or a node behind its approving edges does."""
-        released = self.reachable(edge.target for edge in self.outputs[gate_id] if self.is_approving(edge))
-        return self.reads(gate_id).union(*map(self.reads, released)) - {record_key(gate_id)}
+        return self.reads(gate_id).union(*map(self.reads, self.released_by(gate_id))) - {record_key(gate_id)}

@@ -8,7 +8,7 @@ from orchestrator.definition.model.show import Shown
 from orchestrator.definition.schemas import user_schemas
 from orchestrator_client.language import expressions, templates
 
-REJECTING_VERDICTS = ["failed", "action_required", "changes_requested"]
+_REJECTING_VERDICTS = ["failed", "action_required", "changes_requested"]
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,10 @@ class Policy:
         if isinstance(config, HumanGateConfig):
             return cls(config, external=False)
         return cls(HumanGateConfig(**dict(config), on_timeout="auto_reject"), external=True)
+
+    def gate_id(self, node_id: str) -> str:
+        """Its name in the control protocol and in machines' verdicts."""
+        return self.config.gate_id or node_id
 
     @property
     def kind(self) -> str:
@@ -71,7 +75,7 @@ class Policy:
 
     @property
     def rejecting_outcomes(self) -> list[str]:
-        return REJECTING_VERDICTS if self.external else self.config.rejection_outcomes or ["rejected"]
+        return _REJECTING_VERDICTS if self.external else self.config.rejection_outcomes or ["rejected"]
 
     @property
     def timeouts(self) -> set[str]:

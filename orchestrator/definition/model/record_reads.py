@@ -27,7 +27,7 @@ def behind(graph: Graph, gate_id: str) -> RecordReads:
     filled: list[Path] = []
     tested: list[Path] = [(record, key) for key in graph.bound_outputs.get(gate_id, ())]
     if record in graph.keys_read:
-        for node_id in graph.reachable(edge.target for edge in graph.outputs[gate_id] if graph.is_approving(edge)):
+        for node_id in graph.released_by(gate_id):
             if record in graph.reads(node_id):
                 config = graph.nodes[node_id].config.model_dump(mode="json", exclude={"workflow"})
                 filled += [tuple(path.split(".")) for path in templates.paths(config)]

@@ -17,7 +17,7 @@ from orchestrator_client.values import JsonObject
 
 log = logging.getLogger(__name__)
 
-SIGNER = Actor("system:receipts")
+_SIGNER = Actor("system:receipts")
 _RECEIPTS_AT_ONCE = 100
 _CLOCK_MARGIN_SECONDS = 60
 
@@ -42,7 +42,7 @@ def sign(engine: Engine, run_id: str | None = None) -> int:
                 continue
             signed = replace(receipt, token=engine.keyring.sign(said, tokens.RECEIPT), claims=None)
             if receipts.settle(connection, of_run, seq, signed) and said["approved"] and said["by"] == "people":
-                engine.audit(connection, now, "receipt_signed_late", SIGNER, run_id=of_run, activation_id=said["jti"])
+                engine.audit(connection, now, "receipt_signed_late", _SIGNER, run_id=of_run, activation_id=said["jti"])
     return len(waiting)
 
 

@@ -4,7 +4,6 @@ from functools import partial
 
 from orchestrator.core import lifecycle
 from orchestrator.core import schedules as rules
-from orchestrator.core.families.commands import Replace, Sent
 from orchestrator.core.run import Run
 from orchestrator.core.schedules import SCHEDULE
 from orchestrator.definition.model.graph import Graph
@@ -74,12 +73,12 @@ def start_due(engine: Engine, workflow_id: str, name: str, noticed_at: float) ->
             return False
         graph, version = _newest(unit, workflow_id)
         schedule, tick = graph.schedules[name], engine.settings.tick_seconds
-        plan = rules.plan(schedule, stored.next_at, unit.now, noticed_at=noticed_at, tick_seconds=tick)
-        if plan.missed:
-            first, last = plan.missed
+        due = rules.due_times(schedule, stored.next_at, unit.now, noticed_at=noticed_at, tick_seconds=tick)
+        if due.missed:
+            first, last = due.missed
             reason = f"Missed during downtime, and catch_up is '{schedule.catch_up}'"
             _audit(unit, "schedule_skipped", stored, first, through=times.as_text(last), reason=reason)
-        for due_at in plan.starts:
+        for due_at in due.starts:
             if schedule.overlap == "skip" and _last_run_is_live(unit, stored):
                 _audit(unit, "schedule_skipped", stored, due_at, reason=f"Its last run, {stored.last_run_id}, is live")
                 continue
@@ -88,7 +87,7 @@ def start_due(engine: Engine, workflow_id: str, name: str, noticed_at: float) ->
             except (InvalidRequest, EvaluationError) as refusal:
                 stored.error = str(refusal)[:_ERROR_CHARACTERS]
                 _audit(unit, "schedule_failed", stored, due_at, reason=stored.error)
-        stored.move_to(plan.next_at)
+        stored.move_to(due.next_at)
         schedules.write(unit.connection, stored)
     return True
 
@@ -127,8 +126,7 @@ def _start(unit: Unit, graph: Graph, version: int, schedule: Schedule, due_at: f
     replacement_key = lifecycle.replacement_key(graph, input)
     start = partial(lifecycle.start, input=input, by=SCHEDULE)
     unit.apply(StoredRun(run), start, starts.row(run, input) | {"workflow_id": scope})
-    if replacement_key and (replaced := starts.succeed(unit.connection, workflow_id, replacement_key, run.id)):
-        command_delivery.send(unit, [Sent(replaced, Replace(run.id))])
+    command_delivery.replace_earlier(unit, run, replacement_key)
     return run.id
 
 
@@ -138,5 +136,4 @@ def _audit(unit: Unit, kind: str, stored: StoredSchedule, due_at: float, **data:
 
 
 def _view(stored: StoredSchedule) -> models.Schedule:
-    next_at = None if stored.next_at is None else views.moment(stored.next_at)
-    return models.Schedule.model_validate(vars(stored) | {"next_at": next_at})
+    return models.Schedule.model_validate(vars(stored) | {"next_at": views.moment_or_none(stored.next_at)})

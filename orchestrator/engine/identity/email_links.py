@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from itsdangerous import BadData, URLSafeSerializer
 
 from orchestrator.core.gates.gate_stage import GateStage
-from orchestrator.core.users import ASKED, User, find, user_tag
+from orchestrator.core.users import ASKED, User, user_tag
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity.access import Caller
 from orchestrator.store.gates import gate_endings
-from orchestrator.store.identity.users import StoredDirectory
+from orchestrator.store.identity.users import find_user
 from orchestrator_client import values
 from orchestrator_client.errors import Unauthenticated
 
@@ -57,7 +57,7 @@ def holder(engine: Engine, link: Link) -> Caller:
     if engine.now() >= link.expires_at:
         raise Unauthenticated("This link has expired. Use the one in a later reminder, or sign in to decide.")
     with engine.database.connect() as connection:
-        user = find(StoredDirectory(connection, 0), link.name)
+        user = find_user(connection, link.name)
         # Enabling a user again must not hand their old links back to whoever took them.
         ended = gate_endings.user_disabled_since(connection, link.name, link.issued_at)
     if user is None or user.disabled or ended or _mailbox(user) != link.mailbox:

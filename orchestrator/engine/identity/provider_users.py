@@ -3,17 +3,17 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from sqlalchemy import Connection
 
-from orchestrator.core.users import User, find
+from orchestrator.core.users import User
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import access, users
 from orchestrator.engine.identity.access import Caller
 from orchestrator.store.identity import identities
 from orchestrator.store.identity import users as stored_users
 from orchestrator.store.identity.identities import Identity
-from orchestrator.store.identity.users import StoredDirectory
 from orchestrator_client import values
 from orchestrator_client.errors import Conflict, Forbidden
 
@@ -75,18 +75,18 @@ def admit(engine: Engine, account: Account) -> Caller:
 
 
 def _existing_user(connection: Connection, account: Account) -> User | None:
-    directory = StoredDirectory(connection, 0)
+    find = partial(stored_users.find_user, connection)
     # Aliases are found in any letter case, but subjects that differ in case are different accounts.
-    if (named := find(directory, account.alias)) and account.alias in named.aliases:
+    if (named := find(account.alias)) and account.alias in named.aliases:
         return named
     if identity := identities.of_subject(connection, account.issuer, account.subject):
-        return find(directory, identity.name)
+        return find(identity.name)
     for address in account.trusted_emails:
-        if holder := find(directory, address):
+        if holder := find(address):
             return holder
     # Somebody with two users could approve their own request, so an untrusted match must not lead to a new user.
     for name in account.other_names:
-        holder = find(directory, name)
+        holder = find(name)
         if holder and name == account.email:
             raise _ask_admin(
                 "Your provider has not verified your email address, so it cannot say which user you are", account

@@ -9,7 +9,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from orchestrator.core.users import ASKED, Capability, User, find, user_tag
+from orchestrator.core.users import ASKED, Capability, User, user_tag
 from orchestrator.engine import views
 from orchestrator.engine.engine import Engine, Unit
 from orchestrator.engine.identity import access, two_people
@@ -17,7 +17,6 @@ from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import paging
 from orchestrator.store.identity import keys as stored_keys
 from orchestrator.store.identity import user_search, users
-from orchestrator.store.identity.users import StoredDirectory
 from orchestrator_client import limits, models, values
 from orchestrator_client.errors import AwaitsApproval, Conflict, Forbidden, InvalidRequest, NotFound
 
@@ -61,7 +60,7 @@ def _change(engine: Engine, caller: Caller, identity: str, changes: dict[str, An
         if "disabled" in changes:
             user = replace(user, still_counted=False)
         if user != before:
-            shown = {"user": user.name, "before": _standing(before), "after": _standing(user)}
+            shown = {"user": user.name, "before": _for_review(before), "after": _for_review(user)}
             review.describe(_prompt(caller, before, user), lambda: shown, basis=shown)
             _store(review.unit, caller, before, user)
     return user
@@ -244,7 +243,7 @@ def revoke_key(engine: Engine, caller: Caller, key_id: str) -> None:
 
 def require_user(connection: Connection, identity: str) -> User:
     access.check_storable(identity)
-    if user := find(StoredDirectory(connection, 0), identity):
+    if user := users.find_user(connection, identity):
         return user
     raise _no_such_user(identity)
 
@@ -284,7 +283,7 @@ def _fields(user: User) -> dict[str, Any]:
     return {"kind": user.kind, "email": user.email, **lists, "disabled": user.disabled}
 
 
-def _standing(user: User) -> dict[str, Any]:
+def _for_review(user: User) -> dict[str, Any]:
     return _fields(user) | {"counted_by_gates": not user.as_counted.disabled}
 
 
@@ -301,6 +300,6 @@ def _key(key: stored_keys.Key) -> models.Key:
         user=key.name,
         capabilities=capabilities,
         created_at=views.moment(key.created_at),
-        expires_at=None if key.expires_at is None else views.moment(key.expires_at),
-        last_used_at=None if key.last_used_at is None else views.moment(key.last_used_at),
+        expires_at=views.moment_or_none(key.expires_at),
+        last_used_at=views.moment_or_none(key.last_used_at),
     )

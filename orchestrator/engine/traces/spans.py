@@ -14,7 +14,6 @@ from orchestrator.core.run import Run, Step
 from orchestrator.core.trace import Trace, run_span_id, step_span_id
 from orchestrator.core.turn import Turn
 from orchestrator.engine.traces.exporting import W3C, Attributes, Exporter
-from orchestrator.store.definitions.workflows import REQUEST_PREFIX
 from orchestrator.store.lists import listings
 
 # The length that the W3C recommendation asks everybody to pass on.
@@ -92,7 +91,7 @@ class Tracer:
 
 def _under_parent(connection: Connection, run: Run, span_id: str) -> Trace | None:
     """A child lies under the step that started it, and a clean-up under the run that it follows."""
-    parent = run.family.parent if run.family else None
+    parent = run.parent
     above = listings.runs_by_id(connection, [parent.run_id]).get(parent.run_id) if parent else None
     if not (parent and above and above.trace):
         return None
@@ -102,7 +101,7 @@ def _under_parent(connection: Connection, run: Run, span_id: str) -> Trace | Non
 
 def _name(run: Run) -> str:
     """A request's workflow id is a digest, and span names should be few."""
-    return "request" if run.workflow_id.startswith(REQUEST_PREFIX) else run.workflow_id
+    return "request" if run.is_request else run.workflow_id
 
 
 def _attributes(run: Run, **more: str | int | None) -> Attributes:

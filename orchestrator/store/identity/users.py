@@ -65,6 +65,16 @@ class StoredDirectory:
         return self._answers[statement, wanted]
 
 
+def find_user(connection: Connection, identity: str) -> User | None:
+    """By name, email or alias."""
+    return find(_timeless(connection), identity)
+
+
+def _timeless(connection: Connection) -> StoredDirectory:
+    """Only delegations depend on the time, so a question about users alone needs no clock."""
+    return StoredDirectory(connection, now=0)
+
+
 def add_user(connection: Connection, user: User) -> bool:
     """Returns whether the name was free. `put_user` must follow, in the same transaction."""
     added = insert(connection, users).values(name=user.name, body=USER.dump(user)).on_conflict_do_nothing()
@@ -72,7 +82,7 @@ def add_user(connection: Connection, user: User) -> bool:
 
 
 def lock_user(connection: Connection, identity: str) -> User | None:
-    if (user := find(StoredDirectory(connection, 0), identity)) is None:
+    if (user := find_user(connection, identity)) is None:
         return None
     return USER.load(
         connection.execute(select(users.c.body).where(users.c.name == user.name).with_for_update()).one()[0]
@@ -95,17 +105,17 @@ def put_user(connection: Connection, user: User) -> str | None:
         row = insert(connection, user_tags).values(tag=tag, name=user.name, identity=tag if tag in identities else None)
         if connection.execute(row.on_conflict_do_nothing().returning(user_tags.c.tag)).first() is None:
             return identities[tag]
-    # A gate may bar them by a new email or alias, or stop counting them whichever tag it asks them by.
+    # Open gates must count their signers again. If the user may now be barred, that is every gate that asks them.
     may_be_barred = new_identities or before.kind != user.kind or not user.decides
     recounts.request(connection, {recounts.STALLED, *(had if may_be_barred else had - user.tags)})
     return None
 
 
 def has_other_admin(connection: Connection, name: str) -> bool:
-    """Needs a transaction. Two that each remove an admin take turns here, so that the second sees the first."""
+    """Needs a transaction. It takes a lock, so that two commands cannot each remove one of the last two admins."""
     if connection.dialect.name != "sqlite":
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_ADMINS_LOCK})")
-    admins = StoredDirectory(connection, 0).members([role_tag("admin")])
+    admins = _timeless(connection).members([role_tag("admin")])
     return any(admin.name != name and not admin.disabled for admin in admins)
 
 

@@ -1,11 +1,11 @@
 """Broker messages that started no run."""
 
 from collections.abc import Sequence
-from itertools import accumulate
 from typing import Any
 
 from sqlalchemy import Connection, func, select
 
+from orchestrator.store import large_rows
 from orchestrator.store.tables import dead_letters
 
 
@@ -19,8 +19,7 @@ def newest(connection: Connection, before: str | None, limit: int, characters: i
     if before is not None:
         wanted = wanted.where(dead_letters.c.id < before)
     sizes = connection.scalars(wanted.with_only_columns(func.length(dead_letters.c.body)).limit(limit + 1)).all()
-    fitting = max(1, sum(total <= characters for total in accumulate(sizes[:limit])))
-    found = connection.execute(wanted.limit(fitting)).all()
+    found = connection.execute(wanted.limit(large_rows.fitting(sizes[:limit], characters))).all()
     return found, 0 < len(found) < len(sizes)
 
 

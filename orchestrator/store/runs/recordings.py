@@ -63,7 +63,7 @@ class FamilyLoader:
         started = [rows.run_of(row) for row in self._connection.execute(_CHILDREN, {"id": run.id})]
         if len(started) > MOVES_PER_RUN:
             raise Unknown
-        linked = [(each.family.parent, each) for each in started if each.family and each.family.parent]
+        linked = [(each.parent, each) for each in started if each.parent]
         calls: dict[str | None, dict[int, int]] = {}
         found = {}
         for parent, each in sorted(linked, key=lambda pair: pair[0].call):

@@ -77,7 +77,7 @@ def remove(connection: Connection, removed: Sequence[Run]) -> None:
     """The runs must be locked, and be whole families."""
     for run_ids in _batches([run.id for run in removed]):
         _remove(connection, run_ids)
-    for run_ids in _batches([run.id for run in removed if run.family and run.family.parent]):
+    for run_ids in _batches([run.id for run in removed if run.parent]):
         families.forget(connection, run_ids)
 
 

@@ -48,7 +48,7 @@ lineage = Table(
     Index("lineage_by_root", "root_id"),
 )
 
-# The runs that hold or wait for a turn under `concurrency`.
+# The tickets of `concurrency` lines. `has_turn` says that one is granted.
 tickets = Table(
     "tickets",
     metadata,

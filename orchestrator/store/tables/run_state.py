@@ -48,7 +48,7 @@ joins = Table("joins", metadata, key("run_id"), key("node_id"), required("body")
 
 exits = Table("exits", metadata, key("run_id"), key("node_id"), required("body"))
 
-# Live work nodes and delays.
+# Live steps other than gates: work nodes, delays, and waits for a signal or for children.
 queue = Table(
     "queue",
     metadata,

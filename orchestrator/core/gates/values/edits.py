@@ -31,7 +31,7 @@ def values_before(turn: Turn, gate: Gate, input: JsonObject) -> JsonObject:
 
 
 def unnoticed_edits(turn: Turn, gate: Gate) -> list[list[str]]:
-    """The keys that each vote changed, for votes stored by a release whose signatures covered fewer keys."""
+    """The keys that each vote changed, on a gate stored with schema 0002. Fewer keys counted as edits then."""
     if gate.signed_input is not None or not gate.votes:
         return []
     unguarded = material_keys.among(turn, gate.node_id, gate.held) - gate.values.keys()

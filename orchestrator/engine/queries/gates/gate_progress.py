@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Literal
 
 from orchestrator.core.gates.records import Gate
-from orchestrator.core.users import user_tag
+from orchestrator.core.users import tag_in_words, user_tag
 from orchestrator.definition.explain.gate_wording import listed, stage_name
 from orchestrator.definition.model.policy import Policy
 from orchestrator.engine import views
@@ -84,7 +84,7 @@ def _after_handovers(gate: Gate, tags: list[str]) -> list[str]:
 
 
 def _tagged(tags: list[str], last: str) -> str:
-    return _some([tag[5:] if tag.startswith("user:") else f"the role {tag[5:]}" for tag in tags], last)
+    return _some(list(map(tag_in_words, tags)), last)
 
 
 def _some(names: list[str], last: str = "and") -> str:

@@ -52,8 +52,7 @@ def _row(caller: Caller, each: OpenGate) -> Row:
     policy, signable = graph.policies[gate.node_id], each.can_be_signed_by(caller)
     requester = run.requested_by or run.started_by
     # A request's title is its prompt.
-    titled = run.title is not None and not run.prompt
-    deadline = gate.next_deadline.at if gate.next_deadline else gate.deadline_at
+    titled = run.title is not None and not run.is_request
     shown = facts.of_gate(policy, gate) if any(entry.kind == "money" for entry in policy.shown) else []
     return Row(
         run_id=run.id,
@@ -67,7 +66,7 @@ def _row(caller: Caller, each: OpenGate) -> Row:
         requester=requester,
         amount=next((fact.money for fact in shown if fact.entry.kind == "money" and fact.money), None),
         opened_at=views.moment(gate.opened_at),
-        deadline_at=None if deadline is None else views.moment(deadline),
+        deadline_at=views.moment_or_none(gate.shown_deadline_at),
         escalated=gate.escalated,
         stalled=gate.stalled,
         signable=signable,

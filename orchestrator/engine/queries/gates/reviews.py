@@ -11,7 +11,7 @@ from orchestrator.core.gates import eligibility, reassignment
 from orchestrator.core.gates.records import Gate
 from orchestrator.core.gates.values import material_keys
 from orchestrator.core.run import Event, Run, split_activation_id
-from orchestrator.core.users import Directory, User, user_tag
+from orchestrator.core.users import Directory, User
 from orchestrator.definition.model.graph import Graph, record_key
 from orchestrator.definition.model.policy import Policy
 from orchestrator.display import facts
@@ -63,7 +63,7 @@ class Review:
     requested_by: str | None
     gate: models.Gate
     facts: list[Fact]
-    # What a signature covers although `show` leaves it out. With `signs_more`, that was too large to bring.
+    # What a signature covers although `show` leaves it out. `signs_more` is set if that was too large to read.
     other_signed: list[Fact]
     signs_more: bool
     # The keys that were answered at this gate in an earlier round.
@@ -181,8 +181,8 @@ def _review(
         reviewer=caller.user.name,
         run_id=run.id,
         workflow_name=graph.workflow.name,
-        is_request=bool(run.prompt),
-        title=None if run.prompt else run.title,
+        is_request=run.is_request,
+        title=None if run.is_request else run.title,
         label=graph.label(gate.node_id),
         started_by=run.started_by,
         requested_by=run.requested_by,
@@ -225,7 +225,7 @@ def _allowed_actions(caller: Caller, run: Run, policy: Policy, gate: Gate, direc
 
 def _seat_holders(policy: Policy, gate: Gate, directory: Directory) -> list[User]:
     tags = [tag for stage in gate.stages if stage > gate.stage for tag in gate.panels[stage].approvers]
-    tags += [*eligibility.signing_tags(gate), *(user_tag(each.to) for each in gate.handovers.values())]
+    tags += eligibility.signing_tags(gate) + gate.heir_tags
     asked = directory.some_members(tags, _MOST_SEAT_HOLDERS)
     holders = (user for user in asked if reassignment.stages_with_a_seat(gate, policy, user))
     return sorted(holders, key=lambda user: (not user.disabled, user.name))[:_MOST_SEAT_HOLDERS]

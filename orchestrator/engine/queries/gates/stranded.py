@@ -5,7 +5,7 @@ from datetime import datetime
 
 from orchestrator.core.gates import leavers
 from orchestrator.core.run import activation_id
-from orchestrator.core.users import User, user_tag
+from orchestrator.core.users import User, tag_in_words, user_tag
 from orchestrator.definition.explain.gate_wording import stage_name
 from orchestrator.engine import views
 from orchestrator.engine.engine import Engine
@@ -18,7 +18,7 @@ from orchestrator.store.identity.preloaded_directory import PreloadedDirectory
 from orchestrator.store.lists import listings
 from orchestrator_client import limits, models
 
-# Of the gates that name a user, and as many of those that name one of their roles.
+# So many of the gates that name a user are examined, and as many again of those that name one of their roles.
 _MOST_EXAMINED = 2_000
 _MOST_NAMED = 6
 
@@ -102,9 +102,9 @@ def _dependent(each: OpenGate, user: User) -> Dependent | None:
 def _stalled(each: OpenGate) -> Stalled:
     gate = each.gate
     tags = gate.panel.approvers + gate.panel.fallbacks
-    holders = each.directory.members([*tags, *(user_tag(handover.to) for handover in gate.handovers.values())])
+    holders = each.directory.members(tags + gate.heir_tags)
     disabled = [user.name for user in holders if user.disabled and user.name not in gate.handovers]
-    asks = [tag[5:] if tag.startswith("user:") else f"the role {tag[5:]}" for tag in tags[:_MOST_NAMED]]
+    asks = list(map(tag_in_words, tags[:_MOST_NAMED]))
     return Stalled(
         _request(each), each.view().gate, [*asks, "others"] if tags[_MOST_NAMED:] else asks, disabled[:_MOST_NAMED]
     )

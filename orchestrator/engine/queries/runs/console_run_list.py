@@ -49,7 +49,7 @@ def rows(
 
         def row(shown: models.RunSummary, run: Run) -> Row:
             refusal, own = run_standing.refusal(connection, run, shown.outcome), calls.get(run.id, [])
-            graph, parent = engine.graph(connection, run.workflow_id, run.version), run.family and run.family.parent
+            graph, parent = engine.graph(connection, run.workflow_id, run.version), run.parent
             return Row(
                 run=shown,
                 refusal=refusal,

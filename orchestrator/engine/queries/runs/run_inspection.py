@@ -46,7 +46,7 @@ _LEFT_OUT_OF_A_DECISION: JsonObject = {
 
 
 def instance(run: Run) -> JsonObject:
-    parent = run.family.parent if run.family else None
+    parent = run.parent
     return {
         "workflow_id": run.id,
         "template_id": run.workflow_id,
@@ -113,8 +113,8 @@ def after_decision(engine: Engine, run: Run, decided: Decided) -> JsonObject:
     """For the answer to a gate command, which has checked the caller already."""
     record = decided.record
     if record.closed_gate:
-        now = "satisfied" if record.status in ("passed", "waived") else "rejected"
-    else:  # An edit has opened the gate anew, perhaps, or others have closed it since the vote that this repeats.
+        now = "satisfied" if record.passed_gate else "rejected"
+    else:  # The gate may have ended all the same: an edit opens it anew, and a repeat may come after others closed it.
         with engine.database.connect() as connection:
             ended = large_runs.ended_step(connection, run.id, record.number)
             graph = engine.graph(connection, run.workflow_id, run.version)
@@ -133,7 +133,7 @@ def _activation(graph: Graph, run: Run, step: Step) -> JsonObject:
             outcome = policy.approving_outcomes[0]
         if policy.config.subject_binding is not None and (step.unresolved or step.subject):
             pin = {"unresolved": step.unresolved} if step.unresolved else {"subject": step.subject}
-            pins[policy.config.gate_id or step.node_id] = pin
+            pins[policy.gate_id(step.node_id)] = pin
     return {
         "activation_id": activation_id(run.id, step.number),
         "node_id": step.node_id,
@@ -155,7 +155,7 @@ def _activation_status(graph: Graph, step: Step) -> str:
 def _gate_rows(read: Reading) -> Iterator[JsonObject]:
     room = Room()
     for record in audit_trail.decisions_of(read.connection, read.contents.run.id):
-        if record.operation not in ("timeout", "policy"):
+        if not record.is_automatic:
             row = _gate_row(read.graph, read.contents.run, record)
             row = long_texts.shortened(row) or row
             fits = room.take(values.size(row) + _ROW_BYTES * len(record.evidence_ids))
@@ -165,7 +165,7 @@ def _gate_rows(read: Reading) -> Iterator[JsonObject]:
 def _gate_row(graph: Graph, run: Run, record: DecisionRecord) -> JsonObject:
     return {
         "gate_instance_id": _gate_instance_id(run, record),
-        "gate_id": graph.policies[record.node_id].config.gate_id or record.node_id,
+        "gate_id": graph.policies[record.node_id].gate_id(record.node_id),
         "activation_id": activation_id(run.id, record.number),
         "status": record.status,
         "actor": record.actor,

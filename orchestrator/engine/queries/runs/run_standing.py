@@ -23,7 +23,7 @@ def refusal(connection: Connection, run: Run, outcome: str | None) -> models.Eve
     refusals = [
         record.seq
         for record in latest.values()
-        if record.status not in ("passed", "waived")
+        if not record.passed_gate
         and (record.operation == "timeout") == (outcome == "timed_out")
         and (run.status != "failed" or record.node_id in run.failed_nodes)
     ]
