@@ -100,6 +100,8 @@ class Repair:
 def repair(turn: Turn, fix: Repair, by: Actor) -> None:
     """Corrects a failed run and resumes it."""
     _check_failed(turn)
+    if turn.run.is_request:
+        raise Conflict("A request cannot be repaired, since its prompt may name the old values; make a new request")
     inputs.check_not_forged(turn.graph, fix.state)
     input_checks.check_spelling(turn, fix.state, turn.state)
     produced = {} if fix.node_id is None else _given_output(turn, fix.node_id, fix.output)
@@ -166,6 +168,8 @@ def _check_failed(turn: Turn) -> None:
         raise Conflict(
             "The request for an administrative change cannot be resumed or repaired; ask for the change again"
         )
+    if turn.run.parks_task:
+        raise Conflict("This run's Celery task ends with it, so an approval would now run nothing; send the task again")
     if turn.run.family:
         resuming.check(turn)
 

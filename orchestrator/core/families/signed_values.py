@@ -64,6 +64,28 @@ def check_unchanged(turn: Turn, updates: JsonObject, cleared: Container[str] = (
         )
 
 
+def check_not_being_signed(turn: Turn, updates: JsonObject, cleared: Container[str]) -> None:
+    """Refuses a reviewer's change to what unfinished children were given, since their signers would not see it."""
+    for call in turn.records.calls.where() if turn.graph.calls and not turn.run.ended else ():
+        if call.finished or call.node_id in cleared:
+            continue
+        given = turn.differing({key: value for key, value in updates.items() if key in turn.graph.reads(call.node_id)})
+        if given and _names_approvers(turn.relatives, turn.relatives.graph(call.workflow_id, call.version), set()):
+            raise InvalidRequest(
+                f"'{min(given)}' is being signed in the child runs of '{call.node_id}', and cannot be changed now; "
+                "keep its value, or reject"
+            )
+
+
+def _names_approvers(relatives: Relatives, graph: Graph, seen: set[Graph]) -> bool:
+    """Whether a gate of this workflow does, or one of a workflow that it calls at any depth."""
+    seen.add(graph)
+    called = (_called_graph(relatives, graph, node_id) for node_id in graph.calls)
+    return any(policy.names_approvers for policy in graph.policies.values()) or any(
+        _names_approvers(relatives, each, seen) for each in called if each and each not in seen
+    )
+
+
 def check_not_passed_on(turn: Turn, updates: JsonObject) -> None:
     """Refuses a repair of what unfinished children were given. They would go on with the old value."""
     for call in turn.records.calls.where() if turn.graph.calls else ():

@@ -116,6 +116,7 @@ def check_unsigned(turn: Turn, updates: JsonObject, *, any_gate: bool = False, c
     """Refuses to change what an approved gate signed. Unless `any_gate`, only gates that name approvers count."""
     if turn.run.family:
         signed_values.check_unchanged(turn, updates, cleared)
+        signed_values.check_not_being_signed(turn, updates, cleared)
         concurrency.check_key_unchanged(turn, updates)
     policies = turn.graph.policies.items()
     guarding = [node_id for node_id, p in policies if (any_gate or p.names_approvers) and node_id not in cleared]
@@ -141,6 +142,10 @@ def check_supplies_nothing_unsigned(turn: Turn, keys: Iterable[str]) -> None:
     turn.state.load(read := graph.keys_read.intersection(keys))
     if not (missing := {key for key in read if key not in turn.state}):
         return
+    parent = turn.run.parent
+    # A whole child lies behind the gates that signed its input. A clean-up is exempt, since it must be able to finish.
+    if parent and parent.signed and parent.node_id is not None:
+        _check_not_read(turn, missing, graph.nodes, "this run's input was signed")
     turn.records.exits.load(graph.policies)
     for gate_id in graph.policies:
         exit = turn.records.exits.get(gate_id)
@@ -149,12 +154,16 @@ def check_supplies_nothing_unsigned(turn: Turn, keys: Iterable[str]) -> None:
             for e in graph.outputs[gate_id]
             if exit and e.outcome in (exit.took or ()) and graph.is_approving(e)
         ]
-        for node_id in sorted(graph.reachable(released) - graph.policies.keys()):
-            if unsigned := missing & graph.reads(node_id):
-                raise InvalidRequest(
-                    f"'{min(unsigned)}' was missing when gate '{gate_id}' was approved, so nobody signed it, and "
-                    f"'{node_id}' would act on it; start a new run that has it"
-                )
+        _check_not_read(turn, missing, graph.reachable(released), f"gate '{gate_id}' was approved")
+
+
+def _check_not_read(turn: Turn, missing: set[str], node_ids: Iterable[str], when: str) -> None:
+    for node_id in sorted(set(node_ids) - turn.graph.policies.keys()):
+        if unsigned := missing & turn.graph.reads(node_id):
+            raise InvalidRequest(
+                f"'{min(unsigned)}' was missing when {when}, so nobody signed it, and "
+                f"'{node_id}' would act on it; start a new run that has it"
+            )
 
 
 def follow_state(turn: Turn) -> None:
