@@ -6,13 +6,11 @@ from orchestrator.core.gates import decisions
 from orchestrator.core.gates.records import Decision
 from orchestrator.core.gates.values import edits
 from orchestrator.core.run import split_activation_id
-from orchestrator.core.turn import Turn
 from orchestrator.definition.explain.gate_wording import stage_name
-from orchestrator.engine.engine import Engine, no_such_run
+from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
-from orchestrator.store.identity.users import StoredDirectory
-from orchestrator.store.runs.stored_run import StoredRun
+from orchestrator.engine.relatives import StoredRelatives
 from orchestrator_client.values import JsonObject
 
 
@@ -37,13 +35,9 @@ def edit(engine: Engine, caller: Caller, run_id: str, decision: Decision) -> Edi
     access.require_on_run(engine, caller, run_id, "manage" if decision.operation == "waive" else "approve_gates")
     now = engine.now()
     with engine.database.snapshot() as connection:
-        stored = StoredRun.load(connection, run_id, 0, lock=False)
-        if stored is None:
-            raise no_such_run(run_id)
-        records = stored.records
-        graph = engine.graph(connection, records.run.workflow_id, records.run.version)
+        turn = StoredRelatives(engine, connection, now).look_at(run_id)
+        graph, records = turn.graph, turn.records
         gate = records.gates.get(split_activation_id(decision.activation_id or "")[1])
-        turn = Turn(graph, records, StoredDirectory(connection, now), now)
         if gate is None or not (keys := edits.edited_keys(turn, gate, decision.input)):
             return None
         after = {key: (gate.held | decision.input)[key] for key in keys}
