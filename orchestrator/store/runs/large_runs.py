@@ -55,7 +55,8 @@ def contents(connection: Connection, graph: Graph, run: Run, *, with_steps: bool
         work = rows.WORK.load(body)
         if not (with_steps and for_steps.take(values.size(live_steps.work_step(graph, work).input))):
             found.truncated_steps.add(work.number)
-            work.inserts = {}
+            if work.phase != "signal":  # The name and key that it waits for are short, and are always shown.
+                work.inserts = {}
         found.work[work.number] = work
     return found
 

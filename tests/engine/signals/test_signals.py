@@ -9,6 +9,7 @@ from orchestrator.core.gates.records import Decision
 from orchestrator.engine.commands import decisions, runs, signals
 from orchestrator.engine.commands.triggers import TriggerHandler
 from orchestrator.engine.identity import users
+from orchestrator.engine.queries.runs import run_queries
 from orchestrator.errors import Conflict, Forbidden, InvalidRequest, NotFound
 from orchestrator.store import tables
 from orchestrator.store.runs import removal
@@ -262,3 +263,11 @@ class TestEarlyVerdicts:
         bench.advance(2)
         assert all(reported.result() in ([], [started.result()]) for started, reported in pairs)
         assert {bench.run(started.result()).status for started, _ in pairs} == {"success"}
+
+
+def test_a_run_that_fills_a_whole_answer_still_says_what_it_waits_for(bench, start, monkeypatch):
+    run = start(sequence(put("first", text="x" * 30), wait()))
+    monkeypatch.setattr(limits, "ANSWER_BYTES", 10)
+    with run_queries.reading(bench.engine, run) as read:
+        step = read.view().steps[-1]
+    assert (step.truncated, step.waits_for.name, step.waits_for.key) == (True, "signed", "7")
