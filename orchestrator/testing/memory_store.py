@@ -109,12 +109,20 @@ class MemoryRun:
 
     def require(self, user: User, *any_of: Capability) -> None:
         """As `access.require_on_run`, which asks the database."""
+        if self._granted(user).isdisjoint(any_of):
+            raise access.Caller(user).lacks(any_of[0])
+
+    def require_comment(self, user: User) -> None:
+        """As `access.require_comment`."""
+        if not visibility.may_comment(user, self.records.run, self._granted(user), key_allows=lambda _: True):
+            raise access.Caller(user).lacks("approve_gates")
+
+    def _granted(self, user: User) -> frozenset[Capability]:
         visible_to = visibility.strictest(user, self._restrictions)
         granted = visibility.Viewer.of(user, self.world).capabilities(visible_to, self._asked)
         if "view" not in granted:
             raise NotFound(f"'{user.name}' may not see this run: no role lets them, and no gate has asked them")
-        if granted.isdisjoint(any_of):
-            raise access.Caller(user).lacks(any_of[0])
+        return granted
 
     def admits(self, sender: User) -> bool:
         """Whether the sender's signals and verdicts may reach this run."""

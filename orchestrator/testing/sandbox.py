@@ -232,7 +232,8 @@ class Sandbox:
         return self._decide("report", _TESTER, result=result, node_id=node_id, subject=subject)
 
     def comment(self, by: str, text: str, *, node_id: str | None = None) -> models.Run:
-        actor = self._actor(by, "approve_gates", "run")
+        self._current.require_comment(user := self._person(by))
+        actor = Actor(user.name)
         return self._act(
             lambda turn: reassignment.comment(turn, idempotency.open_gate(turn, None, node_id), text, actor)
         )

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from orchestrator import Context, PermanentError
+from orchestrator.engine.commands import decisions
 from orchestrator.engine.identity import delegations
 from orchestrator.errors import Conflict, Forbidden, InvalidRequest, InvalidWorkflow, NotFound, OrchestratorError
 from orchestrator.models import Run
@@ -175,3 +176,13 @@ def test_slips_in_a_test_are_not_taken_for_refusals(tmp_path):
         sandbox.approve("dee")
     with pytest.raises(InvalidWorkflow, match="cannot be read"):
         Sandbox(tmp_path / "missing.yaml")
+
+
+@pytest.mark.parametrize(("requested_by", "expected"), [("vic", "accepted"), ("bob", "forbidden")])
+def test_a_viewer_may_comment_only_on_their_own_request_as_on_a_server(bench, requested_by, expected):
+    document, sandbox = sequence(gate()), Sandbox(sequence(gate()))
+    sandbox.add_user("vic", "viewer")
+    sandbox.start(requested_by=requested_by)
+    run, vic = bench.start(document, requested_by=requested_by), bench.user("vic", "viewer")
+    assert outcome(decisions.comment, bench.engine, vic, run, "Any news?") == expected
+    assert outcome(sandbox.comment, "vic", "Any news?") == expected
