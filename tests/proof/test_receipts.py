@@ -148,6 +148,14 @@ def test_the_receipt_of_a_request_passes_only_with_an_approver(bench):
         verify(token, keys)
 
 
+def test_the_receipt_of_a_request_covers_its_prompt_as_first_asked(bench):
+    request = ApprovalRequest(prompt="Refund 40?", values={"amount": 40}, editable=["amount"])
+    run = requests.make(bench.engine, bench.user("asker", "operator"), request).run_id
+    bench.decide(run, input={"amount": 30})
+    receipt = verify(tokens(bench, run)[0], bench.engine.keyring.key_set(), approvers=["admin"], values={"amount": 30})
+    assert receipt.prompt_sha256 == sha256("Refund 40?")
+
+
 def test_the_sandbox_gives_a_text_that_is_no_receipt():
     sandbox = Sandbox(PASSING_IT_ON)
     sandbox.add_user("ann", "approver")

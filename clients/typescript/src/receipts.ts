@@ -27,6 +27,8 @@ export interface Receipt {
   votes: { actor: string; on_behalf_of: string | null; stage: number; at: string }[];
   subject_sha256: string | null;
   values_sha256: Record<string, string>;
+  /** Only for a request: the digest of its prompt, as it was first asked. */
+  prompt_sha256?: string;
   /** Set if a process without the key decided, and another signed what that one had stored. */
   signed_late_at?: number;
 }
@@ -42,12 +44,14 @@ export interface VerifyOptions extends CallOptions {
   /** Each of these keys must have been signed, with this value. */
   values?: object;
   subject?: object;
+  /** It must be the receipt of a request with exactly this prompt. */
+  prompt?: string;
   maxAgeSeconds?: number;
 }
 
 /** Returns the claims if the signature holds, people approved, and all that is given matches. Otherwise it throws. */
 export async function verify(token: string, options: VerifyOptions): Promise<Receipt> {
-  const { keys, workflow, gate, approvers = [], values = {}, subject, maxAgeSeconds, signal, ...rest } = options;
+  const { keys, workflow, gate, approvers = [], values = {}, subject, prompt, maxAgeSeconds, signal, ...rest } = options;
   refuseUnknown(rest, "`verify`");
   if (!Array.isArray(approvers)) throw new OrchestratorError("invalid_request", "`approvers` must be an array");
   if (!isObject(values)) throw new OrchestratorError("invalid_request", "`values` must be an object");
@@ -73,6 +77,7 @@ export async function verify(token: string, options: VerifyOptions): Promise<Rec
     if (receipt.values_sha256[key] !== sha256(value)) refuse(`another value was signed for '${key}'`);
   }
   if (subject !== undefined && receipt.subject_sha256 !== sha256(subject)) refuse("that subject was not signed");
+  if (prompt !== undefined && receipt.prompt_sha256 !== sha256(prompt)) refuse("that prompt was not signed");
   if (maxAgeSeconds !== undefined && !(Date.now() / 1000 - receipt.iat <= maxAgeSeconds)) {
     refuse(`it is older than ${maxAgeSeconds} seconds`);
   }

@@ -91,6 +91,13 @@ test("each mismatch is named", async () => {
   }
 });
 
+test("a prompt must be the one that the request asked", async () => {
+  const token = await sign({ prompt_sha256: sha256('"Refund Zoë?"') });
+  assert.equal((await verify(token, { keys, prompt: "Refund Zoë?" })).jti, "activation");
+  await refused(token, /prompt/, { prompt: "Refund Zoe?" });
+  await refused(await sign(), /prompt/, { prompt: "Refund Zoë?" });
+});
+
 test("a request's receipt passes only with an approver", async () => {
   const token = await sign({ workflow_id: null });
   await refused(token, /Give `approvers`/, { approvers: [] });

@@ -28,6 +28,8 @@ def issue(turn: Turn, gate: Gate, seq: int, outcome: str, closed_by: Actor, *, a
         "subject_sha256": None if gate.subject is None else digests.sha256(gate.subject),
         "values_sha256": {key: digests.sha256(value) for key, value in gate.values.items()},
     }
+    if run.is_request:  # A workflow's prompt is covered by its definition and the values.
+        claims["prompt_sha256"] = digests.sha256(run.prompt)
     token = turn.sign_receipt(claims)
     turn.records.receipts[seq] = Receipt(seq, gate.number, gate.node_id, token, None if token else claims)
 

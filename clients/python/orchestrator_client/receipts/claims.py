@@ -31,5 +31,7 @@ class Receipt(BaseModel):
     votes: list[CountedVote]
     subject_sha256: str | None
     values_sha256: dict[str, str]
+    prompt_sha256: str | None = None
+    """Only for a request: the digest of its prompt, as it was first asked."""
     signed_late_at: float | None = None
     """Set if a process without the key decided, and another signed what that one had stored."""
