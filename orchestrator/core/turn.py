@@ -95,7 +95,7 @@ class Turn:
 
     @property
     def awaits_steps(self) -> bool:
-        """Whether a clean-up or a turn, of this run or above it, must know when its steps stop executing."""
+        """Whether this run or an ancestor must wait for its executing steps before it cleans up or leaves its line."""
         family = self.run.family
         if family is None:
             return False
@@ -103,7 +103,7 @@ class Turn:
 
     def is_stopped_from_above(self, *, or_failed: bool = True) -> bool:
         """Whether an ancestor has cancelled or failed this run, though its command may not have arrived yet."""
-        parent = self.run.family.parent if self.run.family else None
+        parent = self.run.parent
         if parent is None or not parent.stopped_with:
             return False
         return self.relatives.any_stopped([*parent.stopped_with, self.run.id], or_failed=or_failed)

@@ -80,7 +80,7 @@ def run_row(run: Run) -> Row:
         "revision": run.revision,
         "state_bytes": run.state_bytes,
         "finished_at": run.finished_at,
-        "parent_id": run.family.parent.run_id if run.family and run.family.parent else None,
+        "parent_id": run.parent.run_id if run.parent else None,
         "body": RUN.dump(run),
     }
 
@@ -122,7 +122,7 @@ def gate_row(run: Run, policy: Policy, gate: Gate) -> Row:
     reportable = policy.external and policy.config.subject_binding
     shut_out = [*gate.barred, *map(user_tag, eligibility.spent_names(gate, policy))]
     shut_out += [kind_tag("agent"), kind_tag("service")] if policy.human_only else []
-    gate_id = policy.config.gate_id or gate.node_id
+    gate_id = policy.gate_id(gate.node_id)
     return {
         **_ordering(run, gate),
         "node_id": gate.node_id,
@@ -140,7 +140,7 @@ def gate_row(run: Run, policy: Policy, gate: Gate) -> Row:
 def inbox_rows(run: Run, policy: Policy, gate: Gate) -> list[Row]:
     if policy.external or gate.unresolved:
         return []
-    tags = {*eligibility.signing_tags(gate), *(user_tag(handover.to) for handover in gate.handovers.values())}
+    tags = {*eligibility.signing_tags(gate), *gate.heir_tags}
     return [{**_ordering(run, gate), "entry": f"{gate.number} {tag}", "tag": tag} for tag in sorted(tags)]
 
 
@@ -190,6 +190,6 @@ def receipt_row(run: Run, receipt: Receipt) -> Row:
 
 
 def _ordering(run: Run, gate: Gate) -> Row:
-    deadline = gate.next_deadline.at if gate.next_deadline else gate.deadline_at
+    deadline = gate.shown_deadline_at
     urgency = gate.opened_at + _NO_DEADLINE if deadline is None else deadline
     return {"run_id": run.id, "number": gate.number, "opened_at": gate.opened_at, "urgency": urgency}

@@ -180,9 +180,7 @@ def state_updates(turn: Turn, node_id: str, output: Json) -> JsonObject:
 
 def go_on_after_success(turn: Turn, activation: Activation, output: Json, updates: JsonObject) -> None:
     turn.write_state(updates)
-    exit = edges.follow(turn, activation, [None])
-    if exit and isinstance(output, dict):
-        exit.bound = {key: output.get(key) for key in turn.graph.bound_outputs.get(activation.node_id, ())}
+    edges.follow(turn, activation, [None], output=output)
 
 
 def go_on_after_failure(turn: Turn, activation: Activation, error: str) -> None:

@@ -134,7 +134,7 @@ def repair(engine: Engine, caller: Caller, run_id: str, fix: Repair) -> None:
 
 
 def is_own_request(caller: Caller, run: Run) -> bool:
-    return run.prompt is not None and run.started_by == caller.user.name and caller.has("run")
+    return run.is_request and run.started_by == caller.user.name and caller.has("run")
 
 
 def named_actor(caller: Caller, name: str) -> Actor:

@@ -9,13 +9,13 @@ from sqlalchemy import Connection
 
 from orchestrator.core import visibility
 from orchestrator.core.run import Actor
-from orchestrator.core.users import ASKED, ROLES, Capability, User, find
+from orchestrator.core.users import ASKED, ROLES, Capability, User
 from orchestrator.core.visibility import Viewer
 from orchestrator.core.visibility import admitted as admitted
 from orchestrator.engine.engine import Engine, no_such_run
 from orchestrator.store.definitions import workflows
 from orchestrator.store.identity import keys
-from orchestrator.store.identity.users import StoredDirectory
+from orchestrator.store.identity.users import StoredDirectory, find_user
 from orchestrator.store.lists import listings
 from orchestrator.store.lists.listings import Scope
 from orchestrator_client import values
@@ -95,7 +95,7 @@ def using_key(engine: Engine, key: keys.Key, user: User) -> Caller:
 def acting_as(engine: Engine, identity: str, credential: str | None = None) -> Caller:
     """For a surface that has authenticated the user itself."""
     with engine.database.connect() as connection:
-        user = find(StoredDirectory(connection, 0), values.storable(identity))
+        user = find_user(connection, values.storable(identity))
     if user is None or user.disabled:
         raise Unauthenticated(f"'{identity[:80]}' is not a user, or is disabled; ask an admin")
     return Caller(user, credential)
@@ -162,6 +162,6 @@ def scope(connection: Connection, now: float, caller: Caller) -> Scope:
 
 
 def hidden_workflows(connection: Connection, caller: Caller) -> list[str]:
-    if "admin" in caller.user.roles:
+    if caller.trusted or "admin" in caller.user.roles:
         return []
     return [each.id for each in workflows.restricted(connection) if not admitted(caller.user, each.visible_to)]
