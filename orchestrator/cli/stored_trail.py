@@ -17,10 +17,14 @@ from orchestrator.proof.seals import SEAL
 from orchestrator.proof.verification import Item
 from orchestrator.settings import Settings
 from orchestrator.store import schema
-from orchestrator.store.audit import seals, trail_entries
+from orchestrator.store.audit import audit_order, seals, trail_entries
 from orchestrator.store.database import Database
+from orchestrator.store.migrations.progress import Progress, to_stderr
 from orchestrator_client.errors import SetupError
 from orchestrator_client.receipts.tokens import BadToken
+
+# Fewer are sealed in a moment.
+_MANY_ENTRIES = 50_000
 
 
 def open_engine(data_dir: Path | None) -> Engine:
@@ -62,8 +66,18 @@ def reading(engine: Engine) -> Iterator[tuple[Iterator[Item], int, int]]:
 
 
 def bring_up_to_date(engine: Engine) -> int:
-    """Seals what waits, if this process has the key. Returns how many entries."""
-    return sealing.seal_all(engine) if engine.keyring.can_sign else 0
+    """Seals what waits, if this process has the key, and says how far a long job is. Returns how many entries."""
+    if not engine.keyring.can_sign:
+        return 0
+    audit_order.catch_up(engine.database)
+    with engine.database.connect() as connection:
+        waiting = trail_entries.count_after(connection, seals.last_place(connection))
+    progress, sealed = Progress(to_stderr if waiting > _MANY_ENTRIES else None), 0
+    progress.say("Sealing the audit trail. Processes may run meanwhile. If this is cut short, beat does the rest.")
+    while count := sealing.seal_next(engine):
+        sealed += count
+        progress.count("Entries", sealed, max(sealed, waiting))
+    return sealed
 
 
 def last_seal(engine: Engine) -> str | None:

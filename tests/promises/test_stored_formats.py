@@ -22,7 +22,7 @@ from orchestrator.engine.queries.runs import answers, run_queries
 from orchestrator.store import schema
 from orchestrator.store.database import Database
 from support import proof
-from support.docs import ROOT, blocks
+from support.docs import ROOT, example, examples
 from support.engines import Bench, empty_database, missing
 from support.families import children
 
@@ -164,7 +164,7 @@ def test_runs_finish_from_a_dump_made_today(todays_dump, tmp_path):
 def test_runs_finish_from_a_backup_made_as_the_docs_say(tmp_path):
     if not shutil.which("pg_dump"):
         missing("pg_dump")
-    backup, restore = blocks("docs/upgrading.md", "sh")[:2]
+    backup, restore = examples("back-up-a-fleet", "restore-a-fleet")
     with empty_database("postgresql", tmp_path) as old, empty_database("postgresql", tmp_path) as new:
         facts = load(DUMPS[0], old)
         for script, url in [(backup, old), (restore, new)]:
@@ -176,5 +176,5 @@ def test_runs_finish_from_a_backup_made_as_the_docs_say(tmp_path):
 def test_runs_finish_from_a_copy_of_devs_directory(tmp_path):
     (tmp_path / ".orchestrator").mkdir()
     facts = load(DUMPS[0], f"sqlite:///{tmp_path}/.orchestrator/orchestrator.db")
-    subprocess.run(["sh", "-ec", blocks("docs/upgrading.md", "sh")[2]], cwd=tmp_path, check=True)
+    subprocess.run(["sh", "-ec", example("back-up-dev")], cwd=tmp_path, check=True)
     upgrade_and_finish(f"sqlite:///{tmp_path}/orchestrator-backup/orchestrator.db", facts)

@@ -4,5 +4,13 @@ from alembic import context
 
 from orchestrator.store.tables import metadata
 
-context.configure(connection=context.config.attributes["connection"], target_metadata=metadata, render_as_batch=True)
+progress = context.config.attributes["progress"]
+context.configure(
+    connection=context.config.attributes["connection"],
+    target_metadata=metadata,
+    render_as_batch=True,
+    progress=progress,
+    on_version_apply=lambda **_: progress.begin_next_step(),
+)
+progress.begin_next_step()
 context.run_migrations()

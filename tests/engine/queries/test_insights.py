@@ -118,7 +118,7 @@ def test_the_upgrade_works_out_the_same_times_from_stored_events(bench, team):
         for table in both:
             connection.execute(table.delete())
         with Operations.context(MigrationContext.configure(connection)):
-            import_module("orchestrator.store.migrations.versions.insights_and_forms")._fill(*both)
+            import_module("orchestrator.store.migrations.versions.insights_and_forms")._fill()
         assert [sorted(connection.execute(select(table)), key=lambda row: row[:2]) for table in both] == written
     assert list(map(len, written)) == [6, 5]
 

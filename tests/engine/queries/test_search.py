@@ -1,6 +1,8 @@
 """Finding runs and approvals, from the index and, for very common words, by reading in order."""
 
 import pytest
+from alembic.migration import MigrationContext
+from alembic.operations import Operations
 from sqlalchemy import select
 
 from orchestrator.engine.commands import decisions, runs
@@ -92,7 +94,8 @@ def test_the_upgrade_gives_stored_runs_the_words_that_a_start_gives(bench, monke
     bench.start(sequence(gate()))
     with bench.engine.database.connect() as connection:
         stored = {run_id: set(words.split()) for run_id, words in connection.execute(select(tables.search_words))}
-        backfilled = migration._words_of_runs(connection, "")
+        with Operations.context(MigrationContext.configure(connection)):
+            backfilled = migration._words_of_runs({"after": "", "until": max(stored)})
     assert {row["run_id"]: set(row["words"].split()) for row in backfilled} == stored
 
 

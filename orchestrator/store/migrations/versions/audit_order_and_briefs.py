@@ -1,11 +1,13 @@
-"""Columns for what was matched inside JSON, for the order of the audit trail, and for short forms of large rows."""
+"""Put the audit trail in order, and store short forms of large events and steps."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
+
+from orchestrator.store.migrations.backfill import json_text, on_sqlite, progress, ranges, run, within
 
 revision = "0003"
 down_revision = "0002"
@@ -13,8 +15,9 @@ down_revision = "0002"
 _ID = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 _KEYS = {"events": ("run_id", "seq"), "changes": ("id",), "receipts": ("run_id", "seq"), "steps": ("run_id", "number")}
 _LISTED = ("events", "changes", "receipts")
-_ROWS_PER_UPDATE = 10_000
-_ROWS_PER_READ = 200
+_ROWS_AT_ONCE = 10_000
+_BRIEFS_AT_ONCE = 200
+_RANDOM_TEXT = {"sqlite": "hex(randomblob(16))", "postgresql": "replace(gen_random_uuid()::text, '-', '')"}
 _TEXT_BYTES = 64 * 1024
 _SMALL_STEP_BYTES = 1024
 
@@ -27,13 +30,16 @@ def upgrade() -> None:
     op.add_column("events", sa.Column("brief", sa.Text()))
     op.add_column("steps", sa.Column("brief", sa.Text()))
     op.add_column("changes", sa.Column("disabled_user", _ID))
+    for table in _LISTED:  # Seals need it, in 0010. Filling it in here spares a second rewrite of every row.
+        op.add_column(table, sa.Column("salt", sa.Text()))
     op.drop_index("events_by_time", "events")
     op.drop_index("changes_by_time", "changes")
 
-    _fill_columns()
     _fill_briefs("events", _TEXT_BYTES, _brief_event)
     _fill_briefs("steps", _SMALL_STEP_BYTES, lambda step: step | {"input": None, "output": None, "subject": None})
+    _fill_columns()
 
+    progress().say("  Building indexes")
     for table in _LISTED:
         _index(f"{table}_in_order", table, ["listed_at", *_KEYS[table]], "listed_at IS NOT NULL")
         _index(f"{table}_unlisted", table, ["at"], "listed_at IS NULL")
@@ -47,40 +53,47 @@ def _index(name: str, table: str, columns: list[str], where: str) -> None:
 
 def _fill_columns() -> None:
     """Every row is listed at its own time, so a cursor from before the upgrade means the same place after it."""
-    kind, reason = _field("body", "kind"), _field("body", "data", "reason")
-    is_remark = f"""{kind} IN ('gate_commented', 'gate_reassigned', 'gate_withdrawn')
-        OR ({kind} = 'gate_voted' AND {reason} IS NOT NULL)"""
-    disables = f"kind = 'user_changed' AND CAST({_field('data', 'disabled')} AS text) IN ('true', '1')"
-    more = {
-        "events": f", kind = {kind}, remark_on = CASE WHEN {is_remark} THEN {_field('body', 'node_id')} END",
-        "changes": f", disabled_user = CASE WHEN {disables} THEN {_field('data', 'user')} END",
-        "receipts": "",
-    }
-    for table in _LISTED:
-        for where, bounds in _ranges(table, _ROWS_PER_UPDATE):
-            _run(f"UPDATE {table} SET listed_at = at{more[table]} WHERE {where}", bounds)
+    kind, node = json_text("body", "kind"), json_text("body", "node_id")
+    remark_on = f"""CASE {kind}
+        WHEN 'gate_commented' THEN {node} WHEN 'gate_reassigned' THEN {node} WHEN 'gate_withdrawn' THEN {node}
+        WHEN 'gate_voted' THEN CASE WHEN {json_text("body", "data", "reason")} IS NOT NULL THEN {node} END END"""
+    disables = f"kind = 'user_changed' AND {json_text('data', 'disabled')} IN ('true', '1')"
+    salt = _RANDOM_TEXT[op.get_bind().dialect.name]
+    for what, table, more in [
+        ("Events", "events", f", kind = {kind}, remark_on = {remark_on}"),
+        ("Changes", "changes", f", disabled_user = CASE WHEN {disables} THEN {json_text('data', 'user')} END"),
+        ("Decisions", "receipts", ""),
+    ]:
+        key = _KEYS[table][0]
+        for bounds in ranges(what, table, key, _ROWS_AT_ONCE):
+            run(f"UPDATE {table} SET listed_at = at, salt = {salt}{more} WHERE {within(key)}", bounds)
     latest = " UNION ALL ".join(f"SELECT max(at) AS at FROM {table}" for table in _LISTED)
-    if (at := _run(f"SELECT max(at) FROM ({latest}) AS latest").scalar()) is not None:
-        _run("INSERT INTO gauges (name, value) VALUES ('audit_listed_until', :at)", {"at": at})
+    if (at := run(f"SELECT max(at) FROM ({latest}) AS latest").scalar()) is not None:
+        run("INSERT INTO gauges (name, value) VALUES ('audit_listed_until', :at)", {"at": at})
 
 
 def _fill_briefs(table: str, larger_than: int, brief_of: Callable[[dict[str, Any]], dict[str, Any] | None]) -> None:
-    size = "length(CAST(body AS blob))" if _on_sqlite() else "octet_length(body)"
+    size = "length(CAST(body AS blob))" if on_sqlite() else "octet_length(body)"
     number = _KEYS[table][1]
     this = f"run_id = :run_id AND {number} = :number"
-    # A very large body is read by itself, so that a batch holds at most one.
-    inline = f"CASE WHEN {size} <= {_TEXT_BYTES} THEN body END"
-    for where, bounds in _ranges(table, _ROWS_PER_READ):
-        large = f"SELECT run_id, {number}, {inline} FROM {table} WHERE {where} AND {size} > {larger_than}"
-        briefs = []
-        for run_id, key, body in _run(large, bounds).all():
-            row = {"run_id": run_id, "number": key}
-            if brief := brief_of(json.loads(body or _run(f"SELECT body FROM {table} WHERE {this}", row).scalar_one())):
-                briefs.append(row | {"brief": json.dumps(brief, ensure_ascii=False, separators=(",", ":"))})
-                if body is None:
-                    _run(f"UPDATE {table} SET brief = :brief WHERE {this}", briefs.pop())
-        if briefs:
-            _run(f"UPDATE {table} SET brief = :brief WHERE {this}", briefs)
+    # A very large body is read by itself, so that memory holds at most one.
+    large = f"""SELECT run_id, {number}, CASE WHEN {size} <= {_TEXT_BYTES} THEN body END FROM {table}
+        WHERE {within("run_id")} AND (run_id, {number}) > (:after_run, :after_number) AND {size} > {larger_than}
+        ORDER BY run_id, {number} LIMIT {_BRIEFS_AT_ONCE}"""
+    for bounds in ranges(f"Looking for large {table}", table, "run_id", _ROWS_AT_ONCE):
+        last = {"after_run": bounds["after"], "after_number": 0}
+        while found := run(large, bounds | last).all():
+            briefs = []
+            for run_id, key, body in found:
+                row = {"run_id": run_id, "number": key}
+                whole = json.loads(body or run(f"SELECT body FROM {table} WHERE {this}", row).scalar_one())
+                if brief := brief_of(whole):
+                    briefs.append(row | {"brief": json.dumps(brief, ensure_ascii=False, separators=(",", ":"))})
+                    if body is None:
+                        run(f"UPDATE {table} SET brief = :brief WHERE {this}", briefs.pop())
+            if briefs:
+                run(f"UPDATE {table} SET brief = :brief WHERE {this}", briefs)
+            last = {"after_run": found[-1][0], "after_number": found[-1][1]}
 
 
 def _brief_event(event: dict[str, Any]) -> dict[str, Any] | None:
@@ -88,29 +101,3 @@ def _brief_event(event: dict[str, Any]) -> dict[str, Any] | None:
     texts = {name: data[name].encode() for name in ("text", "reason") if isinstance(data.get(name), str)}
     cut = {name: text[:_TEXT_BYTES].decode(errors="ignore") for name, text in texts.items() if text[_TEXT_BYTES:]}
     return event | {"data": data | cut | {"truncated": True}} if cut else None
-
-
-def _ranges(table: str, rows: int) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Conditions on the primary key, with their parameters, that cover the table so many rows at a time."""
-    names = _KEYS[table]
-    key = ", ".join(names)
-    after, until = (", ".join(f":{end}_{name}" for name in names) for end in ("after", "until"))
-    where, bounds = "1 = 1", dict[str, Any]()
-    while last := _run(f"SELECT {key} FROM {table} WHERE {where} ORDER BY {key} LIMIT 1 OFFSET {rows}", bounds).first():
-        yield f"{where} AND ({key}) <= ({until})", bounds | {f"until_{n}": v for n, v in last._mapping.items()}
-        where, bounds = f"({key}) > ({after})", {f"after_{name}": value for name, value in last._mapping.items()}
-    yield where, bounds
-
-
-def _field(column: str, *path: str) -> str:
-    if _on_sqlite():
-        return f"json_extract({column}, '$.{'.'.join(path)}')"
-    return f"(CAST({column} AS json) #>> '{{{','.join(path)}}}')"
-
-
-def _on_sqlite() -> bool:
-    return op.get_bind().dialect.name == "sqlite"
-
-
-def _run(statement: str, parameters: Any = None) -> Any:
-    return op.get_bind().execute(sa.text(statement), parameters)

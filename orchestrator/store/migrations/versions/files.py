@@ -1,4 +1,4 @@
-"""Files, their bytes, and the runs that hold them."""
+"""Add files."""
 
 import sqlalchemy as sa
 from alembic import op

@@ -1,4 +1,4 @@
-"""Celery tasks that wait for approval."""
+"""Add Celery tasks that wait for approval."""
 
 import sqlalchemy as sa
 from alembic import op

@@ -1,4 +1,4 @@
-"""Administrative changes that need a second person."""
+"""Add administrative changes that need a second person."""
 
 import sqlalchemy as sa
 from alembic import op

@@ -1,4 +1,4 @@
-"""Receipts, and the seals of the audit trail. A process with the key afterwards seals what is already stored."""
+"""Add signed receipts, and seals for the audit trail."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -7,12 +7,10 @@ revision = "0010"
 down_revision = "0009"
 
 _ID = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
-_KEYS = {"events": "run_id, seq", "changes": "id", "receipts": "run_id, seq"}
-_RANDOM_TEXT = {"sqlite": "hex(randomblob(16))", "postgresql": "replace(gen_random_uuid()::text, '-', '')"}
-_ROWS_AT_ONCE = 10_000
 
 
 def upgrade() -> None:
+    """A process with the key afterwards seals what is already stored."""
     op.create_table(
         "gate_receipts",
         sa.Column("run_id", _ID, primary_key=True),
@@ -35,9 +33,6 @@ def upgrade() -> None:
         sa.Column("token", sa.Text()),
     )
     _partial_index("removals_unsigned", "removals", ["older_than"], "token IS NULL")
-    for table, key in _KEYS.items():
-        op.add_column(table, sa.Column("salt", sa.Text()))
-        _add_salts(table, key)
     op.add_column("workflow_versions", sa.Column("listed_at", sa.Double()))
     # A version is as old as the change that saved it. If that is not listed yet, the version is listed with it.
     listed_until = "(SELECT value FROM gauges WHERE name = 'audit_listed_until')"
@@ -50,14 +45,3 @@ def upgrade() -> None:
 
 def _partial_index(name: str, table: str, columns: list[str], where: str) -> None:
     op.create_index(name, table, columns, postgresql_where=sa.text(where), sqlite_where=sa.text(where))
-
-
-def _add_salts(table: str, key: str) -> None:
-    """In batches, each from one value of the key's first column up to another."""
-    connection, first, start = op.get_bind(), key.partition(",")[0], ""
-    next_start = f"SELECT {first} FROM {table} WHERE {first} > :start ORDER BY {key} LIMIT 1 OFFSET {_ROWS_AT_ONCE}"
-    update = f"UPDATE {table} SET salt = {_RANDOM_TEXT[connection.dialect.name]} WHERE {first} >= :start"
-    while (end := connection.scalar(sa.text(next_start), {"start": start})) is not None:
-        connection.execute(sa.text(f"{update} AND {first} < :end"), {"start": start, "end": end})
-        start = end
-    connection.execute(sa.text(update), {"start": start})

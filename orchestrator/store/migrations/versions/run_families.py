@@ -1,4 +1,4 @@
-"""Child runs, the commands that runs send each other, and turns under `concurrency`."""
+"""Add child runs, the commands that runs send each other, and limits on runs at once."""
 
 from typing import Any
 

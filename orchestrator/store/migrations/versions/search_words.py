@@ -1,4 +1,4 @@
-"""Runs can be found by their words, their requester and those who decided them.
+"""Index every run for search.
 
 The rules for words are repeated here as they were on this day, so that later changes cannot alter this migration.
 """
@@ -15,6 +15,8 @@ from typing import Any
 import sqlalchemy as sa
 from alembic import op
 
+from orchestrator.store.migrations.backfill import insert, on_sqlite, progress, ranges, run, within
+
 revision = "0006"
 down_revision = "0005"
 
@@ -30,15 +32,13 @@ _REMOVE = """DELETE FROM search_index WHERE search_index MATCH '"' || old.run_id
 
 
 def upgrade() -> None:
-    connection = op.get_bind()
     run_id = sa.Column("run_id", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), primary_key=True)
-    table = op.create_table("search_words", run_id, sa.Column("words", sa.Text(), nullable=False))
+    op.create_table("search_words", run_id, sa.Column("words", sa.Text(), nullable=False))
     op.create_index("receipts_by_person", "receipts", ["person", "run_id"])
-    after = ""
-    while batch := _words_of_runs(connection, after):
-        connection.execute(table.insert(), batch)
-        after = batch[-1]["run_id"]
-    if connection.dialect.name == "postgresql":
+    for bounds in ranges("Runs", "runs", "id", _RUNS_PER_BATCH):
+        insert("search_words", _words_of_runs(bounds))
+    progress().say("  Building the index")
+    if not on_sqlite():
         op.execute(
             "CREATE INDEX search_words_by_word ON search_words USING gin (string_to_array(btrim(words), ' ')) "
             "WITH (gin_pending_list_limit = 512)"
@@ -54,39 +54,25 @@ def upgrade() -> None:
     op.execute(f"CREATE TRIGGER search_words_removed AFTER DELETE ON search_words BEGIN {_REMOVE} END")
 
 
-def _words_of_runs(connection: sa.Connection, after: str) -> list[dict[str, str]]:
-    def ask(statement: str, **parameters: Any) -> Any:
-        return connection.execute(sa.text(statement), parameters).all()
-
+def _words_of_runs(bounds: dict[str, str]) -> list[dict[str, str]]:
     def small(column: str) -> str:
         return f"CASE WHEN length({column}) <= {_INLINE_CHARACTERS} THEN {column} END"
 
-    runs = ask(
-        f"SELECT id, body, {small('input')} FROM runs LEFT JOIN starts ON run_id = id "
-        f"WHERE id > :after ORDER BY id LIMIT {_RUNS_PER_BATCH}",
-        after=after,
-    )
-    if not runs:
-        return []
+    inputs = dict(run(f"SELECT run_id, {small('input')} FROM starts WHERE {within('run_id')}", bounds).all())
     opened = defaultdict(list)
-    for run_id, seq, body in ask(
-        f"SELECT run_id, seq, {small('body')} FROM events "
-        "WHERE run_id > :after AND run_id <= :last AND body LIKE :kind",
-        after=after,
-        last=runs[-1][0],
-        kind='%"kind":"gate_opened"%',
-    ):
+    events = f"SELECT run_id, seq, {small('body')} FROM events WHERE {within('run_id')} AND kind = 'gate_opened'"
+    for run_id, seq, body in run(events, bounds).all():
         opened[run_id].append((seq, body))
     found = []
-    for run_id, body, given in runs:
-        run = json.loads(body)
-        given = given or connection.scalar(sa.text("SELECT input FROM starts WHERE run_id = :id"), {"id": run_id})
-        texts = [*_texts(json.loads(given or "{}")), run.get("title") or ""]
+    for run_id, body in run(f"SELECT id, body FROM runs WHERE {within('id')}", bounds).all():
+        header = json.loads(body)
+        given = inputs.get(run_id) or run("SELECT input FROM starts WHERE run_id = :id", {"id": run_id}).scalar()
+        texts = [*_texts(json.loads(given or "{}")), header.get("title") or ""]
         for seq, inline in opened[run_id]:
             whole = "SELECT body FROM events WHERE run_id = :id AND seq = :seq"
-            event = json.loads(inline or ask(whole, id=run_id, seq=seq)[0][0])
-            texts += [event["data"]["prompt"][:_SEARCHED_CHARACTERS]] if event["kind"] == "gate_opened" else []
-        users = [_user(run[field]) for field in ("started_by", "requested_by") if run.get(field)]
+            event = json.loads(inline or run(whole, {"id": run_id, "seq": seq}).scalar_one())
+            texts.append(event["data"]["prompt"][:_SEARCHED_CHARACTERS])
+        users = [_user(header[field]) for field in ("started_by", "requested_by") if header.get(field)]
         words = dict.fromkeys([run_id, run_id[-6:], *users, *_words(texts)])
         found.append({"run_id": run_id, "words": f" {' '.join(words)} "})
     return found

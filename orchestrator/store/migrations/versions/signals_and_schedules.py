@@ -1,4 +1,4 @@
-"""Signals, the steps that wait for them, and schedules."""
+"""Add signals and schedules."""
 
 import sqlalchemy as sa
 from alembic import op

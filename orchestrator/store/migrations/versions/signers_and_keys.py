@@ -1,14 +1,16 @@
-"""Names are compared in one Unicode form, keys expire, sessions end, gates stall, and requesters see their runs."""
+"""Compare names in one Unicode form, let requesters see their runs, and let keys and sessions expire."""
 
 import hashlib
 import json
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
+
+from orchestrator.store.migrations.backfill import insert, json_text, on_sqlite, ranges, run, within
 
 revision = "0004"
 down_revision = "0003"
@@ -51,67 +53,57 @@ def upgrade() -> None:
 
 def _retag_users() -> None:
     """Two users who now share a tag both keep it, but only one holds it as the unique `identity`."""
-    for batch in _batches("user_tags", "tag", "name"):
-        for tag, name in batch:
-            if (new := _retagged(tag)) != tag:
-                _run("DELETE FROM user_tags WHERE tag = :tag AND name = :name", tag=tag, name=name)
-                taken = _run("SELECT 1 FROM user_tags WHERE identity = :tag", tag=new).first()
-                row = {"tag": new, "name": name, "identity": None if taken else new}
-                _run("INSERT INTO user_tags VALUES (:tag, :name, :identity) ON CONFLICT DO NOTHING", **row)
+    for tag, name in _rows("Names", "user_tags", "tag", "tag, name", _beyond_ascii("tag")):
+        if (new := _retagged(tag)) != tag:
+            run("DELETE FROM user_tags WHERE tag = :tag AND name = :name", {"tag": tag, "name": name})
+            taken = run("SELECT 1 FROM user_tags WHERE identity = :tag", {"tag": new}).first()
+            insert("user_tags", [{"tag": new, "name": name, "identity": None if taken else new}])
 
 
 def _retag_gates() -> None:
-    for batch in _batches("gates", "run_id", "number", also="body, shut_out"):
-        for run_id, number, body, shut_out in batch:
-            gate = json.loads(body)
-            for panel in gate["panels"].values():
-                for field in ("approvers", "fallbacks"):
-                    panel[field] = list(dict.fromkeys(map(_retagged, panel[field])))
-            barred = {each for tag in gate["barred"] for each in _barred_by(_retagged(tag))}
-            if gate == json.loads(body) and barred == set(gate["barred"]) and shut_out.isascii():
-                continue
-            gate["barred"] = sorted(barred)
-            row = {"body": _dumps(gate), "shut_out": _dumps(sorted({*barred, *map(_retagged, json.loads(shut_out))}))}
-            this = "run_id = :run_id AND number = :number"
-            _run(
-                f"UPDATE gates SET body = :body, shut_out = :shut_out WHERE {this}", run_id=run_id, number=number, **row
-            )
+    for run_id, number, body, shut_out in _rows("Open gates", "gates", "run_id", "run_id, number, body, shut_out"):
+        gate = json.loads(body)
+        for panel in gate["panels"].values():
+            for field in ("approvers", "fallbacks"):
+                panel[field] = list(dict.fromkeys(map(_retagged, panel[field])))
+        barred = {each for tag in gate["barred"] for each in _barred_by(_retagged(tag))}
+        if gate == json.loads(body) and barred == set(gate["barred"]) and shut_out.isascii():
+            continue
+        gate["barred"] = sorted(barred)
+        row = {"body": _dumps(gate), "shut_out": _dumps(sorted({*barred, *map(_retagged, json.loads(shut_out))}))}
+        this = "run_id = :run_id AND number = :number"
+        run(
+            f"UPDATE gates SET body = :body, shut_out = :shut_out WHERE {this}",
+            row | {"run_id": run_id, "number": number},
+        )
 
 
 def _barred_by(tag: str) -> list[str]:
     """An `exclude` that gave "ann, bob" barred nobody. Now it bars each, unless the whole is a user's name."""
     whole = tag.removeprefix("user:")
     parts = [_address(part.strip()) for part in _PART.findall(whole) if part.strip()]
-    if parts == [whole] or _run("SELECT 1 FROM user_tags WHERE tag = :tag", tag=tag).first():
+    if parts == [whole] or run("SELECT 1 FROM user_tags WHERE tag = :tag", {"tag": tag}).first():
         return [tag]
     return [tag, *map(_user_tag, parts)]
 
 
 def _retag_audiences() -> None:
-    for batch in _batches("inbox", "run_id", "entry", also="number, tag, opened_at, urgency"):
-        for row in batch:
-            if (tag := _retagged(row.tag)) != row.tag:
-                _run("DELETE FROM inbox WHERE run_id = :run_id AND entry = :entry", run_id=row.run_id, entry=row.entry)
-                _run(
-                    "INSERT INTO inbox (run_id, entry, number, tag, opened_at, urgency) "
-                    "VALUES (:run_id, :entry, :number, :tag, :opened_at, :urgency) ON CONFLICT DO NOTHING",
-                    **row._asdict() | {"entry": f"{row.number} {tag}", "tag": tag},
-                )
-    for batch in _batches("asked", "run_id", "tag"):
-        _add_audience([(run_id, _retagged(tag)) for run_id, tag in batch if _retagged(tag) != tag])
+    columns = "run_id, entry, number, tag, opened_at, urgency"
+    for row in _rows("Inbox entries", "inbox", "run_id", columns, _beyond_ascii("tag")):
+        if (tag := _retagged(row.tag)) != row.tag:
+            run("DELETE FROM inbox WHERE run_id = :run_id AND entry = :entry", row._asdict())
+            insert("inbox", [row._asdict() | {"entry": f"{row.number} {tag}", "tag": tag}])
+    for run_id, tag in _rows("Names that gates asked", "asked", "run_id", "run_id, tag", _beyond_ascii("tag")):
+        if (new := _retagged(tag)) != tag:
+            insert("asked", [{"run_id": run_id, "tag": new}])
 
 
 def _add_requesters() -> None:
-    for batch in _batches("runs", "id", also="body"):
-        found = [(run_id, json.loads(body)) for run_id, body in batch]
-        named = [(run_id, name) for run_id, run in found for name in (run["started_by"], run["requested_by"]) if name]
-        _add_audience([(run_id, f"own:{_user_tag(each)}") for run_id, name in named for each in {name, _address(name)}])
-
-
-def _add_audience(pairs: list[tuple[str, str]]) -> None:
-    if pairs:
-        statement = sa.text("INSERT INTO asked (run_id, tag) VALUES (:run_id, :tag) ON CONFLICT DO NOTHING")
-        op.get_bind().execute(statement, [{"run_id": run_id, "tag": tag} for run_id, tag in pairs])
+    names = f"{json_text('body', 'started_by')}, {json_text('body', 'requested_by')}"
+    for bounds in ranges("Runs", "runs", "id", _BATCH):
+        found = run(f"SELECT id, {names} FROM runs WHERE {within('id')}", bounds).all()
+        named = [(run_id, each) for run_id, *both in found for name in both if name for each in {name, _address(name)}]
+        insert("asked", [{"run_id": run_id, "tag": f"own:{_user_tag(name)}"} for run_id, name in named])
 
 
 def _retagged(tag: str) -> str:
@@ -131,18 +123,14 @@ def _address(text: str) -> str:
     return found[1] if found else text
 
 
-def _batches(table: str, *key: str, also: str = "") -> Iterator[Sequence[Any]]:
-    columns, after = ", ".join(key), ""
-    last: dict[str, Any] = {}
-    selected = f"{columns}, {also}" if also else columns
-    while batch := _run(f"SELECT {selected} FROM {table} {after} ORDER BY {columns} LIMIT {_BATCH}", **last).all():
-        yield batch
-        after = f"WHERE ({columns}) > ({', '.join(f':{name}' for name in key)})"
-        last = dict(zip(key, batch[-1], strict=False))
+def _rows(what: str, table: str, key: str, columns: str, wanted: str = "TRUE") -> Iterator[Any]:
+    """In the order of the primary key, which is the first two of the `columns`."""
+    for bounds in ranges(what, table, key, _BATCH):
+        yield from run(f"SELECT {columns} FROM {table} WHERE {within(key)} AND {wanted} ORDER BY 1, 2", bounds).all()
 
 
-def _run(statement: str, **parameters: Any) -> sa.CursorResult[Any]:
-    return op.get_bind().execute(sa.text(statement), parameters)
+def _beyond_ascii(column: str) -> str:
+    return f"{column} GLOB '*[^ -~]*'" if on_sqlite() else f"{column} ~ '[^ -~]'"
 
 
 def _dumps(value: object) -> str:
