@@ -5,6 +5,7 @@ import re
 import uuid
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime, timedelta
+from typing import get_args
 
 import httpx2
 import pytest
@@ -20,6 +21,7 @@ from orchestrator.engine.identity.access import Caller
 from orchestrator.errors import AwaitsApproval, NotEligible
 from orchestrator.settings import Settings
 from orchestrator.store.database import Database
+from orchestrator.store.identity import held_changes
 from support import docs
 from support.control import OverSocket, bearer, gate_command, mcp_call, mcp_refusal, refusal, request, short_directory
 from support.engines import HeldBroker
@@ -28,7 +30,7 @@ from support.pages import Visitor
 from support.processes import Dev
 from support.waiting import wait_until
 
-SETTING = {"ORCHESTRATOR_CHANGE_APPROVERS": "role:security"}
+SETTING = dict([docs.example("require-two-people").removeprefix("export ").strip().split("=")])
 TOMORROW = datetime.now(UTC) + timedelta(days=1)
 
 
@@ -246,6 +248,10 @@ WAYS = {
 }
 
 
+def test_every_kind_of_change_is_tried():
+    assert set(KINDS) >= set(get_args(held_changes.Kind))
+
+
 @pytest.fixture
 def case(dev, tmp_path, monkeypatch, capsys):
     return lambda kind: Case(dev, kind, tmp_path, monkeypatch, capsys)
@@ -276,7 +282,7 @@ def test_the_author_collects_a_key_in_the_console_or_the_terminal(dev, case):
 
 
 def test_the_example_of_two_people_runs(dev):
-    asking, collecting = docs.blocks("docs/two-people.md", "python")
+    asking, collecting = docs.examples("held-change", "collect-a-key")
     names = {"client": dev.root}
     exec(asking, names)
     dev.olga.approve(names["request_id"])
@@ -285,7 +291,7 @@ def test_the_example_of_two_people_runs(dev):
 
 
 def test_the_example_of_a_plan_prints_what_the_page_shows(dev, case, tmp_path):
-    [saved], [printed], [program] = (docs.blocks("docs/planning.md", kind) for kind in ("yaml", "text", "python"))
+    saved, printed, program = docs.examples("planned-workflow", "plan-output", "plan-from-python")
     terminal, file = case("add_user"), tmp_path / "refund.yaml"
     file.write_text(saved)
     dev.olga.approve(named_run(terminal.cli("workflow", "apply", file)[2]))
