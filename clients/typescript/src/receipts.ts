@@ -51,7 +51,18 @@ export interface VerifyOptions extends CallOptions {
 
 /** Returns the claims if the signature holds, people approved, and all that is given matches. Otherwise it throws. */
 export async function verify(token: string, options: VerifyOptions): Promise<Receipt> {
-  const { keys, workflow, gate, approvers = [], values = {}, subject, prompt, maxAgeSeconds, signal, ...rest } = options;
+  const {
+    keys,
+    workflow,
+    gate,
+    approvers = [],
+    values = {},
+    subject,
+    prompt,
+    maxAgeSeconds,
+    signal,
+    ...rest
+  } = options;
   refuseUnknown(rest, "`verify`");
   if (!Array.isArray(approvers)) throw new OrchestratorError("invalid_request", "`approvers` must be an array");
   if (!isObject(values)) throw new OrchestratorError("invalid_request", "`values` must be an object");
