@@ -7,7 +7,7 @@ import pytest
 
 from orchestrator.engine.identity import access
 from orchestrator.store.batch import Batch
-from orchestrator.store.lists import listings, search
+from orchestrator.store.lists import gate_lists, listings, search
 from support.flows import gate, roles, sequence, users
 
 
@@ -55,7 +55,7 @@ def test_a_page_costs_no_more_for_somebody_who_sees_only_runs_that_asked_their_r
                     )
                     assert len(page) == 20
             with work_done(connection) as of_gates:
-                assert len(listings.human_gates(connection, scope, "opened_at", None, 20)) == 20
+                assert len(gate_lists.human_gates(connection, scope, "opened_at", None, 20)) == 20
         return of_runs["work"], of_gates["work"]
 
     copy(bench, run_id, range(2_500))

@@ -8,8 +8,9 @@ from sqlalchemy import Connection, func, select
 from orchestrator.core.run import Event
 from orchestrator.store import large_rows, rows
 from orchestrator.store.audit import audit_trail
-from orchestrator.store.lists import listings
-from orchestrator.store.lists.listings import Asking, ListedGate, Scope
+from orchestrator.store.lists import gate_lists
+from orchestrator.store.lists.gate_lists import Asking, ListedGate
+from orchestrator.store.lists.listings import Scope
 from orchestrator.store.lists.search import Search
 from orchestrator.store.tables import events, gates, inbox, starts, state
 from orchestrator_client import values
@@ -73,7 +74,7 @@ def gates_to_count(connection: Connection, asking: Asking, most: int) -> tuple[s
         if len(certain) >= most:
             return certain, []
         doubtful += [run_id for run_id, number, _ in found if (run_id, number) not in certain]
-    wanted = select(gates.c.urgency, gates.c.run_id, gates.c.number, listings.inline_gate(connection))
+    wanted = select(gates.c.urgency, gates.c.run_id, gates.c.number, gate_lists.inline_gate(connection))
     wanted = wanted.where(gates.c.run_id.in_(doubtful[:most]), ~gates.c.external, *asking.conditions(connection))
-    found_gates = listings.listed_gates(connection.execute(wanted)) if doubtful else []
+    found_gates = gate_lists.listed_gates(connection.execute(wanted)) if doubtful else []
     return certain, [each for each in found_gates if each.place[1:] not in certain]

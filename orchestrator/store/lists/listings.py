@@ -1,13 +1,12 @@
-"""Lists of runs and of open gates, narrowed in the query to what the caller may see."""
+"""Lists of runs, narrowed in the query to what the caller may see."""
 
 import heapq
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from itertools import groupby, islice
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
-from sqlalchemy import ColumnElement, Connection, Select, Table, and_, exists, func, or_, select, true, tuple_
+from sqlalchemy import ColumnElement, Connection, Select, Table, and_, exists, func, or_, select, true
 
 from orchestrator.core.gates.records import DecisionRecord, Gate
 from orchestrator.core.run import Exit, Join, Run, Step, Work
@@ -15,40 +14,11 @@ from orchestrator.store import large_rows, rows, tables
 from orchestrator.store.audit import audit_trail
 from orchestrator.store.composition import families
 from orchestrator.store.lists.search import Search
-from orchestrator.store.tables import asked, gates, inbox, runs
-from orchestrator.store.tables.open_gates import IS_STALLED
+from orchestrator.store.tables import asked, gates, runs
 from orchestrator_client import values
 from orchestrator_client.values import JsonObject
 
 Record = TypeVar("Record")
-Order = Literal["opened_at", "urgency"]
-# A gate's sort key in a list: its age or urgency, its run and its number.
-Position = tuple[float, str, int]
-_LOOKAHEAD = 2_000
-
-
-@dataclass(frozen=True)
-class ListedGate:
-    """An open gate in a list. A large one is only read if the page has room for it."""
-
-    place: Position
-    # Empty for a large one.
-    inline: str
-
-    def read(self, connection: Connection) -> tuple[Gate, int]:
-        """The gate and its size. Needs the snapshot that it was listed from."""
-        this = select(gates.c.body).where(gates.c.run_id == self.place[1], gates.c.number == self.place[2])
-        body = self.inline or connection.execute(this).scalar_one()
-        return rows.GATE.load(body), len(body)
-
-
-def inline_gate(connection: Connection) -> ColumnElement[str]:
-    return func.coalesce(large_rows.if_small(connection, gates.c.body), "")
-
-
-def listed_gates(found: Iterable[Sequence[Any]]) -> list[ListedGate]:
-    """From rows that hold a position and then `inline_gate`."""
-    return [ListedGate((row[0], row[1], row[2]), row[3]) for row in found]
 
 
 @dataclass(frozen=True)
@@ -85,7 +55,7 @@ class Scope:
         if not self.hidden_workflows:
             return true()
         hidden = workflow_id.in_(self.hidden_workflows) | families.governed_by(run_id, self.hidden_workflows)
-        return or_(~hidden, _asks(run_id, self.tags))
+        return or_(~hidden, has_in_audience(run_id, self.tags))
 
 
 def audience_among(connection: Connection, run_id: str, tags: Collection[str]) -> set[str]:
@@ -93,7 +63,7 @@ def audience_among(connection: Connection, run_id: str, tags: Collection[str]) -
     return set(connection.scalars(select(asked.c.tag).where(asked.c.run_id == run_id, asked.c.tag.in_(tags))))
 
 
-def _asks(run_id: Any, tags: Collection[str]) -> ColumnElement[bool]:
+def has_in_audience(run_id: Any, tags: Collection[str]) -> ColumnElement[bool]:
     return exists().where(asked.c.run_id == run_id, asked.c.tag.in_(tags))
 
 
@@ -145,99 +115,9 @@ def revisions(connection: Connection, run_ids: Collection[str]) -> dict[str, tup
     return {row.id: (row.revision, row.status) for row in found}
 
 
-def human_gates(
-    connection: Connection,
-    scope: Scope,
-    order: Order,
-    after: Position | None,
-    limit: int,
-    run_id: str | None = None,
-    *,
-    stalled: bool | None = None,
-    search: Search | None = None,
-) -> list[ListedGate]:
-    wanted = _in_order(gates, inline_gate(connection), order, after, limit).where(~gates.c.external)
-    if search is not None:
-        wanted = wanted.where(*search.of_gates())
-    if stalled is not None:
-        wanted = wanted.where(IS_STALLED if stalled else ~gates.c.stalled)
-    if run_id is not None:
-        wanted = wanted.where(gates.c.run_id == run_id)
-    if not scope.sees_by_role:
-        # The last query sorts every gate that they see. If they see many, the first gates probably fill a page.
-        in_line = _in_order(gates, gates.c.external, order, after, 1).offset(_LOOKAHEAD)
-        first = wanted.where(scope.admits_one(gates.c.run_id, gates.c.workflow_id))
-        if end := connection.execute(in_line).first():
-            first = first.where(tuple_(gates.c[order], gates.c.run_id, gates.c.number) <= tuple(end[:3]))
-        if len(found := connection.execute(first).all()) == limit or end is None:
-            return listed_gates(found)
-    return listed_gates(connection.execute(wanted.where(scope.admits(gates.c.run_id, gates.c.workflow_id))))
-
-
-@dataclass(frozen=True)
-class Asking:
-    """The open gates whose current stage asks one of `tags`, unless they shut out one of `own_tags`."""
-
-    scope: Scope
-    tags: Collection[str]
-    own_tags: Collection[str]
-    search: Search
-
-    def with_tag(self, tag: str) -> ColumnElement[bool]:
-        """On `inbox`."""
-        if self.search.run_ids is None:
-            return inbox.c.tag == tag
-        # An expression, so that the database starts from the few matches and not from all that ask this tag.
-        return and_(inbox.c.tag + "" == tag, self.search.among_matches(inbox.c.run_id))
-
-    def conditions(self, connection: Connection) -> list[ColumnElement[bool]]:
-        """On `gates`."""
-        position = func.instr if connection.dialect.name == "sqlite" else func.strpos
-        let_in = [position(gates.c.shut_out, values.dumps(tag)) == 0 for tag in self.own_tags]
-        visible = self.scope.admits_one(gates.c.run_id, gates.c.workflow_id)
-        return [visible, *let_in, *self.search.of_gates(already_matched=True)]
-
-    def of_gate(self, connection: Connection, column: ColumnElement[Any]) -> ColumnElement[Any]:
-        """For a row of `inbox`: that column of its gate, or null if the gate fails the conditions."""
-        same_gate = (gates.c.run_id == inbox.c.run_id) & (gates.c.number == inbox.c.number)
-        # Not a join: PostgreSQL would guess that hardly any gate lets them in, and so begin by reading every gate.
-        return select(column).where(same_gate, *self.conditions(connection)).scalar_subquery()
-
-
-def gates_asking(
-    connection: Connection, asking: Asking, order: Order, after: Position | None, limit: int
-) -> list[ListedGate]:
-    body = asking.of_gate(connection, inline_gate(connection))
-    wanted = _in_order(inbox, body, order, after, limit).where(body.is_not(None))
-    # One index range per tag, merged here. With all tags in one query, the database would sort every match.
-    ranges = [list(map(tuple, connection.execute(wanted.where(asking.with_tag(tag))))) for tag in asking.tags]
-    distinct = (row for row, _ in groupby(heapq.merge(*ranges)))
-    return listed_gates(islice(distinct, limit))
-
-
-def gates_by_key(connection: Connection, keys: Sequence[tuple[str, int]]) -> list[ListedGate]:
-    """By run and number, most urgent first."""
-    place, exact = gates.c["urgency", "run_id", "number"], set(keys)
-    wanted = select(*place, inline_gate(connection)).where(gates.c.run_id.in_({run_id for run_id, _ in keys}))
-    wanted = wanted.where(gates.c.number.in_({number for _, number in keys})).order_by(*place)
-    return [each for each in listed_gates(connection.execute(wanted)) if each.place[1:] in exact]
-
-
-def gates_of_runs_asking(connection: Connection, tags: Collection[str], limit: int) -> list[tuple[str, int]]:
-    """The open human gates of the runs that have one of these tags in their audience, newest first."""
-    wanted = select(gates.c.run_id, gates.c.number).where(~gates.c.external, _asks(gates.c.run_id, tags))
-    return [(row.run_id, row.number) for row in connection.execute(wanted.order_by(gates.c.run_id.desc()).limit(limit))]
-
-
 def gates_awaiting_report(connection: Connection, gate_id: str, subject: JsonObject) -> list[tuple[str, int]]:
     wanted = select(gates.c.run_id, gates.c.number).where(gates.c.report_key == rows.report_key(gate_id, subject))
     return [(row.run_id, row.number) for row in connection.execute(wanted.order_by(gates.c.run_id, gates.c.number))]
-
-
-def _in_order(table: Table, body: ColumnElement[Any], order: Order, after: Position | None, limit: int) -> Any:
-    place = (table.c[order], table.c.run_id, table.c.number)
-    wanted = select(*place, body).order_by(*place).limit(limit)
-    return wanted if after is None else wanted.where(tuple_(*place) > after)
 
 
 @dataclass

@@ -5,7 +5,7 @@ import pytest
 from orchestrator.engine.identity import delegations
 from orchestrator.engine.queries import filters
 from orchestrator.engine.queries.gates import approvals, inbox
-from orchestrator.store.lists import listings
+from orchestrator.store.lists import gate_lists
 from support import flows
 
 AMOUNT = {"properties": {"amount": {"type": "number"}, "account": {"type": "string"}}}
@@ -64,7 +64,7 @@ def test_a_forms_refusal_names_fields_by_their_labels(admin, bench):
 
 @pytest.mark.parametrize("lookahead", [3, 2000])
 def test_somebody_who_sees_only_what_asked_them_pages_through_exactly_that(bench, monkeypatch, lookahead):
-    monkeypatch.setattr(listings, "_LOOKAHEAD", lookahead)
+    monkeypatch.setattr(gate_lists, "_LOOKAHEAD", lookahead)
     bob = bench.user("bob", "finance")
     for n in range(12):
         gate = flows.gate(approvers=flows.roles("finance" if n % 3 else "hr"), deadline_seconds=1000 - n % 5)

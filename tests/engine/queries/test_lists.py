@@ -7,7 +7,7 @@ from orchestrator.engine.identity import access
 from orchestrator.engine.queries.gates import approvals
 from orchestrator.engine.queries.runs import run_queries
 from orchestrator.errors import InvalidRequest, NotFound
-from orchestrator.store.lists import listings, search
+from orchestrator.store.lists import gate_lists, search
 from support.flows import gate, put, roles, sequence, users
 
 
@@ -124,7 +124,7 @@ def test_a_page_of_ones_own_approvals_reads_about_a_page_of_gates(bench, role):
     with database.snapshot() as connection:
         read = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = 'gates'"
         scope, tags = access.scope(connection, bench.now, caller), caller.user.tags
-        asking = listings.Asking(scope, tags, tags, search.prepare(connection, []))
+        asking = gate_lists.Asking(scope, tags, tags, search.prepare(connection, []))
         before = connection.exec_driver_sql(read).scalar_one()
-        assert len(listings.gates_asking(connection, asking, "opened_at", None, 5)) == 5
+        assert len(gate_lists.gates_asking(connection, asking, "opened_at", None, 5)) == 5
         assert connection.exec_driver_sql(read).scalar_one() - before < 30

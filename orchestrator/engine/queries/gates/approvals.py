@@ -20,8 +20,9 @@ from orchestrator.engine.queries.filters import Filter
 from orchestrator.store import rows
 from orchestrator.store.gates import reviews
 from orchestrator.store.identity.users import StoredDirectory
-from orchestrator.store.lists import listings
-from orchestrator.store.lists.listings import Asking, ListedGate, Order, Position, Scope
+from orchestrator.store.lists import gate_lists, listings
+from orchestrator.store.lists.gate_lists import Asking, ListedGate, Order, Position
+from orchestrator.store.lists.listings import Scope
 from orchestrator.store.lists.search import Search
 from orchestrator.store.runs.large_runs import Room
 from orchestrator_client import limits, models
@@ -77,10 +78,10 @@ def listed(
 
         def candidates(after: Position | None) -> list[ListedGate]:
             if mine:
-                return listings.gates_asking(
+                return gate_lists.gates_asking(
                     connection, _asking(caller, directory, scope, search), order, after, limit + 1
                 )
-            return listings.human_gates(
+            return gate_lists.human_gates(
                 connection, scope, order, after, limit + 1, run_id, stalled=stalled, search=search
             )
 

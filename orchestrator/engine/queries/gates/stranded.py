@@ -15,7 +15,7 @@ from orchestrator.engine.queries import suggestions
 from orchestrator.engine.queries.gates import approvals, gate_batches
 from orchestrator.engine.queries.gates.approvals import OpenGate
 from orchestrator.store.identity.preloaded_directory import PreloadedDirectory
-from orchestrator.store.lists import listings
+from orchestrator.store.lists import gate_lists
 from orchestrator_client import limits, models
 
 # So many of the gates that name a user are examined, and as many again of those that name one of their roles.
@@ -68,7 +68,8 @@ def depending_on(engine: Engine, caller: Caller, identity: str) -> Dependents:
         user = users.require_user(connection, identity)
         own_tags = set(map(user_tag, user.identities))
         by_name, by_role = (
-            listings.gates_of_runs_asking(connection, tags, _MOST_EXAMINED) for tags in (own_tags, user.tags - own_tags)
+            gate_lists.gates_of_runs_asking(connection, tags, _MOST_EXAMINED)
+            for tags in (own_tags, user.tags - own_tags)
         )
         others = PreloadedDirectory(connection, engine.now(), pretend=replace(user, disabled=True))
         gates = gate_batches.read(engine, connection, others, list(dict.fromkeys([*by_name, *by_role])))
