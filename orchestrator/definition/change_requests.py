@@ -1,10 +1,10 @@
-"""The one-gate workflow of which the request for an administrative change is a run."""
+"""The one-gate workflow that asks a second person to approve an administrative change."""
 
 from orchestrator.definition import requests
 from orchestrator.definition.model.request import ApprovalRequest
 from orchestrator_client.values import Json, JsonObject
 
-# Begins its id. The id of any other request goes on with a hash after `request:`, so none can pass for a change.
+# How its id begins. Any other request has a hash straight after `request:`, so none can pass for a change.
 PREFIX = "request:change:"
 NAME = "Administrative change"
 

@@ -75,9 +75,9 @@ class _Walk:
         self._previous: str | None = None
         self._read_removal = lru_cache(_REMEMBERED_REMOVALS)(lambda token: read_token(token, keys, seals.REMOVAL))
         # The state of the seal that is being checked.
-        self._unseen: dict[Position, Fingerprint] = {}
-        self._stripped: list[Fingerprint] = []
-        self._lapsed: set[Position] = set()
+        self._unseen: dict[Position, Fingerprint] = {}  # Sealed entries that have not turned up yet.
+        self._stripped: list[Fingerprint] = []  # Decisions that look erased, which needs a signed removal.
+        self._lapsed: set[Position] = set()  # Votes that have lapsed since, until a `Lapse` explains each.
         self._removals: dict[tuple[str, str], str | None] = {}
         self._fault: tuple[Position, str] | None = None
 

@@ -66,7 +66,7 @@ class Resume(RunCommand):
     tolerated: list[str] = field(default_factory=list)
 
     def applies_to(self, outcome: str | None, error_code: str | None) -> bool:
-        if error_code is None:
+        if error_code is None:  # The child has not failed.
             return False
         return error_code == "parent_failed" or (self.every_child and outcome not in self.tolerated)
 

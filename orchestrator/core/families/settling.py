@@ -19,7 +19,7 @@ def may_go_on(turn: Turn) -> bool:
 
 
 def waits_for_a_person_or_in_line(turn: Turn) -> bool:
-    """Whether `replace_waiting` applies, though the run has no open gate of its own."""
+    """Whether it waits for a child's gate or in its line, where `replace_waiting` applies as at a gate of its own."""
     family = turn.run.family
     return family is not None and bool(family.children_with_open_gates or (family.held and family.line))
 

@@ -98,7 +98,7 @@ def refusal(gate: Gate, policy: Policy, directory: Directory, why: str) -> NotEl
 
 
 def free_seats(gate: Gate, policy: Policy, directory: Directory) -> list[User]:
-    """The seats at the current stage that have yet to be filled. That of a `still_counted` user is among them."""
+    """The seats at the current stage that have yet to be filled, including those of `still_counted` users."""
     own = with_own_seat_free(gate, policy, directory.members(signing_tags(gate)))
     return own + [each.seat for each in gate.handovers.values() if not objection(gate, policy, each.seat)]
 

@@ -62,7 +62,7 @@ def draft(turn: Turn, activation: Activation, held: JsonObject, earlier: Gate | 
         except EvaluationError:
             if index in applying:  # A stage that does not apply may name somebody whom this run does not have.
                 raise
-    if earlier is None:  # One that opens anew keeps its approvers, who may have been named before there was a limit.
+    if earlier is None:  # A gate that opens anew is exempt, since it may have first opened before there was a limit.
         named_users.check_count(policy, gate, fill, turn.directory)
     return gate
 

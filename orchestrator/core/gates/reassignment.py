@@ -15,7 +15,7 @@ _MOST_COMMENT_KEYS = 10
 
 
 def comment(turn: Turn, gate: Gate, text: str, by: Actor, once: str | None = None) -> bool:
-    """Returns False for a repeat."""
+    """`once` is a key from the sender. Returns False, and adds nothing, if a recent comment had the same one."""
     if once in gate.comment_keys:
         return False
     if once:
@@ -54,7 +54,7 @@ def reassign(turn: Turn, gate: Gate, leaver_name: str, heir_name: str, reason: s
 
 
 def stages_with_a_seat(gate: Gate, policy: Policy, user: User) -> list[int]:
-    """Those at which this user has a seat that could be handed on."""
+    """The stages at which this user has a seat that could be handed on."""
     return sorted({stage for seat in _seats(gate, user) for stage in _stages_left(gate, policy, seat)})
 
 

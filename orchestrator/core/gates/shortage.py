@@ -13,7 +13,7 @@ _SPARE = 8
 def is_short(graph: Graph, gate: Gate, directory: Directory) -> bool:
     policy = graph.policies[gate.node_id]
     if policy.external or gate.unresolved:
-        return not policy.external
+        return not policy.external  # An external gate needs no signer, and nobody can sign an unresolved subject.
     missing = gate.panel.needed - gate.approvals
     if not (policy.names_approvers or policy.human_only or gate.barred or gate.panel.needed > 1):
         return False  # Any admin can sign, and the last one cannot be removed.

@@ -63,5 +63,5 @@ def deciding_keys(graph: Graph, node_id: str) -> frozenset[str]:
 
 
 def _is_unknown_work(config: object) -> bool:
-    """Such a step is judged when the replay reaches it."""
+    """Work whose output a replay cannot compute. `_Replay._without_output` decides about it when it is reached."""
     return isinstance(config, WorkConfig) and not (isinstance(config, ToolConfig) and config.tool_name == "set")

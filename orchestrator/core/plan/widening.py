@@ -1,4 +1,4 @@
-"""Proves that one `when` holds wherever another does. What it cannot prove, it denies."""
+"""Proves that one `when` holds wherever another does. Where it cannot prove that, it answers no."""
 
 import ast
 from decimal import Decimal

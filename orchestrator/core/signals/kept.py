@@ -12,7 +12,7 @@ from orchestrator_client.errors import GateClosed, InvalidRequest
 
 
 def take_first(turn: Turn, number: int, offers: Iterable[Offer]) -> Signal | None:
-    """Gives the step the first that fits, and returns it. `offers` are oldest first."""
+    """Gives the step the first signal whose data fits, and returns it. None if none fits, or the step has ended."""
     for offer in offers:
         try:
             taken = _take_verdict(turn, number, offer) if offer.signal.verdict else _take_signal(turn, number, offer)

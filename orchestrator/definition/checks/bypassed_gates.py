@@ -1,6 +1,6 @@
 """Finds gates that a condition can skip while a parallel branch carries the run past them.
 
-Sets of gates are bits, so that a few passes over the edges answer for every gate at once.
+A set of gates is an int with a bit for each, so that a few passes over the edges answer for every gate at once.
 """
 
 from collections import defaultdict
@@ -35,8 +35,9 @@ def bypassed(graph: Graph, order: Order) -> Iterator[tuple[str, str]]:
             by_edge = (settled[edge.source] | branches.settled_by(edge) for edge in edges)
             settled[node_id] = (union(by_edge) if needs_all else reduce(and_, by_edge)) | branches.certain[node_id]
         while exposed := above[node_id] & ~settled[node_id] & ~reported:
-            reported |= exposed & -exposed
-            yield gates[(exposed & -exposed).bit_length() - 1], node_id
+            lowest = exposed & -exposed
+            reported |= lowest
+            yield gates[lowest.bit_length() - 1], node_id
 
 
 def may_contain_gate(graph: Graph, node_id: str) -> bool:

@@ -48,8 +48,8 @@ def _lines(graph: Graph, prefix: str) -> Iterator[str]:
         yield f"s{index}([{_text(schedule.timing)}]) -.-> {roots}"
     if concurrency := graph.workflow.concurrency:
         key = values.as_text(concurrency.key)
-        turns = f"{concurrency.limit} at a time" + (f" for each {key}" if key else "")
-        yield f"{prefix}turns([{_text(turns)}]) -.-> {roots}"
+        label = f"{concurrency.limit} at a time" + (f" for each {key}" if key else "")
+        yield f"{prefix}turns([{_text(label)}]) -.-> {roots}"
     if isinstance(clean_up := graph.workflow.finally_, str):
         yield f"{prefix}finally[/{_text(f'After any end, runs {clean_up}')}/]"
     elif clean_up:

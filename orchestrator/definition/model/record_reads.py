@@ -22,7 +22,7 @@ class RecordReads:
 
 @lru_cache(128)
 def behind(graph: Graph, gate_id: str) -> RecordReads:
-    """What the nodes behind the gate's approving edges read."""
+    """What the nodes behind the gate's approving edges read of its record."""
     record = record_key(gate_id)
     filled: list[Path] = []
     tested: list[Path] = [(record, key) for key in graph.bound_outputs.get(gate_id, ())]

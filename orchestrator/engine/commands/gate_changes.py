@@ -58,5 +58,6 @@ def _about(turn: Turn, gate: Gate) -> JsonObject:
 
 
 def _basis(turn: Turn, gate: Gate) -> Json:
+    """What must be unchanged when the second person approves."""
     handovers = {seat: handover.to for seat, handover in gate.handovers.items()}
     return [gate.number, gate.stage, handovers, material_keys.signed_values(turn, gate), dict(gate.held)]

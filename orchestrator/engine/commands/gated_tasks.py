@@ -46,6 +46,7 @@ class Received:
     holder: str
 
     def arguments(self, given: JsonObject | None = None) -> str:
+        """A digest of the task's name with these arguments, by default the message's own."""
         return values.digest([self.name, self.request["values"] if given is None else given])
 
     @property

@@ -1,7 +1,7 @@
 """Signs the receipts of gates that a process without the key decided.
 
-Nothing in the database can prove that such a process, and not an intruder, stored the claims. So the receipt says
-that it was signed late, and one that `verify` would accept is also entered in the audit trail.
+Anybody who can write to the database could have stored such claims. So the receipt says that it was signed late, and
+one that `verify` would accept is also entered in the audit trail.
 """
 
 import logging

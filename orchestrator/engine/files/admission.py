@@ -1,7 +1,7 @@
 """Which files may be put in a run. Values without files cost no statement.
 
-Whoever sees a run can read its files. So a file must be one that was issued, and that whoever puts it there could read
-already. The refusal is the same in each case, so that it does not tell which files exist.
+Whoever sees a run can read its files, so nobody may put a file in a run that they could not already read. A file that
+does not exist gets the same refusal, so that the refusal does not reveal which files exist.
 """
 
 from collections.abc import Collection
@@ -62,7 +62,7 @@ def refusal_of_output(engine: Engine, run_id: str, number: int, output: Json) ->
                 allowed |= stored.keys()
         if others and run.started_by and (starter := find(StoredDirectory(connection, now), run.started_by)):
             allowed |= set() if starter.disabled else readable(connection, now, Caller(starter), others)
-    # Passing on what the run has already adds nothing to it, even if that was stored before there were files.
+    # The step may always return what it was given, which in an old run may be ordinary data with a `$file` key.
     refused = _first_refused(files.not_among(wanted, work.inserts), stored, allowed)
     return f"The step's output is refused. {refusal(refused)}" if refused else None
 

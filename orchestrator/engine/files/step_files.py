@@ -1,4 +1,4 @@
-"""What is behind a tool's `ctx.open_file` and `ctx.save_file` on a worker."""
+"""Implements a tool's `ctx.open_file` and `ctx.save_file` on a worker."""
 
 from dataclasses import dataclass
 from typing import BinaryIO

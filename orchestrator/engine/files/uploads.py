@@ -73,7 +73,7 @@ class Upload:
             contents.remove(connection, [self._file.id])
 
     def read_from(self, source: BinaryIO) -> JsonObject:
-        """The whole upload, from something that can be read here."""
+        """Writes all of `source` and finishes, or else discards the upload."""
         try:
             while piece := source.read(CHUNK_BYTES):
                 self.write(piece)

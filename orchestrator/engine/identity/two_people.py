@@ -45,7 +45,8 @@ class Review:
     def describe(self, prompt: str, shown: Callable[[], JsonObject], *, basis: Json) -> None:
         """A command that changes nothing does not call this, and so needs no approval.
 
-        `basis` is what it changes, as that is now. `shown` gives what the approver sees, after the rollback.
+        `basis` is the present state of what it changes. The approved change is refused if that differs by then.
+        `shown` gives what the approver sees, and is called after the rollback.
         """
         self._prompt, self._shown, self._basis = prompt, shown, values.digest(basis)
 

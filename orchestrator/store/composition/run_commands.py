@@ -61,7 +61,7 @@ def remove(connection: Connection, address: str, ids: Collection[str]) -> None:
 
 
 def lock(connection: Connection, address: str) -> None:
-    """Until the transaction ends. On SQLite a transaction locks everything already."""
+    """Locks the address until the transaction ends. On SQLite a transaction locks everything already."""
     if connection.dialect.name != "sqlite":
         connection.execute(select(func.pg_advisory_xact_lock(func.hashtextextended(address, 0))))
 

@@ -53,6 +53,7 @@ def _ending(event: Event) -> str | None:
 
 
 def _able_since(connection: Connection, turn: Turn, gate: Gate, record: DecisionRecord) -> float:
+    """Since when the voter could sign: when the seat opened, or for a delegate when the delegation began, if later."""
     seat = record.on_behalf_of or record.person or ""
     since = signing_times.seat_open_since(gate, seat, turn.directory)
     if record.on_behalf_of is None or seat in gate.handovers:

@@ -50,7 +50,7 @@ def votes(connection: Connection, wanted: Filter) -> dict[str, int]:
 
 @dataclass(frozen=True)
 class Times:
-    """The `count` times of one gate or one user. A percentile is found by walking the index, so nothing is sorted."""
+    """How long one gate or one user took, `count` times over. Percentiles are read from the index, with no sort."""
 
     connection: Connection
     table: Table
@@ -88,7 +88,7 @@ def alike_open_gates(connection: Connection, wanted: Filter, limit: int) -> Sequ
     traits = [
         *gates.c["workflow_id", "node_id", "shut_out"],
         select(func.aggregate_strings(inbox.c.tag, "\n")).where(of_gate).scalar_subquery().label("tags"),
-        # A gate with a reassigned seat is like no other.
+        # A gate with a reassigned seat forms a group by itself.
         case((gates.c.reassigned, activation)).label("handed_over"),
     ]
     each = select(activation.label("activation"), *traits).where(~gates.c.external, *wanted.on(gates)).subquery()

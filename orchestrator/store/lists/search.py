@@ -24,7 +24,7 @@ class Search:
     sqlite: bool
     # A run must have one word of each group.
     groups: list[list[str]]
-    # Those that do, unless they are very many.
+    # The runs that match `groups`. None if there are no groups, or more than `_MOST_SORTED` matches.
     run_ids: list[str] | None
     workflow_id: str | None = None
     since: float | None = None
@@ -88,7 +88,7 @@ def _ask_sqlite(connection: Connection, groups: list[list[str]]) -> list[str] | 
     # Words hold only letters and digits, so quotes keep them from being read as operators.
     query = " AND ".join("(" + " OR ".join(f'"{word}"' for word in group) + ")" for group in groups)
     matches = f"FROM {FULL_TEXT} WHERE {FULL_TEXT} MATCH :query"
-    # Skipping matches reads only the index, while each id is a read of its own.
+    # First find out whether there are too many. That reads only the index, while fetching each id costs a read.
     if driver_sql.run(connection, f"SELECT 1 {matches} LIMIT 1 OFFSET {_MOST_SORTED}", {"query": query}):
         return None
     return [row[0] for row in driver_sql.run(connection, f"SELECT run_id {matches}", {"query": query})]
@@ -97,7 +97,7 @@ def _ask_sqlite(connection: Connection, groups: list[list[str]]) -> list[str] | 
 def _ask_postgres(connection: Connection, groups: list[list[str]]) -> list[str] | None:
     words = func.string_to_array(func.btrim(search_words.c.words), literal(" ", literal_execute=True))
     wanted = select(search_words.c.run_id).where(*(words.op("&&")(literal(group, ARRAY(Text))) for group in groups))
-    # The planner takes two common words to be common together, and would read the whole table to learn otherwise.
+    # The planner assumes that two common words often occur together, and would then scan the whole table.
     connection.exec_driver_sql("SET LOCAL enable_seqscan = off")
     found = list(connection.scalars(wanted.limit(_MOST_SORTED + 1)))
     connection.exec_driver_sql("SET LOCAL enable_seqscan TO DEFAULT")

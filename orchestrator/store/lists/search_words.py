@@ -29,7 +29,7 @@ def of_query(query: str) -> list[str]:
 
 
 def of_user(identity: str) -> str:
-    """A word that stands for a requester or starter. No query has its first character."""
+    """A word that stands for a requester or starter. It begins with `§`, so that no typed query can match it."""
     name = unicodedata.normalize("NFKC", identity).strip().casefold()
     return "§" + hashlib.sha256(name.encode()).hexdigest()[:16]
 

@@ -82,7 +82,8 @@ def remove(connection: Connection, removed: Sequence[Run]) -> None:
 
 
 def _remove(connection: Connection, run_ids: Collection[str]) -> None:
-    # A start locks its row here and then the run that it replaces, so waiting would deadlock. It overwrites the row.
+    # A starting run locks this row and then the run that it replaces, so waiting for it would deadlock. Skipping the
+    # row is safe, since that start overwrites it.
     key = tuple(replacements.primary_key)
     free = select(*key).where(replacements.c.run_id.in_(run_ids)).with_for_update(skip_locked=True)
     connection.execute(delete(replacements).where(tuple_(*key).in_(free)))

@@ -31,7 +31,10 @@ def defaults(turn: Turn, node_id: str, *, approving: bool = True) -> JsonObject:
 
 
 def required_defaults(turn: Turn, gate: Gate) -> JsonObject:
-    """The defaults that an approval accepts by leaving a required field out. It signs them as if it had sent them."""
+    """The defaults that an approval accepts by leaving a required field out. It signs them as if it had sent them.
+
+    An optional field stays a blank for a later signer to fill, even if it has a default.
+    """
     found = defaults(turn, gate.node_id)
     optional = user_schemas.optional_keys(_form(turn, gate.node_id, approving=True) or {}) if found else frozenset()
     return {key: found[key] for key in sorted(material_keys.among(turn, gate.node_id, found.keys() - optional))}

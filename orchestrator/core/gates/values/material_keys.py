@@ -1,8 +1,9 @@
 """The keys whose values a signature covers.
 
-*Guarded* keys are those that a node reads by name. Changing one is an edit, and once a gate has signed it, other
-gates and repairs cannot change it. The run's input, and a gate's input that is read whole, are signed too: changing
-such a key is an edit, but is never refused.
+Changing any of them in an approval is an edit. There are two kinds:
+
+- *Guarded* keys, which a node reads by name. Once a gate has signed one, other gates and repairs cannot change it.
+- The rest of the run's input, and of a gate's input that a later node reads whole. A later change is not refused.
 """
 
 from collections.abc import Iterable

@@ -87,7 +87,7 @@ def listed(
 
         found = _open_gates(engine, connection, directory, candidates, after, limit)
         found = (each for each in found if stalled in (None, each.gate.stalled))
-        # The query leaves out nearly all that the caller cannot sign. The core checks the rest.
+        # The query only narrows the list. The core has the last word on what the caller can sign.
         found = (each for each in found if not mine or each.can_be_signed_by(caller))
         # The console, which orders by urgency, shows each gate with values from its run's state.
         return _page(found, limit, show, with_state=order == "urgency")
@@ -114,7 +114,7 @@ def _open_gates(
     after: Position | None,
     limit: int,
 ) -> Iterator[OpenGate]:
-    """Reads each gate only when it is asked for, and asks for more candidates while a full batch came."""
+    """Reads each gate lazily. It asks for more candidates until a batch is not full."""
     while True:
         batch = candidates(after)
         runs = listings.runs_by_id(connection, {each.place[1] for each in batch})

@@ -64,7 +64,7 @@ def gate_names(engine: Engine, gates: list[models.GateInsight]) -> dict[tuple[st
 
 
 def _written_in(graph: Graph, workflow_id: str) -> Graph | None:
-    """That workflow, if it is this one or is still written inside it."""
+    """The graph with that id: this one or an inline workflow of it. None if this version no longer has it."""
     if graph.workflow.id == workflow_id:
         return graph
     return next(filter(None, (_written_in(inner, workflow_id) for _, inner in call_faults.inline_graphs(graph))), None)
@@ -93,7 +93,7 @@ def _gates(connection: Connection, wanted: Filter) -> tuple[list[models.GateInsi
 
 
 def _waiting(engine: Engine, connection: Connection, wanted: Filter) -> tuple[Counter[str], bool]:
-    """How many open gates each user can sign now. The core judges one gate of each group that is alike."""
+    """How many open gates each user can sign now. Of gates with the same signers, only one is judged."""
     groups = insights.alike_open_gates(connection, wanted, _MOST_KINDS_OF_OPEN_GATE + 1)
     sizes = {split_activation_id(each.activation): each.size for each in groups[:_MOST_KINDS_OF_OPEN_GATE]}
     directory, waiting = PreloadedDirectory(connection, engine.now()), Counter[str]()

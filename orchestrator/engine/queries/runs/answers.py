@@ -22,7 +22,7 @@ from orchestrator_client.answers import Answer
 
 @dataclass
 class Progress:
-    """The answers of the runs that have ended, and the others' revisions. Unknown and hidden runs are in neither."""
+    """Runs that are unknown, or hidden from the caller, are in neither field."""
 
     answers: dict[str, Answer] = field(default_factory=dict)
     # The revision of each run that has not ended.
@@ -35,7 +35,7 @@ def answer(engine: Engine, caller: Caller, run_id: str) -> Answer:
 
 def one(engine: Engine, caller: Caller, run_id: str, found: Progress) -> Answer:
     if run_id in found.waiting:
-        return _no_approval(engine, run_id)
+        return _pending(engine, run_id)
     if run_id not in found.answers:
         access.require_on_run(engine, caller, run_id, "view")  # Raises Forbidden if the caller may know of the run.
         raise no_such_run(run_id)
@@ -72,7 +72,7 @@ def of_ended(engine: Engine, connection: Connection, now: float, caller: Caller,
     (contents,) = listings.contents(connection, [run], with_live=False)
     outcome = views.outcome(engine.graph(connection, run.workflow_id, run.version), contents)
     decided = deciding_votes.Reader(engine, connection, may_see).read(contents, outcome)
-    answer, votes = _no_approval(engine, run.id), decided.records
+    answer, votes = _pending(engine, run.id), decided.records
     answer.outcome, answer.reason = outcome, votes[-1].reason if votes else None
     answer.decided_by = list(dict.fromkeys(vote.person or vote.actor for vote in votes))
     answer.receipt = receipt.token if (receipt := receipts.last(connection, run.id)) else None
@@ -81,7 +81,7 @@ def of_ended(engine: Engine, connection: Connection, now: float, caller: Caller,
     return answer
 
 
-def _no_approval(engine: Engine, run_id: str) -> Answer:
+def _pending(engine: Engine, run_id: str) -> Answer:
     return Answer.pending(run_id, email_links.to_run(engine, run_id))
 
 
