@@ -1,4 +1,4 @@
-# A fleet on one machine. Copy .env.example to .env first; docs/deployment.md has the rest.
+# A fleet on one machine. Copy .env.example to .env first; docs/guides/deployment.md has the rest.
 name: orchestrator
 
 x-image: &image

@@ -1,12 +1,10 @@
 from ruamel.yaml import YAML
 
-from support.docs import blocks
-
-PAGE = "docs/alerts.md"
+from support.docs import examples
 
 
 def test_the_example_gate_sends_the_example_message_and_webhook(office):
-    [document], [message], [code] = (blocks(PAGE, language) for language in ("yaml", "text", "python"))
+    document, message, code = examples("alerted-workflow", "alert-text", "webhook-in-python")
     run = office.start(YAML().load(document))
     office.deliver()
     assert office.mails("ops")[0]["text"] == message.strip().replace("<id>", run)

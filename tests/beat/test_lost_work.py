@@ -7,7 +7,7 @@ from orchestrator.beat import lost_work
 from orchestrator.engine.commands import runs, steps
 from orchestrator.engine.engine import Engine
 from orchestrator.store.runs import queue
-from support.docs import blocks
+from support.docs import example
 from support.flows import edge, flow, gate, put, sequence, tool
 
 LEASE = 30
@@ -216,8 +216,7 @@ class TestHandoff:
 
 
 def test_the_docs_step_that_runs_at_most_once(bench):
-    (example,) = blocks("docs/guarantees.md", "yaml")
-    run_id = bench.start(yaml.safe_load(example), work=False)
+    run_id = bench.start(yaml.safe_load(example("at-most-once")), work=False)
     claim(bench)
     sweep_for(bench, LEASE)
     assert (bench.run(run_id).status, bench.broker.messages) == ("failed", [])

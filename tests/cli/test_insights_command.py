@@ -3,7 +3,7 @@
 import shlex
 
 from support import flows
-from support.docs import blocks
+from support.docs import example
 
 
 def test_the_terminal_shows_each_gate_and_each_user(orchestrator, dev, name):
@@ -17,7 +17,7 @@ def test_the_terminal_shows_each_gate_and_each_user(orchestrator, dev, name):
 
 def test_the_examples_on_the_page(orchestrator, dev, name, monkeypatch, capsys):
     dev.run(flows.sequence(flows.gate(), name=name))
-    assert name in orchestrator(*shlex.split(blocks("docs/insights.md", "sh")[0])[1:]).out
+    assert name in orchestrator(*shlex.split(example("insights-command"))[1:]).out
     monkeypatch.setenv("ORCHESTRATOR_URL", dev.url)
-    exec(blocks("docs/insights.md", "python")[0])
+    exec(example("insights-from-python"))
     assert f"{name} review 1 None" in capsys.readouterr().out

@@ -12,7 +12,7 @@ from orchestrator import Client
 from orchestrator.definition.reading.files import read
 from orchestrator.errors import NotFound
 from orchestrator.testing import Sandbox
-from support.docs import ROOT, blocks
+from support.docs import ROOT, example, examples
 from support.fleets import Fleet
 from support.processes import PROGRAM, Dev
 from support.waiting import PATIENCE
@@ -30,38 +30,40 @@ def shell(dev, scripts):
 
 
 def test_the_tutorial(tmp_path):
-    page = "docs/tutorial.md"
-    first_start, *on_the_examples, restart, on_ones_own = blocks(page, "sh")
-    assert first_start == "make run\n" and "orchestrator dev --examples" in (ROOT / "Makefile").read_text()
+    assert example("tutorial-start") == "make run\n"
+    assert "orchestrator dev --examples" in (ROOT / "Makefile").read_text()
     with Dev(tmp_path, "--examples") as dev:
-        printed = shell(dev, on_the_examples)
+        printed = shell(dev, examples("tutorial-list", "tutorial-triage", "tutorial-approve", "tutorial-refund"))
 
-    for text in blocks(page, "python") + blocks(page, "yaml"):
+    for text in examples("tutorial-tool", "tutorial-workflow"):
         file = tmp_path / text.splitlines()[0].removeprefix("# ")
         file.parent.mkdir(exist_ok=True)
         file.write_text(text)
-    setting, _program, _dev, *flags = shlex.split(restart)
+    setting, _program, _dev, *flags = shlex.split(example("tutorial-restart"))
     with Dev(tmp_path, *flags, env=dict([setting.split("=")])) as dev:
-        printed += shell(dev, [on_ones_own])
+        printed += shell(dev, examples("tutorial-purchase"))
 
-    assert set("".join(blocks(page, "text")).splitlines()) - set(printed.splitlines()) == set()
+    shown = examples(
+        "tutorial-triage-output", "tutorial-approve-output", "tutorial-refund-output", "tutorial-purchase-output"
+    )
+    assert set("".join(shown).splitlines()) - set(printed.splitlines()) == set()
 
 
 def test_the_page_on_people(dev):
-    shell(dev, blocks("docs/people.md", "sh"))
+    shell(dev, examples("first-admin", "add-users", "issue-a-key", "read-the-trail"))
     client = Client(dev.url)
     assert {user.name: user.roles for user in client.users()}["controller"] == ["finance", "auditor"]
     assert [key.capabilities for key in client.keys("deploy-bot")] == [["run", "view"]]
 
 
 def test_the_examples_of_the_api(dev):
-    assert '"workflow_id":"support-triage"' in shell(dev, blocks("docs/api.md", "sh"))
-    script, _direct = blocks("docs/api.md", "python")
+    assert '"workflow_id":"support-triage"' in shell(dev, examples("rest-calls"))
+    script = example("python-client")
     assert output_of(dev, sys.executable, "-c", script).endswith("run_succeeded None\nRefunded.\n")
 
 
 def test_the_workflow_in_the_readme():
-    sandbox = Sandbox(read(blocks("README.md", "yaml")[0].encode()).document)
+    sandbox = Sandbox(read(example("readme-workflow").encode()).document)
     for name, role in [("lea", "team-lead"), ("fay", "finance"), ("finn", "finance")]:
         sandbox.add_user(name, role)
     sent = sandbox.stub("slack_message")
@@ -71,7 +73,7 @@ def test_the_workflow_in_the_readme():
 
 
 def test_the_hidden_workflow_on_the_page_on_people():
-    sandbox = Sandbox(read(blocks("docs/people.md", "yaml")[0].encode()).document)
+    sandbox = Sandbox(read(example("hidden-workflow").encode()).document)
     sandbox.add_user("mia"), sandbox.add_user("abe", "approver")
     sandbox.start({"employee": "Sam", "manager": "mia"})
     with pytest.raises(NotFound):
@@ -82,4 +84,4 @@ def test_the_hidden_workflow_on_the_page_on_people():
 def test_the_example_of_direct(tmp_path):
     with Fleet(tmp_path) as fleet:
         fleet.api.stop()
-        assert output_of(fleet.api, sys.executable, "-c", blocks("docs/api.md", "python")[1]) == "success\n"
+        assert output_of(fleet.api, sys.executable, "-c", example("direct")) == "success\n"

@@ -14,12 +14,11 @@ import pytest
 from orchestrator import Client
 from orchestrator.cli.commands import proof
 from support import typescript
-from support.docs import blocks
+from support.docs import example, examples
 from support.flows import gate, sequence
 from support.processes import PROGRAM
 from support.waiting import PATIENCE, wait_until
 
-PAGE = "docs/proof.md"
 VALUES = {"payment": {"to": "Zoë 😀", "amount": 10.0, "rate": 1e-7, "id": 2**53, "ﬁ": None, "😀": [-(2**60)]}}
 
 
@@ -44,9 +43,11 @@ def output_of(dev, *command, status=0):
 
 
 def test_the_examples_of_the_page(dev):
-    script, deploying, ci_job, auditing = blocks(PAGE, "sh")
+    script, deploying, ci_job, auditing = examples(
+        "deploy-script", "deploy-with-a-receipt", "receipt-in-ci", "verify-the-trail"
+    )
     (dev.directory / "deploy.sh").write_text(script)
-    (dev.directory / "release.yaml").write_text(*blocks(PAGE, "yaml"))
+    (dev.directory / "release.yaml").write_text(example("release-workflow"))
     printed = output_of(dev, "sh", "-ec", f'{deploying}echo "$receipt" > receipt\n{auditing}')
     assert "Deploying 9f2c1e7" in printed and "Deploying 0000000" not in printed
     assert "another value was signed for 'commit'" in printed and printed.count("The trail verifies") >= 2
@@ -56,7 +57,7 @@ def test_the_examples_of_the_page(dev):
         client.approve(asked.run_id)
         assert "Deploying 7b1d" in job.result()
     token = (dev.directory / "receipt").read_text()
-    assert output_of(dev, sys.executable, "-c", *blocks(PAGE, "python"), token) == "review ['local']\n"
+    assert output_of(dev, sys.executable, "-c", example("verify-in-python"), token) == "review ['local']\n"
     with_the_client = [sys.executable, "-m", "orchestrator_client", "verify", token, "--keys", "keys.json"]
     assert json.loads(output_of(dev, *with_the_client, "--approver", "local"))["workflow_id"] == "release"
     assert "no vote by 'ann'" in output_of(dev, *with_the_client, "--approver", "ann", status=1)

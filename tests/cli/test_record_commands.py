@@ -12,15 +12,14 @@ from typer.testing import CliRunner
 from orchestrator.cli.main import app
 from orchestrator.definition.reading.files import read
 from orchestrator.errors import Conflict, Forbidden, InvalidRequest, NotFound
-from support.docs import blocks
+from support.docs import example, examples
 from support.flows import gate, put, sequence, users
 from support.processes import PROGRAM, Dev
 from support.waiting import wait_until
 
 DOCUMENTED = [
     line.removeprefix("$ orchestrator ")
-    for page in ("policies", "records")
-    for block in blocks(f"docs/{page}.md", "console")
+    for block in examples("comment", "delegate", "reassign", "list-decisions", "repair-a-run", "erase-a-run")
     for line in block.splitlines()
 ]
 INVOICE = sequence(gate(approvers=users("ann")), put("pay", to="{account}"), id="invoice")
@@ -55,7 +54,7 @@ def failed_invoice(dev, reason="Fine"):
 
 
 def test_commenting_delegating_and_reassigning(dev, typed):
-    run_id = dev.run(read(blocks("docs/policies.md", "yaml")[0].encode()).document, {"purpose": "an audit"})["id"]
+    run_id = dev.run(read(example("two-of-three").encode()).document, {"purpose": "an audit"})["id"]
 
     def eligible():
         return dev.call("GET", f"/api/runs/{run_id}")["pending_gate"]["eligible"]

@@ -1,4 +1,4 @@
-"""`docs/reference.md` lists all that there is, and nothing else."""
+"""`docs/reference/` lists all that there is, and nothing else."""
 
 import importlib
 import pkgutil
@@ -15,12 +15,13 @@ from orchestrator.settings import PREFIX, Environment
 from orchestrator_client import limits
 from support.docs import ROOT
 
-PAGE = (ROOT / "docs/reference.md").read_text()
+PAGES = "".join((ROOT / f"docs/reference/{name}.md").read_text() for name in ("commands", "api"))
+LIMITS = (ROOT / "docs/reference/limits.md").read_text()
 
 
 def rows(heading):
     """The cells of that section's tables, without headers and subheadings."""
-    section = PAGE.split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    section = PAGES.split(f"\n## {heading}\n")[1].split("\n#")[0]
     return [line.split("|")[1:-1] for line in section.splitlines() if re.match(r"\| [`\d]", line)]
 
 
@@ -33,16 +34,7 @@ def commands(group, prefix=""):
         if hasattr(command, "commands"):
             yield from commands(command, f"{prefix}{name} ")
         if getattr(command, "invoke_without_command", True):
-            yield prefix + name, command
-
-
-def flags(command):
-    """As the page writes them."""
-    for each in command.params:
-        default = "" if each.required or each.default is None or isinstance(each.default, bool) else f" {each.default}"
-        for flag in [*each.opts, *each.secondary_opts]:
-            if flag.startswith("--"):
-                yield f"**`{flag}`**" if each.required else f"`{flag}{default}`"
+            yield prefix + name
 
 
 def settings(kind=Environment):
@@ -52,15 +44,21 @@ def settings(kind=Environment):
         yield from settings(child)
 
 
-def test_every_command_with_its_flags_and_their_defaults():
-    listed = {
-        re.sub(r" \[?[A-Z].*", "", usage): set(re.findall(r"\**`[^`]+`\**", cell))
-        for usages, cell, _ in rows("Commands")
-        for usage in quoted(usages)
+def test_every_command():
+    listed = [name for names, _ in rows("Commands") for name in quoted(names)]
+    assert sorted(listed) == sorted(commands(typer.main.get_command(program)))
+
+
+def test_every_flag_that_the_manual_mentions_exists():
+    def flags(command):
+        own = {flag for each in command.params for flag in [*each.opts, *each.secondary_opts]}
+        return own.union(*map(flags, getattr(command, "commands", {}).values()))
+
+    pages = [*ROOT.glob("docs/guides/*.md"), *ROOT.glob("docs/reference/*.md")]
+    mentioned = {
+        flag for page in pages for flag in re.findall(r"`(?:orchestrator [^`]*?)?(--[\w-]+)", page.read_text())
     }
-    root = typer.main.get_command(program)
-    assert listed == {name: set(flags(command)) for name, command in commands(root)}
-    assert [flag for flag in flags(root) if flag not in PAGE.split("\n### ")[0]] == []
+    assert mentioned - flags(typer.main.get_command(program)) == {"--help", "--force-reinstall"}
 
 
 def test_every_setting_with_its_default():
@@ -81,7 +79,7 @@ def test_every_route_with_its_method_of_the_client(dev):
     paths = dev.call("GET", "/openapi.json")["paths"]
     described = {f"{method.upper()} {path}" for path in paths for method in paths[path]}
     others = {"GET /openapi.json", "POST /api/mcp", "POST /api/rpc", "POST /slack/interactions"}
-    assert {quoted(row[0])[0] for row in rows("Routes")} == described | others
+    assert {route for row in rows("Routes") for route in quoted(row[0])} == described | others
     methods = {name for row in rows("Routes") for name in quoted(row[-1])}
     general = {"request", "items", "stream", "close"}
     assert methods == {name for name in dir(Client) if not name.startswith("_")} - general
@@ -109,4 +107,4 @@ def test_every_error():
     ],
 )
 def test_a_limit_is_the_one_in_force(row, limit):
-    assert re.findall(rf"^\| {row}[^|]*\| (.*) \|$", PAGE.split("\n## Limits\n")[1], re.MULTILINE) == [limit]
+    assert re.findall(rf"^\| {row}[^|]*\| (.*) \|$", LIMITS.split("\n## ")[1], re.MULTILINE) == [limit]

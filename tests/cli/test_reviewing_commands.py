@@ -11,7 +11,7 @@ from orchestrator import Client
 from orchestrator.definition.reading.files import read
 from orchestrator.errors import InvalidRequest
 from support import flows
-from support.docs import blocks
+from support.docs import example, examples
 from support.processes import PROGRAM
 
 
@@ -52,10 +52,11 @@ def test_each_decision_is_judged_alone_and_must_name_its_stage(dev, name):
 
 
 def test_the_examples_of_the_page_on_reviewing(dev, tmp_path):
-    page, client = "docs/reviewing.md", Client(dev.url)
-    workflow = client.save_workflow(read(blocks(page, "yaml")[0].encode()).document)
+    client = Client(dev.url)
+    workflow = client.save_workflow(read(example("shown-values").encode()).document)
     env = os.environ | dev.env | {"PATH": f"{Path(PROGRAM).parent}{os.pathsep}{os.environ['PATH']}"}
-    for command in (["sh", "-ec", "".join(blocks(page, "sh"))], [sys.executable, "-c", blocks(page, "python")[0]]):
+    script = "".join(examples("search", "decide-a-saved-list"))
+    for command in (["sh", "-ec", script], [sys.executable, "-c", example("decide-several")]):
         run = client.start(workflow.id, {"number": "INV-4711", "vendor": "Acme", "amount": 40, "currency": "EUR"})
         subprocess.run(command, cwd=tmp_path, env=env, check=True, capture_output=True)
         assert (run.title, client.get(run.id).status) == ("INV-4711 from Acme", "success")

@@ -1,4 +1,4 @@
-"""Runs the examples of docs/asking.md."""
+"""Runs the examples of docs/guides/asking.md."""
 
 import json
 import os
@@ -9,11 +9,9 @@ import pytest
 import yaml
 
 from orchestrator import Client
-from support.docs import blocks
+from support.docs import example, examples
 from support.processes import Process
 from support.waiting import wait_until
-
-PAGE = "docs/asking.md"
 
 
 @pytest.fixture
@@ -32,7 +30,7 @@ def decide(dev, process, *, token="", approved=True, edits=None):
 
 
 def test_the_decorated_function_passes_its_test(running, tmp_path):
-    for text in blocks(PAGE, "python")[:2]:
+    for text in examples("gated-function", "gated-function-test"):
         (tmp_path / text.splitlines()[0].removeprefix("# ")).write_text(text)
     with running("python", "-c", "import test_refunds; test_refunds.test_refunds(); print('passed')") as process:
         wait_until(lambda: not process.alive)
@@ -40,13 +38,13 @@ def test_the_decorated_function_passes_its_test(running, tmp_path):
 
 
 def test_ask(dev, running):
-    with running("python", "-c", blocks(PAGE, "python")[2]) as process:
+    with running("python", "-c", example("ask")) as process:
         decide(dev, process, edits={"amount": 30})
         assert process.output().endswith("\nRefunding 30\n")
 
 
 def test_rest(dev, running):
-    with running("sh", "-ec", *blocks(PAGE, "sh")) as process:
+    with running("sh", "-ec", example("ask-over-rest")) as process:
         decide(dev, process)
         assert json.loads(process.output())["values"] == {"amount": 40}
 
@@ -54,7 +52,7 @@ def test_rest(dev, running):
 @pytest.mark.parametrize("approved", [True, False])
 def test_the_github_actions_step_passes_only_if_approved(dev, running, approved):
     token = dev.add_user(f"manager-{approved}", "release-manager")
-    *_, waiting, deploying = yaml.safe_load(*blocks(PAGE, "yaml"))["jobs"]["deploy"]["steps"]
+    *_, waiting, deploying = yaml.safe_load(example("github-actions-job"))["jobs"]["deploy"]["steps"]
     assert deploying == {"run": "./deploy.sh"}
     runner = {"GITHUB_SHA": "9f2c", "GITHUB_REF_NAME": 'fix"$(id)', "GITHUB_REPOSITORY": "acme/shop"}
     with running("bash", "-ec", waiting["run"], **runner) as process:

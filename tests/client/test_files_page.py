@@ -1,4 +1,4 @@
-"""The examples of `docs/files.md`, and what else the clients and the sandbox do with files."""
+"""The manual's examples of files, and what else the clients and the sandbox do with files."""
 
 import asyncio
 import shlex
@@ -12,11 +12,10 @@ from orchestrator.testing import Sandbox
 from orchestrator.tools import registry
 from orchestrator_client import limits
 from support import flows
-from support.docs import blocks
+from support.docs import example
 from support.processes import PROGRAM, Process
 from support.waiting import PATIENCE, wait_until
 
-PAGE = "docs/files.md"
 PDF = b"%PDF-1.4 " + bytes(range(256)) * 3_000
 
 
@@ -28,7 +27,7 @@ def invoice(tmp_path, monkeypatch):
 
 
 def test_the_command_asks_with_a_file_and_joins_its_request_when_run_again(dev, invoice):
-    argv = [PROGRAM, *shlex.split(blocks(PAGE, "sh")[0])[1:], "--idempotency-key", "invoice-4711"]
+    argv = [PROGRAM, *shlex.split(example("ask-with-a-file"))[1:], "--idempotency-key", "invoice-4711"]
     with Process(argv, invoice.with_name("1.log"), dev.env) as first, Client(dev.url) as client:
         run_id = wait_until(lambda: "/runs/" in first.output() and first.output(), first.output).strip().split("/")[-1]
         assert b"".join(client.download(run_id, client.get(run_id).input["invoice"])) == PDF
@@ -40,7 +39,7 @@ def test_the_command_asks_with_a_file_and_joins_its_request_when_run_again(dev, 
 def test_the_client_uploads_and_downloads(dev, invoice, monkeypatch):
     monkeypatch.setenv("ORCHESTRATOR_URL", dev.url)
     names = {}
-    exec(blocks(PAGE, "python")[0], names)
+    exec(example("upload-a-file"), names)
     assert names["copy"] == PDF
     assert asyncio.run(AsyncClient().upload(invoice, name="b.pdf"))["sha256"] == names["invoice"]["sha256"]
 
@@ -73,9 +72,9 @@ def test_what_cannot_be_uploaded_is_refused_before_anything_is_sent(dev, invoice
 def test_the_tool_and_its_test_run_in_a_sandbox(invoice, monkeypatch):
     # A built-in tool registers when it is first imported, so one that reached only the copy would be lost.
     monkeypatch.setattr(registry, "_tools", {name: registry.find(name) for name in registry.BUILT_IN})
-    invoice.with_name("expense.yaml").write_text(blocks(PAGE, "yaml")[0])
+    invoice.with_name("expense.yaml").write_text(example("file-workflow"))
     names = {"__name__": "expense_tools"}
-    exec(blocks(PAGE, "python")[1], names)
+    exec(example("file-tool"), names)
     names["test_the_receipt_is_archived"]()
     with pytest.raises(InvalidRequest, match="must be a file"):
         Sandbox("expense.yaml").start({"receipt": "lunch.pdf"})

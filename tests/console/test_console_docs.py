@@ -3,13 +3,13 @@ import subprocess
 import sys
 
 from orchestrator.definition.reading.files import read
-from support.docs import ROOT, blocks
+from support.docs import ROOT, example
 from support.engines import missing
 from support.waiting import PATIENCE
 
 
 def test_the_documented_form_has_the_fields_that_the_page_promises(admin, bench):
-    (text,) = blocks("docs/console.md", "yaml")
+    text = example("purchase-form")
     run = bench.start(read(text.encode()).document, {"item": "a desk", "price": 320})
     inbox = admin.open()
     assert [inbox.form("Approve")[label] for label in ("Price", "Budget", "Needed by")] == ["320", "", ""]

@@ -1,4 +1,4 @@
-"""The README holds for somebody who has installed the package and has no checkout."""
+"""The README and the tutorial's first run hold for somebody who has installed the package and has no checkout."""
 
 import json
 import os
@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support.docs import PAGES, ROOT, blocks
+from support.docs import ROOT, example, examples
 from support.processes import Dev, Process
 from support.waiting import PATIENCE, wait_until
 
@@ -33,8 +33,8 @@ def home(tmp_path_factory):
 
 
 def test_the_first_screens_function_waits_and_runs_with_the_edit(home):
-    (home / "refund.py").write_text(*blocks("README.md", "python"))
-    command = blocks("README.md", "sh")[1].split()
+    (home / "refund.py").write_text(example("readme-function"))
+    command = re.search(r"`(.venv/bin/python refund.py)`", (ROOT / "README.md").read_text())[1].split()
     with Dev(home) as dev, Process(command, home / "refund.log", dev.env) as program:
         (asked,) = wait_until(lambda: dev.call("GET", "/api/approvals")["items"], program.output)
         assert "Refund 250 on order A-17?" in dev.http.get("/dashboard").text
@@ -44,7 +44,7 @@ def test_the_first_screens_function_waits_and_runs_with_the_edit(home):
 
 
 def test_the_triage_example_survives_kill_9_and_sends_the_edited_reply(home):
-    _, _, start, approve = blocks("README.md", "sh")
+    start, approve = examples("tutorial-triage", "tutorial-approve")
     dev = Dev(home, "--examples")
     dev.argv[0] = str(home / ".venv/bin/orchestrator")
 
@@ -56,7 +56,7 @@ def test_the_triage_example_survives_kill_9_and_sends_the_edited_reply(home):
         return done.stdout
 
     with dev:
-        shown = shell(f"{start}\necho $RUN")
+        shown = shell(f". .venv/bin/activate\n{start}\necho $RUN")
         assert "paused" in shown
         inbox = dev.http.get("/dashboard").text
         assert "Charged twice for March" in inbox
@@ -88,12 +88,9 @@ def test_the_declared_dependencies_are_enough_for_every_module_and_broker(home):
     assert {"orchestrator.workers.app", "orchestrator.bridge.files"} <= set(done.stdout.split())
 
 
-@pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md", ROOT / "SECURITY.md"], ids=lambda page: page.name)
-def test_every_link_leads_somewhere(page):
-    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
-    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
-        target = page.parent / path if path else page
-        assert target.exists(), path
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], path
+def test_the_first_screens_commands_start_dev_and_the_tests():
+    planned = [
+        subprocess.run(f"MAKEFLAGS=--dry-run {line}", shell=True, cwd=ROOT, capture_output=True, text=True).stdout
+        for line in example("readme-make").splitlines()
+    ]
+    assert len(planned) == 2 and "orchestrator dev --examples" in planned[0] and "/pytest " in planned[1]

@@ -1,11 +1,11 @@
 import pytest
 from ruamel.yaml import YAML
 
-from support.docs import blocks
+from support.docs import example, examples
 from support.services import Reply, set_channels
 
-PAGE = "docs/tools.md"
-EXAMPLES = {document["name"]: document for document in map(YAML().load, blocks(PAGE, "yaml"))}
+WORKFLOWS = examples("shop-tool-workflow", "http-workflow", "message-workflow", "agent-workflow")
+EXAMPLES = {document["name"]: document for document in map(YAML().load, WORKFLOWS)}
 
 
 @pytest.fixture
@@ -19,8 +19,7 @@ def output(bench):
 
 
 def test_the_example_tool_runs(output):
-    [code] = blocks(PAGE, "python")
-    exec(code, {"__name__": "shop_tools"})
+    exec(example("shop-tool"), {"__name__": "shop_tools"})
     assert output("Refund an order")["refund_id"].startswith("A17-")
 
 

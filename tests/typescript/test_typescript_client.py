@@ -8,14 +8,13 @@ import subprocess
 import pytest
 
 from support import typescript
-from support.docs import blocks
+from support.docs import example, examples
 from support.flows import gate, node, sequence
 from support.processes import Dev, Process
 from support.services import HttpService
 from support.typescript import PACKAGE, run
 from support.waiting import PATIENCE, wait_until
 
-README = "clients/typescript/README.md"
 SECRET = "whsec_" + base64.b64encode(bytes(range(32))).decode().rstrip("=")
 
 
@@ -53,8 +52,8 @@ def project(tmp_path_factory):
     (source / "node_modules").symlink_to(PACKAGE / "node_modules")
     run("npm", "pack", "--pack-destination", project, cwd=source)
     (project / "package.json").write_text("{}")
-    run("sh", "-c", blocks(README, "sh")[0], cwd=project, env={"npm_config_prefer_offline": "true"})
-    for name, text in zip(("ask.mjs", "bridge.mjs"), blocks(README, "js"), strict=True):
+    run("sh", "-c", example("npm-install"), cwd=project, env={"npm_config_prefer_offline": "true"})
+    for name, text in zip(("ask.mjs", "bridge.mjs"), examples("ask-from-node", "bridge-in-node"), strict=True):
         (project / name).write_text(text)
     return project
 
@@ -75,10 +74,10 @@ def ending(process):
 def test_the_readme_asks_and_bridges_with_the_command(dev, project, asking, tmp_path):
     with (
         HttpService() as chat,
-        Process(["sh", "-c", blocks(README, "sh")[1]], tmp_path / "log", dev.env | {"ASK_URL": chat.url}, project),
+        Process(["sh", "-c", example("npx-bridge")], tmp_path / "log", dev.env | {"ASK_URL": chat.url}, project),
     ):
         question = chat.wait(asking.run_id).json()
-        (project / "decisions" / question["decision_file"]).write_text(blocks(README, "json")[0])
+        (project / "decisions" / question["decision_file"]).write_text(example("npx-bridge-answer"))
         assert ending(asking) == (0, "Refunding 40\n")
 
 
@@ -107,9 +106,9 @@ def test_ask_waits_through_a_restart_of_the_server(dev, asking):
 
 
 def test_the_webhook_example_reads_a_real_webhook(project, env):
-    (example,) = blocks("docs/typescript.md", "js")
+    receiver = example("webhook-in-javascript")
     call = "console.log((await receive(new Response(sent.body, { headers: sent.headers })))[0])"
-    script = f"{example}\nconst sent = JSON.parse(process.env.DELIVERED_WEBHOOK);\n{call}"
+    script = f"{receiver}\nconst sent = JSON.parse(process.env.DELIVERED_WEBHOOK);\n{call}"
     assert run("node", "--input-type=module", "--eval", script, cwd=project, env=env) == "gate_opened\n"
 
 

@@ -21,7 +21,7 @@ from orchestrator.engine import wiring
 from orchestrator.errors import Unavailable
 from orchestrator.settings import Settings
 from orchestrator.workers import durable_queues, queue_reader, triggers
-from support.docs import blocks
+from support.docs import example, examples
 from support.engines import missing
 from support.fleets import Fleet
 from support.flows import flow, node
@@ -111,14 +111,14 @@ def test_celery_starts_runs_with_either_protocol_and_any_option(fleet, workflow)
 
 
 def test_the_producers_in_the_docs_start_runs(fleet):
-    fleet.api.call("POST", "/api/workflows", yaml.safe_load(blocks("docs/celery.md", "yaml")[0]))
+    fleet.api.call("POST", "/api/workflows", yaml.safe_load(example("celery-task-workflow")))
     program = "redis-cli" if fleet.kind == "redis" else "amqp-publish"
-    [command] = [each for each in blocks("docs/celery.md", "sh") if each.startswith(program)]
+    [command] = [each for each in examples("trigger-on-redis", "trigger-on-rabbitmq") if each.startswith(program)]
     if not shutil.which(program):
         missing(program)
     env = os.environ | {"BROKER_URL": fleet.broker.url.removesuffix("//")}
     with consuming(fleet):
-        subprocess.run([sys.executable, "-c", blocks("docs/celery.md", "python")[0]], env=env, check=True)
+        subprocess.run([sys.executable, "-c", example("trigger-from-celery")], env=env, check=True)
         subprocess.run(["sh", "-ec", command], env=env, check=True)
         assert started(fleet, "refund", 2) == [{"order": "A-17", "amount": 40}, {"order": "A-18", "amount": 25}]
 
@@ -154,7 +154,7 @@ def test_results_and_refusals_are_answered_as_bare_json(fleet, workflow):
         push(fleet, {"workflow": workflow, "input": {"n": 1}, "reply_to": queue})
         result = json.loads(wait_until(reply, fleet.logs))
         assert (result["status"], result["output"], result["idempotency_key"]) == ("success", {"n": 1}, None)
-        assert result.keys() == json.loads(blocks("docs/celery.md", "json")[0]).keys()
+        assert result.keys() == json.loads(example("trigger-reply")).keys()
         push(fleet, {"workflow": "nope", "reply_to": queue})
         refusal = json.loads(wait_until(reply, fleet.logs))
         assert (refusal["status"], refusal["error_code"], refusal.keys()) == ("refused", "not_found", result.keys())

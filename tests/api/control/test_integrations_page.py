@@ -1,4 +1,4 @@
-"""Runs the examples in docs/integrations.md."""
+"""Runs the examples of CI, bridges and MCP in docs/guides/integrations.md."""
 
 import json
 import os
@@ -9,22 +9,21 @@ from pathlib import Path
 import pytest
 
 from orchestrator.definition.reading.files import check_file
-from support.docs import blocks
+from support.docs import example, examples
 from support.processes import PROGRAM, Process
 from support.services import HttpService
 from support.waiting import PATIENCE, wait_until
 
-PAGE = "docs/integrations.md"
-MAKE_A_KEY, REPORT, WAIVE, BRIDGE, EXPORT, LONE_CALL = blocks(PAGE, "sh")
-OWN_BRIDGE, MCP_CLIENT = blocks(PAGE, "python")
-(ANSWER,) = blocks(PAGE, "json")
+MAKE_A_KEY, REPORT, WAIVE = examples("key-for-ci", "report-a-verdict", "waive-a-gate")
+BRIDGE, ANSWER, OWN_BRIDGE, EXPORT = examples("run-the-bridge", "bridge-answer", "own-bridge", "export-a-template")
+MCP_CLIENT, LONE_CALL = examples("mcp-client", "mcp-call")
 PUSH = {"repository": "example/app", "pull_number": 42, "revision": "9f2c1e7"}
 
 
 @pytest.fixture(scope="module")
 def env(dev):
     """As ann, with the page's workflow saved."""
-    (workflow,), file = blocks(PAGE, "yaml"), dev.directory / "deploy.yaml"
+    workflow, file = example("deploy-a-commit"), dev.directory / "deploy.yaml"
     file.write_text(workflow)
     dev.call("POST", "/api/workflows", check_file(file).workflow.model_dump(mode="json", exclude_unset=True))
     path = f"{Path(PROGRAM).parent}{os.pathsep}{os.environ['PATH']}"

@@ -37,8 +37,9 @@ def test_metrics_need_view(bench, client):
 
 def test_an_idle_fleet_has_every_metric_of_the_docs(bench, client):
     found = scrape(bench, client)
-    documented = re.findall(r"\borchestrator_(\w+)", (ROOT / "docs/operations.md").read_text())
-    assert {name.partition(":")[0] for name in found} == set(documented)
+    table = (ROOT / "docs/reference/commands.md").read_text().split("| About | Metrics |")[1]
+    alerted_on = re.findall(r"\borchestrator_(\w+)", (ROOT / "docs/guides/operations.md").read_text())
+    assert {name.partition(":")[0] for name in found} == set(re.findall(r"`(\w+)`", table)) > set(alerted_on)
     assert {name: value for name, value in found.items() if value} == {"beat_age_seconds": math.inf}
 
 

@@ -1,4 +1,4 @@
-"""Runs one example of docs/agents.md with a model that asks for two refunds, and then repeats the tools' results."""
+"""Runs one of the manual's agents with a model that asks for two refunds, and then repeats the tools' results."""
 
 import asyncio
 import sys
@@ -55,7 +55,7 @@ def openai_agents():
 
 
 def django():
-    """Posts to the view of docs/gated-tasks.md, and waits for the task's result."""
+    """Posts to the view of docs/guides/celery.md, and waits for the task's result."""
     import json
 
     from django.conf import settings

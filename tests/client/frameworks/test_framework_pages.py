@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from orchestrator import Client
-from support.docs import ROOT, blocks
+from support.docs import ROOT, examples
 from support.engines import missing
 from support.fleets import Redis
 from support.processes import Process
@@ -33,9 +33,9 @@ def python(request):
 
 
 @pytest.fixture
-def example(dev, python, tmp_path):
+def running(dev, python, tmp_path):
     """Gives a process that runs Python beside the pages' files."""
-    for text in blocks("docs/agents.md", "python") + blocks("docs/gated-tasks.md", "python"):
+    for text in examples("with-langgraph", "with-pydantic-ai", "with-openai-agents", "gated-task", "gated-task-view"):
         (tmp_path / text.splitlines()[0].removeprefix("# ")).write_text(text)
     usual = {"ORCHESTRATOR_URL": dev.url, "PYTHONPATH": f"{tmp_path}:{ROOT / 'clients/python'}"}
     return lambda *args, **env: Process([python, *args], tmp_path / f"{uuid.uuid4().hex}.log", usual | env)
@@ -51,12 +51,12 @@ def asked(client, word, count, process):
 
 
 @pytest.mark.parametrize("framework", ["langgraph", "pydantic_ai", "openai_agents"])
-def test_two_calls_survive_a_restart_and_the_model_hears_of_a_rejection(dev, example, framework):
+def test_two_calls_survive_a_restart_and_the_model_hears_of_a_rejection(dev, running, framework):
     word = uuid.uuid4().hex
     with Client(dev.url) as client:
-        with example(HERE / "scripted.py", framework, word) as killed:
+        with running(HERE / "scripted.py", framework, word) as killed:
             first, second = asked(client, word, 2, killed)
-        with example(HERE / "scripted.py", framework, word) as restarted:
+        with running(HERE / "scripted.py", framework, word) as restarted:
             client.approve(first)
             client.reject(second, reason="Too much")
             wait_until(lambda: not restarted.alive, restarted.output, 2 * PATIENCE)
@@ -67,12 +67,12 @@ def test_two_calls_survive_a_restart_and_the_model_hears_of_a_rejection(dev, exa
         assert sum(word in (run.title or "") for run in client.runs()) == 2
 
 
-def test_a_django_view_sends_a_gated_task(dev, example):
+def test_a_django_view_sends_a_gated_task(dev, running):
     word = uuid.uuid4().hex
     with ExitStack() as stack, Client(dev.url, dev.add_user("fay", "finance")) as fay:
         urls = dict.fromkeys(["BROKER_URL", "RESULTS_URL"], stack.enter_context(Redis(stack)).url)
-        worker = stack.enter_context(example("-m", "celery", "-A", "tasks", "worker", "--pool", "solo", **urls))
-        site = stack.enter_context(example(HERE / "scripted.py", "django", word, **urls))
+        worker = stack.enter_context(running("-m", "celery", "-A", "tasks", "worker", "--pool", "solo", **urls))
+        site = stack.enter_context(running(HERE / "scripted.py", "django", word, **urls))
         fay.approve(asked(fay, word, 1, worker)[0])
         wait_until(lambda: not site.alive, worker.output)
         assert site.output() == "Refunded 500.10\n"

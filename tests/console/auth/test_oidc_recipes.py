@@ -1,4 +1,4 @@
-"""Each recipe in docs/sign-in.md, against a loopback provider that sends that vendor's claims."""
+"""Each recipe in docs/guides/people.md, against a loopback provider that sends that vendor's claims."""
 
 import shlex
 
@@ -6,18 +6,19 @@ import pytest
 from joserfc import jwt
 from joserfc.jwk import RSAKey
 
-from support.docs import blocks
+from support.docs import examples
 from support.sign_in_flow import SignInFlow
 
 TENANT = "0a1b2c3d-1111-2222-3333-444455556666"
 OTHER_TENANT = "9f8e7d6c-1111-2222-3333-444455556666"
 ANN = "ann@example.com"
+RECIPES = examples("sign-in-with-entra", "sign-in-with-google", "sign-in-with-keycloak", "sign-in-with-okta")
 
 
 @pytest.fixture
 def recipe(company, provider):
     def recipe(host, **more):
-        [script] = [each for each in blocks("docs/sign-in.md", "sh") if host in each]
+        [script] = [each for each in RECIPES if host in each]
         variables = dict(word.split("=", 1) for word in shlex.split(script) if word != "export")
         flow = SignInFlow(company, provider)
         company.restart(**variables | {"ORCHESTRATOR_OIDC_ISSUER": provider.url} | more)

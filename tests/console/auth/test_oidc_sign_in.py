@@ -11,7 +11,7 @@ from orchestrator.console.auth import oidc_provider
 from orchestrator.console.auth.oidc_settings import OidcSettings
 from orchestrator.engine.identity import users
 from orchestrator.errors import SetupError
-from support.docs import blocks
+from support.docs import example
 from support.services import HttpService, Reply, closed_port
 from support.sign_in_flow import SignInFlow
 
@@ -293,7 +293,7 @@ def test_with_no_provider_only_api_keys_sign_in(company):
 
 
 def test_the_documented_settings_load(monkeypatch):
-    script = blocks("docs/sign-in.md", "sh")[0]
+    script = example("sign-in-settings")
     for word in shlex.split(script):
         if word != "export":
             monkeypatch.setenv(*word.split("=", 1))

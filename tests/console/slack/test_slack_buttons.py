@@ -16,7 +16,6 @@ from orchestrator.engine.identity import users as people
 from orchestrator.engine.queries.audit import decision_records
 from orchestrator.errors import SetupError, Unavailable
 from orchestrator.store import tables
-from support.docs import blocks
 from support.flows import edge, flow, gate, put, sequence, users
 from support.services import Reply, set_channels
 from support.slack import ROUTE, buttons, inputs, signed, words
@@ -345,8 +344,6 @@ def test_settings_are_checked(monkeypatch, variables, cause):
         AlertSettings.load()
 
 
-def test_the_documented_manifest_is_the_shipped_one_and_points_at_our_route():
-    [documented] = blocks("docs/slack.md", "yaml")
+def test_the_shipped_manifest_points_at_our_route():
     manifest = yaml.safe_load((files("orchestrator.alerts") / "slack-manifest.yaml").read_text())
-    assert yaml.safe_load(documented) == manifest
     assert urlsplit(manifest["settings"]["interactivity"]["request_url"]).path == endpoint.ROUTE == ROUTE

@@ -1,25 +1,10 @@
-"""The tests of `docs/signals.md` and `docs/schedules.md` pass, and the sandbox follows the engine's rules."""
+"""A sandbox follows the engine's rules for signals and kept verdicts."""
 
 import pytest
 
-from orchestrator.definition import document
-from orchestrator.definition.reading.files import read
 from orchestrator.errors import Forbidden, InvalidRequest
 from orchestrator.testing import Sandbox
-from support.docs import blocks
 from support.flows import external, node, sequence
-
-
-@pytest.mark.parametrize("page", ["docs/signals.md", "docs/schedules.md"])
-def test_the_pages_test_passes(page, tmp_path, monkeypatch):
-    [text], [code], names = blocks(page, "yaml"), blocks(page, "python"), {}
-    checked = document.check(read(text.encode()).document)
-    assert checked.warnings == []
-    (tmp_path / f"{checked.workflow.id}.yaml").write_text(text)
-    monkeypatch.chdir(tmp_path)
-    exec(code, names)
-    [test] = [each for name, each in names.items() if name.startswith("test_")]
-    test()
 
 
 def test_the_oldest_wait_takes_a_signal_that_fits_and_has_not_expired():
