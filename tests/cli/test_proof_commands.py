@@ -59,7 +59,7 @@ def test_the_examples_of_the_page(dev):
     token = (dev.directory / "receipt").read_text()
     assert output_of(dev, sys.executable, "-c", example("verify-in-python"), token) == "review ['local']\n"
     with_the_client = [sys.executable, "-m", "orchestrator_client", "verify", token, "--keys", "keys.json"]
-    assert json.loads(output_of(dev, *with_the_client, "--approver", "local"))["workflow_id"] == "release"
+    assert json.loads(output_of(dev, *with_the_client, "--approver", "local", "--json"))["workflow_id"] == "release"
     assert "no vote by 'ann'" in output_of(dev, *with_the_client, "--approver", "ann", status=1)
     assert "not for 'other'" in output_of(dev, *with_the_client, "--gate", "other", status=1)
     assert "given alone" in output_of(dev, *with_the_client[:4], "-h", "--keys", "keys.json", status=1)

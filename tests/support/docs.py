@@ -38,8 +38,3 @@ def example(name):
 
 def examples(*names):
     return [example(name) for name in names]
-
-
-def blocks(page, language):
-    """The fenced blocks of that language in a page, such as `docs/policies.md`."""
-    return [block.text for block in all_blocks() if (block.page, block.language) == (ROOT / page, language)]
