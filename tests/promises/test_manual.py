@@ -61,4 +61,5 @@ def test_a_test_asks_for_every_example_by_a_name_of_its_own():
     names = Counter(block.name for block in all_blocks() if block.language != "mermaid")
     assert [name for name, count in names.items() if count > 1 or not name] == []
     sources = [file.read_text() for file in ROOT.glob("tests/**/test_*.py")]
-    assert names.keys() == set().union(*(asked_for(source) for source in sources if "example" in source))
+    readers = [source for source in sources if re.search(r"^from support(\.docs import| import .*docs)", source, re.M)]
+    assert names.keys() == set().union(*map(asked_for, readers))
