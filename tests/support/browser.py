@@ -15,7 +15,8 @@ WIDE, PHONE = {"width": 1280, "height": 900}, {"width": 375, "height": 720}
 @contextmanager
 def chromium():
     """Hold it for one module at most: meanwhile this thread has an event loop, and `asyncio.run` fails."""
-    program = shutil.which("chromium") or missing("chromium on the PATH")
+    # The whole browser draws its own toolbar for each context, which takes a second.
+    program = shutil.which("chromium-headless-shell") or shutil.which("chromium") or missing("chromium on the PATH")
     expect.set_options(timeout=PATIENCE * 1000)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
@@ -49,8 +50,9 @@ def act_as(page, user):
 
 def violations(page):
     """What axe-core finds wrong, each as its rule and the elements at fault."""
-    # axe fetches stylesheets only for a rule about screen orientation.
-    found = Axe().run(page, options={"resultTypes": ["violations"], "preload": 0}).response["violations"]
+    page.evaluate(Axe().axe_script)
+    # axe fetches stylesheets only for a rule about screen orientation. Its whole report is slow to hand over.
+    found = page.evaluate("axe.run({resultTypes: ['violations'], preload: false}).then((report) => report.violations)")
     return [(each["id"], [node["html"][:200] for node in each["nodes"]]) for each in found]
 
 

@@ -39,7 +39,10 @@ class Server(socketserver.ForkingMixIn, socketserver.BaseServer):
     def service_actions(self):
         super().service_actions()
         if os.getppid() != self.owner:
-            shutil.rmtree(self.folder)
+            for note in self.folder.glob("*.pid"):  # A run that was killed has left its programs behind.
+                with suppress(OSError):
+                    os.kill(int(note.readlink().name), signal.SIGKILL)
+            shutil.rmtree(self.folder, ignore_errors=True)
             os._exit(0)
 
     def process_request(self, request, address):
