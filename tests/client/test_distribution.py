@@ -43,7 +43,8 @@ def source(request, repository, tmp_path):
     def of(folder):
         if request.param == "git":
             return f"git+{repository.as_uri()}" + (f"#subdirectory={folder}" if folder else "")
-        uv("build", "--wheel", "--out-dir", out := tmp_path / f"wheel{len(folder)}", repository / folder)
+        if not (out := tmp_path / f"wheel{len(folder)}").exists():
+            uv("build", "--wheel", "--out-dir", out, repository / folder)
         return next(out.glob("*.whl"))
 
     return of

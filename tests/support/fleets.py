@@ -29,6 +29,7 @@ from support.processes import FAST, PROGRAM, Process, Server, free_port
 _ERLANG_FLAGS = [
     "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
     "+sbwt none +sbwtdcpu none +sbwtdio none",  # Idle schedulers sleep. By default they spin.
+    "+S 1:1 +SDcpu 1:1 +SDio 2 +P 32768 +Q 4096",  # Few threads and small tables, for a quicker start.
 ]
 
 
@@ -117,6 +118,7 @@ class RabbitMQ(_Broker):
             "RABBITMQ_NODE_PORT": str(port),
             "RABBITMQ_DIST_PORT": str(free_port()),
             "RABBITMQ_LOGS": "-",
+            "RABBITMQ_LOG_BASE": str(self.home),
             "RABBITMQ_CONFIG_FILE": str(self.home / "rabbitmq.config"),
             "RABBITMQ_ENABLED_PLUGINS_FILE": str(self.home / "plugins"),
             "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": " ".join(_ERLANG_FLAGS),

@@ -37,9 +37,9 @@ def test_no_signal_or_due_time_is_lost_or_doubled_under_any_fault(store, caplog)
     assert faults.keys() >= {"commands lost", "cancelled", "crash of the API", "signal kept", "signal reached a run"}
 
 
-def _only_the_last_time(*arguments, plan=schedules.plan, **options):
-    planned = plan(*arguments, **options)
-    return replace(planned, starts=planned.starts[-1:])
+def _only_the_last_time(*arguments, due_times=schedules.due_times, **options):
+    due = due_times(*arguments, **options)
+    return replace(due, starts=due.starts[-1:])
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def _only_the_last_time(*arguments, plan=schedules.plan, **options):
         (signals, "stop_keeping", lambda *_: 0, "patient", "signals_lost_or_doubled"),
         (signals, "add", lambda *_: None, "patient", "signals_lost_or_doubled"),
         (due_schedules, "start_runs", lambda _: 0, "patient", "times_lost_or_doubled"),
-        (schedules, "plan", _only_the_last_time, "patient", "times_lost_or_doubled"),
+        (schedules, "due_times", _only_the_last_time, "patient", "times_lost_or_doubled"),
     ],
     ids=lambda each: each if isinstance(each, str) else "",
 )
