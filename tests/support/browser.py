@@ -12,11 +12,15 @@ from support.waiting import PATIENCE
 WIDE, PHONE = {"width": 1280, "height": 900}, {"width": 375, "height": 720}
 
 
+def chromium_program():
+    """The whole browser comes second, since it takes a second to draw its toolbar for each context."""
+    return shutil.which("chromium-headless-shell") or shutil.which("chromium") or missing("chromium on the PATH")
+
+
 @contextmanager
 def chromium():
     """Hold it for one module at most: meanwhile this thread has an event loop, and `asyncio.run` fails."""
-    # The whole browser draws its own toolbar for each context, which takes a second.
-    program = shutil.which("chromium-headless-shell") or shutil.which("chromium") or missing("chromium on the PATH")
+    program = chromium_program()
     expect.set_options(timeout=PATIENCE * 1000)
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
