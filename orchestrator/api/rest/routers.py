@@ -1,27 +1,20 @@
 """Every REST router, in the order of the OpenAPI document."""
 
 from orchestrator.api.rest import (
-    alerts,
     changes,
-    dead_letters,
-    decision_log,
-    delegations,
-    events,
     files,
     gated_tasks,
     gates,
-    health,
-    insights,
-    metrics,
-    receipts,
     requests,
     results,
     runs,
     schedules,
     signals,
-    users,
     workflows,
 )
+from orchestrator.api.rest.identity import delegations, users
+from orchestrator.api.rest.operations import alerts, dead_letters, health, metrics
+from orchestrator.api.rest.records import decision_log, events, insights, receipts
 
 ROUTERS = [
     health.router,

@@ -1,0 +1,1 @@
+"""Routes for users, their keys and their delegations."""

@@ -1,0 +1,1 @@
+"""Routes for operators: failed alerts, dead letters, health and metrics."""
