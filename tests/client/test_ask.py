@@ -187,7 +187,7 @@ class TestTheCommand:
             assert receipt.read_text() == ""
             client.approve(run_id)
             assert process.wait() == 0
-        checks = ["--keys", f"{dev.url}/.well-known/jwks.json", "--approver", "local", *values]
+        checks = ["--keys", f"{dev.url}/.well-known/jwks.json", "--approver", "local", "--prompt", "Deploy?", *values]
         said = subprocess.check_output([*program, "verify", receipt.read_text(), *checks], text=True)
         assert said.startswith(f"local approved request {run_id} at ")
 

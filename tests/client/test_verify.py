@@ -63,6 +63,8 @@ def test_a_receipt_passes_with_all_that_it_signed():
         (token(), {"values": {"absent": None}}, "'absent' is not among"),
         (token(), {"subject": {}}, "another subject"),
         (token(subject_sha256=None), {"subject": {"type": "t"}}, "has no subject"),
+        (token(prompt_sha256=sha256('"Pay?"')), {"prompt": "Delete?"}, "that prompt was not signed"),
+        (token(), {"prompt": "Pay?"}, "that prompt was not signed"),
         (token(), {"max_age": 60}, "older than 1m"),
         (token(), {"max_age": 0}, "older than 0s"),
         (token(iat=int(time.time()) + 86_400), {"max_age": 60}, "dated in the future"),

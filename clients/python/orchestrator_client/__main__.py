@@ -53,6 +53,7 @@ def _add_verify(commands: Any) -> None:
     verify.add_argument("--approver", action="append", metavar="NAME", help="A user who must have voted.")
     verify.add_argument("--values", metavar="JSON", help="Values that must have been signed.")
     verify.add_argument("--subject", metavar="JSON", help="The subject that must have been signed.")
+    verify.add_argument("--prompt", metavar="TEXT", help="The prompt that a request must have had.")
     verify.add_argument("--max-age", metavar="DURATION", help="Refuse an older one, such as 2h.")
     verify.add_argument("--json", action="store_true", help="Print the claims as JSON.")
 

@@ -55,13 +55,13 @@ def verify(
     ] = None,
     values: Annotated[str | None, typer.Option(metavar="JSON", help="Values that must have been signed.")] = None,
     subject: Annotated[str | None, typer.Option(metavar="JSON", help="The subject that must have been signed.")] = None,
+    prompt: Annotated[str | None, typer.Option(metavar="TEXT", help="The prompt that a request must have had.")] = None,
     max_age: Annotated[str | None, typer.Option(metavar="DURATION", help="Refuse an older one, such as 2h.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Check a receipt, with no server. Exits with 0 only if people approved and all that is given matches."""
-    raise typer.Exit(
-        command.run(command.Flags(token, keys, workflow, gate, approver, values, subject, max_age, as_json))
-    )
+    flags = command.Flags(token, keys, workflow, gate, approver, values, subject, prompt, max_age, as_json)
+    raise typer.Exit(command.run(flags))
 
 
 def verify_trail(

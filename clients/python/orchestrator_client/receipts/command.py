@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from orchestrator_client import terminal
 from orchestrator_client.errors import OrchestratorError
 
-_SINGLE_CHECKS = ("--keys", "--workflow", "--gate", "--values", "--subject", "--max-age", "--checkpoint")
+_SINGLE_CHECKS = ("--keys", "--workflow", "--gate", "--values", "--subject", "--prompt", "--max-age", "--checkpoint")
 
 
 def misuse(arguments: Sequence[str]) -> str | None:
@@ -35,6 +35,7 @@ class Flags:
     approver: Sequence[str] | None
     values: str | None
     subject: str | None
+    prompt: str | None
     max_age: str | None
     json: bool
 
@@ -53,6 +54,7 @@ def run(flags: Flags) -> int:
             approvers=flags.approver or (),
             values=json_object(flags.values, "--values"),
             subject=json_object(flags.subject, "--subject"),
+            prompt=flags.prompt,
             max_age=flags.max_age,
         )
     except OrchestratorError as error:

@@ -28,18 +28,20 @@ def verify(
     approvers: Iterable[str] = (),
     values: Mapping[str, Any] | None = None,
     subject: Mapping[str, Any] | None = None,
+    prompt: str | None = None,
     max_age: float | str | timedelta | None = None,
 ) -> Receipt:
     """Returns the claims if the signature holds, people approved and all that is given matches.
 
     Otherwise it raises InvalidReceipt. `keys` is a server's `/.well-known/jwks.json`: its address, a file or its JSON.
     `gate` is a node's id. Give it if the workflow has several gates, since each one has its own receipt.
+    With `prompt`, it must be the receipt of a request that was first asked in exactly those words.
     """
     names = [_user_name(each) for each in ([approvers] if isinstance(approvers, str) else approvers)]
     oldest = None if max_age is None else _seconds(max_age)
     wanted, about = _as_json("values", values or {}), None if subject is None else _as_json("subject", subject)
     receipt = _signed_claims((token or "").strip(), key_sets.load(keys))
-    if reason := next(_objections(receipt, workflow, gate, names, wanted, about, oldest), None):
+    if reason := next(_objections(receipt, workflow, gate, names, wanted, about, prompt, oldest), None):
         raise _refusal(reason)
     return receipt
 
@@ -70,6 +72,7 @@ def _objections(
     approvers: list[str],
     values: Mapping[str, Any],
     subject: Mapping[str, Any] | None,
+    prompt: str | None,
     max_age: float | None,
 ) -> Iterator[str]:
     if not receipt.approved:
@@ -92,6 +95,8 @@ def _objections(
             yield f"another value was signed for '{key}'"
     if subject is not None and receipt.subject_sha256 != digests.sha256(subject):
         yield "another subject was signed" if receipt.subject_sha256 else "it has no subject"
+    if prompt is not None and receipt.prompt_sha256 != digests.sha256(prompt):
+        yield "that prompt was not signed"
     if max_age is not None and time.time() - receipt.iat > max_age:
         yield f"it is older than {durations.in_words(max_age)}"
     if max_age is not None and receipt.iat - time.time() > _CLOCK_MARGIN_SECONDS:
