@@ -95,9 +95,9 @@ class Links:
 def failure(graph: Graph, run: Run) -> Alert:
     """A rejection has the subject "Run failed" too, since users' mail rules match it."""
     failed = _alert("Run failed", graph, run, "failed", run.error or "")
-    if not run.prompt:
+    if not run.is_request:
         return failed
-    text = failed.text if run.outcome == "failed" else run.title or run.prompt
+    text = failed.text if run.outcome == "failed" else run.title or ""
     return replace(
         _alert("Not approved", graph, run, OUTCOME_WORDS[run.outcome], text),
         run_title=failed.title,
@@ -111,7 +111,7 @@ def request(
     """Asks for a decision, and has all that is needed to make it."""
     at_gate = f"is {'paused' if run.status == 'paused' else 'waiting'} at a human gate"
     return replace(
-        _alert("Approval needed", graph, run, "is waiting for approval" if run.prompt else at_gate, gate.prompt),
+        _alert("Approval needed", graph, run, "is waiting for approval" if run.is_request else at_gate, gate.prompt),
         run_headline=_run_headline(graph, run, at_gate, gate.prompt),
         news=tuple(_news(kind, event or {}, gate)),
         terms=(*_requester(run), *_progress(gate), *_deadline(gate), rejection(graph, run, gate)),
@@ -121,7 +121,7 @@ def request(
 
 def timeout(graph: Graph, run: Run, gate: models.Gate, displayed: list[Fact], action: str, *, moved_on: bool) -> Alert:
     done = "approved" if action == "auto_approve" else "rejected"
-    what = _stage(gate) if moved_on else "the request" if run.prompt else "the gate"
+    what = _stage(gate) if moved_on else "the request" if run.is_request else "the gate"
     return replace(
         _alert("Deadline passed", graph, run, "timed out", gate.prompt, where="at a human gate"),
         news=(f"The deadline passed, so {what} was {done} automatically.",),
@@ -139,7 +139,7 @@ def approved_by(names: list[str]) -> str:
 
 def stalled(graph: Graph, run: Run, gate: models.Gate, asked: list[str], signers: list[str]) -> Alert:
     """Tells admins that too few can sign, and what they can do about it."""
-    stop = "withdraw the request" if run.prompt else "cancel the run"
+    stop = "withdraw the request" if run.is_request else "cancel the run"
     missing = gate.approvals_needed - gate.approvals
     able = f"only {_line(', '.join(signers))}" if signers else "nobody"
     news: tuple[str, ...] = (
@@ -149,7 +149,7 @@ def stalled(graph: Graph, run: Run, gate: models.Gate, asked: list[str], signers
     )
     if gate.unresolved:
         news = (*_progress(gate), f"{stop.capitalize()}, or let it time out.")
-    title = "Request stalled" if run.prompt else "Gate stalled"
+    title = "Request stalled" if run.is_request else "Gate stalled"
     return replace(_alert(title, graph, run, "has stalled", gate.prompt, where="at a gate"), news=news)
 
 
@@ -157,7 +157,7 @@ def ending(run: Run, closing: DecisionRecord | None, status: str | None, by: str
     """How a gate closed. With no closing decision, `status` is its step's, and `by` is who cancelled or edited."""
     user = _line(by) if by and not by.startswith("system:") else None
     if closing is None and status == "cancelled":
-        if run.prompt:
+        if run.is_request:
             return f"Withdrawn by {user}." if user else "Withdrawn."
         return f"Withdrawn: {user} cancelled the run." if user else "Withdrawn: the run was cancelled or has failed."
     if closing is None and user:
@@ -203,13 +203,13 @@ def in_zone(alert: Alert, zone: str) -> Alert:
 
 def _alert(title: str, graph: Graph, run: Run, what: str, text: str, where: str = "") -> Alert:
     """`where` is left out for a request, whose maker knows of no gate."""
-    lead = f"Request {run.id} {what}" if run.prompt else _run_lead(graph, run, f"{what} {where}".rstrip())
+    lead = f"Request {run.id} {what}" if run.is_request else _run_lead(graph, run, f"{what} {where}".rstrip())
     title = f"{title} — {_line(run.title or graph.workflow.name)}"
     return Alert(title, lead, _cut(text, _PROMPT_CHARACTERS), noun=_noun(run))
 
 
 def _run_headline(graph: Graph, run: Run, what: str, text: str) -> str | None:
-    return f"{PREFIX} {_run_lead(graph, run, what)}: {_cut(text, _PROMPT_CHARACTERS)}" if run.prompt else None
+    return f"{PREFIX} {_run_lead(graph, run, what)}: {_cut(text, _PROMPT_CHARACTERS)}" if run.is_request else None
 
 
 def _run_lead(graph: Graph, run: Run, what: str) -> str:
@@ -217,7 +217,7 @@ def _run_lead(graph: Graph, run: Run, what: str) -> str:
 
 
 def _noun(run: Run) -> str:
-    return "request" if run.prompt else "run"
+    return "request" if run.is_request else "run"
 
 
 def _news(kind: str, event: JsonObject, gate: models.Gate) -> list[str]:
@@ -260,7 +260,7 @@ def _requester(run: Run) -> list[str]:
     if run.requested_by:
         through = f" through {_line(run.started_by)}" if run.started_by not in (None, run.requested_by) else ""
         return [f"Requested by {_line(run.requested_by)}{through}."]
-    return [f"{'Asked' if run.prompt else 'Started'} by {_line(run.started_by)}."] if run.started_by else []
+    return [f"{'Asked' if run.is_request else 'Started'} by {_line(run.started_by)}."] if run.started_by else []
 
 
 def _progress(gate: models.Gate) -> list[str]:

@@ -73,5 +73,5 @@ def _show(entry: outbox.Entry) -> FailedAlert:
         attempts=entry.attempts,
         error=entry.error or "",
         created_at=views.moment(entry.created_at),
-        next_attempt_at=None if entry.due_at is None else views.moment(entry.due_at),
+        next_attempt_at=views.moment_or_none(entry.due_at),
     )

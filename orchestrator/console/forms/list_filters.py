@@ -36,5 +36,5 @@ def workflow_choices(visit: Visit, chosen: str, listed: Mapping[str, str] | None
     if visit.caller.has("view"):
         names |= {each.id: each.name for each in workflows.listed(visit.engine, visit.caller, limits.PAGE_SIZE).items}
     if chosen:
-        names.setdefault(chosen, chosen)
+        names.setdefault(chosen, f"Requests under policy {chosen[-6:]}" if is_request(chosen) else chosen)
     return dict(sorted(names.items(), key=lambda pair: pair[1].casefold()))

@@ -4,6 +4,7 @@ from orchestrator.core.run import Run
 from orchestrator.definition.model.graph import Graph
 from orchestrator.definition.model.nodes import WorkConfig
 from orchestrator_client import models
+from orchestrator_client.request_ids import is_request
 
 # By a decision's operation.
 PAST_TENSE = {"approve": "approved", "reject": "rejected", "waive": "waived", "report": "reported on"}
@@ -13,6 +14,7 @@ _NAMES = {
     "active": "Running",
     "resuming": "Pending",
 }
+_NAMES_FOR_A_REQUEST = {"paused": "Waiting", "success": "Approved", "cancelled": "Withdrawn"}
 
 
 def of_run(run: Run | models.RunSummary) -> str:
@@ -33,5 +35,6 @@ def of_step(graph: Graph, step: models.Step, timed_out: set[str]) -> str:
     return step.status
 
 
-def name(state: str) -> str:
-    return _NAMES.get(state) or state.replace("_", " ").capitalize()
+def name(state: str, workflow_id: str = "") -> str:
+    names = _NAMES_FOR_A_REQUEST if is_request(workflow_id) else _NAMES
+    return names.get(state) or state.replace("_", " ").capitalize()

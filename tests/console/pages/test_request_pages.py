@@ -41,3 +41,16 @@ def test_the_list_of_runs_gives_a_requests_prompt_once_and_then_its_values(admin
 def test_the_audit_trail_calls_it_a_request_and_not_by_its_hash(admin, asked):
     text = admin.open("/dashboard/admin/audit").text
     assert f"Request {asked[-6:]}" in text and "request:" not in text
+
+
+def test_the_list_of_runs_says_that_a_request_is_waiting_and_then_approved(admin, bench, asked):
+    assert "Amount: 40 Waiting admin" in admin.open("/dashboard/runs").text
+    bench.decide(asked)
+    assert "Amount: 40 Approved admin" in admin.open("/dashboard/runs").text
+
+
+def test_the_audit_trail_tells_of_a_rejected_request_and_of_no_failed_run(admin, bench, asked):
+    bench.decide(asked, "reject")
+    events, decisions = (admin.open(f"/dashboard/admin/audit{query}").text for query in ("", "?actor=admin"))
+    assert "admin rejected the request" in decisions and "The request was rejected" in events
+    assert "The run" not in events

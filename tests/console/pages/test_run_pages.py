@@ -173,3 +173,21 @@ def test_a_parents_timeline_says_once_that_it_paused(admin, bench):
     run = bench.start(flows.sequence(flows.node("call", "workflow", workflow=bench.save(child))))
     bench.decide(bench.run(run).steps[0].child_run_ids[0])
     assert (len(bench.events(run, "run_paused")), run_page(admin, run).text.count("The run paused")) == (2, 1)
+
+
+def test_an_edit_in_a_child_run_is_previewed_and_then_signed(admin, bench):
+    form = {"type": "object", "properties": {"amount": {"type": "integer"}}}
+    child = bench.save(flows.sequence(flows.gate(show=["amount"], form=form), id="child"))
+    run = bench.start(flows.sequence(flows.node("call", "workflow", workflow=child, input={"amount": 5})))
+    [child_run] = bench.run(run).steps[0].child_run_ids
+    preview = admin.press(run_page(admin, child_run), "Approve", {"Amount": "7"})
+    assert "Was 5 Now 7" in preview.text
+    admin.press(preview, "Approve with these changes")
+    assert (bench.run(child_run).state["amount"], bench.run(run).status) == (7, "success")
+
+
+@pytest.mark.parametrize("path", ["/dashboard", "/dashboard/runs"])
+def test_no_open_drawer_covers_the_refusal_of_a_filter(admin, path):
+    page = admin.open(f"{path}?since=yesterday")
+    assert page.code == "invalid_request"
+    assert [attributes for tag, attributes in page.tags if tag == "details" and "open" in attributes] == []
