@@ -40,12 +40,9 @@ def open_engine(data_dir: Path | None) -> Engine:
         raise SetupError("Set ORCHESTRATOR_DATABASE_URL to a fleet's database, or give `dev`'s with --data-dir.")
     if data_dir is None:
         return engine_on(Database(settings.required("database_url"), prepare=False), settings)
-    if not data_directory.database_path(data_dir).is_file():
-        raise SetupError(f"{data_dir} has no data of `orchestrator dev`. Check --data-dir.")
+    database = data_directory.open_database(data_dir)
     if not settings.signing_key and (key := data_directory.stored_signing_key(data_dir)):
         settings.signing_key = SecretStr(key)
-    database = Database(data_directory.database_url(data_dir))
-    data_directory.upgrade(database, data_dir)
     return engine_on(database, settings)
 
 

@@ -54,6 +54,9 @@ def upgrade(database: Database, revision: str = "head", report: Report = to_stde
         progress.say("Saving the changes.")
         if current and not database.is_sqlite:
             _analyze_large_tables(connection)
+    if current and database.is_sqlite:
+        with database.connect() as connection:  # The log has grown to the size of the database, and would stay so.
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").close()
 
 
 def require_current(database: Database) -> None:

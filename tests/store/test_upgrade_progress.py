@@ -3,6 +3,7 @@
 import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 from queue import SimpleQueue
 
 import psycopg
@@ -60,7 +61,9 @@ def test_a_large_one_names_each_step_and_counts_its_rows(released, tmp_path, mon
     with released.connect() as connection:
         filled = "SELECT count(DISTINCT salt) FROM events WHERE kind = 'run_paused' AND listed_at = at"
         assert connection.exec_driver_sql(filled).scalar_one() == 10_050
-        if not released.is_sqlite:
+        if released.is_sqlite:
+            assert Path(f"{released.url.database}-wal").stat().st_size == 0
+        else:
             known = "SELECT null_frac FROM pg_stats WHERE tablename = 'events' AND attname = 'listed_at'"
             assert connection.exec_driver_sql(known).scalar_one() == 0
 
