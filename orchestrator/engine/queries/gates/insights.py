@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 from orchestrator.core import visibility
 from orchestrator.core.gates import eligibility
 from orchestrator.core.run import split_activation_id
+from orchestrator.definition import change_requests
 from orchestrator.definition.checks import call_faults
 from orchestrator.definition.model.graph import Graph
 from orchestrator.definition.model.workflow import saved_id
@@ -20,6 +21,7 @@ from orchestrator.store.gates.insights import ENDINGS, Filter, Times
 from orchestrator.store.identity.preloaded_directory import PreloadedDirectory
 from orchestrator_client import models
 from orchestrator_client.errors import InvalidRequest
+from orchestrator_client.request_ids import is_request
 
 __all__ = ["Filter", "gate_names", "report"]
 
@@ -57,10 +59,20 @@ def gate_names(engine: Engine, gates: list[models.GateInsight]) -> dict[tuple[st
         for workflow_id, node_id in found:
             if newest := saved[saved_id(workflow_id)]:
                 outer = engine.graph(connection, newest.id, newest.version)
-                graph = _written_in(outer, workflow_id)
-                label = graph.label(node_id) if graph and node_id in graph.nodes else node_id
+                graph = outer if workflow_id == newest.id else _written_in(outer, workflow_id)
+                label = _label(graph, workflow_id, node_id) if graph and node_id in graph.nodes else node_id
                 found[workflow_id, node_id] = (graph or outer).workflow.name, label
     return found
+
+
+def _label(graph: Graph, workflow_id: str, node_id: str) -> str:
+    """Every request's gate has the same id, so a request's policy is named after the keys that it shows."""
+    if not is_request(workflow_id):
+        return graph.label(node_id)
+    if change_requests.is_change(workflow_id):
+        return change_requests.NAME
+    keys = [each.key for each in graph.policies[node_id].shown]
+    return f"Requests with {', '.join(keys)}" if keys else "Requests"
 
 
 def _written_in(graph: Graph, workflow_id: str) -> Graph | None:

@@ -112,7 +112,7 @@ def _stalled(each: OpenGate) -> Stalled:
 
 
 def _request(each: OpenGate) -> Request:
-    run, gate, label = each.run, each.gate, each.graph.label(each.gate.node_id)
+    run, gate, label = each.run, each.gate, "" if each.run.is_request else each.graph.label(each.gate.node_id)
     heading = run.title or gate.prompt.strip()[:300] or label
     opened_at = views.moment(gate.opened_at)
     return Request(run.id, activation_id(run.id, gate.number), heading, each.graph.workflow.name, label, opened_at)
