@@ -1,10 +1,12 @@
 """The record of decisions across runs. It outlives the runs, so nothing here needs their other rows."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 
 from sqlalchemy import Connection, delete, exists, select, tuple_, update
 
 from orchestrator.core.gates.records import DecisionRecord
+from orchestrator.definition import change_requests
 from orchestrator.proof.entries import OUTLASTS_ERASING, salt_after_erasing
 from orchestrator.store import large_rows
 from orchestrator.store.audit import audit_order
@@ -13,6 +15,8 @@ from orchestrator.store.composition import families
 from orchestrator.store.rows import Body
 from orchestrator.store.tables import decision_log, runs
 from orchestrator_client import limits
+
+_ROWS_AT_ONCE = 20
 
 
 @dataclass
@@ -57,6 +61,13 @@ def page(
         Entry(tuple(row.columns[:3]), row.columns.run_id, row.columns.workflow_id, _KEPT.load(row.text()))
         for row in fitting
     ], more
+
+
+def of_changes_about(connection: Connection, run_ids: Container[str]) -> set[str]:
+    """The requests for administrative changes whose decisions signed values of these runs. They outlast retention."""
+    wanted = select(decision_log.c.run_id, decision_log.c.body).execution_options(yield_per=_ROWS_AT_ONCE)
+    found = connection.execute(wanted.where(decision_log.c.workflow_id.startswith(change_requests.PREFIX)))
+    return {row.run_id for row in found if _KEPT.load(row.body).signed.get("run_id") in run_ids}
 
 
 def strip(connection: Connection, run_id: str) -> list[str]:

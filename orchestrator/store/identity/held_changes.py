@@ -1,5 +1,6 @@
 """Administrative changes, from when they are asked for until their runs are removed."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Literal
 
@@ -16,6 +17,7 @@ Kind = Literal[
 ]
 Status = Literal["waiting", "applied", "declined", "failed"]
 
+_ROWS_AT_ONCE = 20
 # Written out, so that the partial index is used.
 _WAITING = text("held_changes.status = 'waiting'")
 _ENDED_AT = select(runs.c.finished_at).where(runs.c.id == held_changes.c.run_id).scalar_subquery()
@@ -72,6 +74,13 @@ def open_request(connection: Connection, change: Change) -> str | None:
 def answered(connection: Connection, limit: int) -> list[str]:
     """The runs that have ended while their changes still wait, in the order in which they ended."""
     return list(connection.scalars(_ANSWERED, {"limit": limit}))
+
+
+def about(connection: Connection, run_ids: Container[str]) -> set[str]:
+    """The requests to waive, reassign or repair in these runs. Changes are few, so they have no index for this."""
+    naming_a_run = select(held_changes.c.run_id, held_changes.c.body).where(held_changes.c.body.contains('"run_id"'))
+    found = connection.execute(naming_a_run.execution_options(yield_per=_ROWS_AT_ONCE))
+    return {row.run_id for row in found if _CHANGE.load(row.body).arguments.get("run_id") in run_ids}
 
 
 def close(

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import chain
 
+from sqlalchemy import Connection
+
 from orchestrator.core.run import Run, activation_id
-from orchestrator.core.users import find
 from orchestrator.engine import views
 from orchestrator.engine.commands import sealing
 from orchestrator.engine.engine import Engine, no_such_run
@@ -17,7 +18,8 @@ from orchestrator.store.audit import audit_order, decision_log
 from orchestrator.store.audit.audit_order import Position
 from orchestrator.store.audit.decision_log import Entry, Filter
 from orchestrator.store.composition import families
-from orchestrator.store.identity.users import StoredDirectory
+from orchestrator.store.identity import held_changes
+from orchestrator.store.identity.users import find_user
 from orchestrator.store.runs import removal
 from orchestrator_client import limits
 from orchestrator_client.errors import Conflict, Unavailable
@@ -57,21 +59,29 @@ def erase(engine: Engine, caller: Caller, run_id: str, reason: str | None = None
         family = {run.id: run for run in removal.lock_family(connection, root_id)}
         _check_at_rest(run_id, list(family.values()))
         members = [root_id, *families.descendants(connection, root_id)]
-        removal.remove(connection, list(family.values()))
-        kept = {member: decision_log.strip(connection, member) for member in members}
+        requests = _requests_about(connection, set(members))
+        removed = [*family.values(), *(run for each in requests for run in removal.lock_family(connection, each))]
+        removal.remove(connection, removed)
+        kept = {member: decision_log.strip(connection, member) for member in [*members, *requests]}
         workflow_id = (
             family[run_id].workflow_id if run_id in family else next(chain(kept[run_id], *kept.values()), None)
         )
-        if workflow_id:
+        if erased := bool(workflow_id or requests):
             said: JsonObject = {"reason": reason} if reason else {}
             said |= {"root_id": root_id, "runs": len(members)} if len(members) > 1 else {}
+            said |= {"changes": requests} if requests else {}
             engine.audit(connection, now, "run_erased", caller.actor, run_id=run_id, workflow_id=workflow_id, **said)
-            sealing.record_removal(engine, connection, "erased", members, now)
+            sealing.record_removal(engine, connection, "erased", kept, now)
     if not removal.scrub_files(engine.database):
         raise Unavailable("The run is gone, but another reader keeps its text in SQLite's log. Erase it again shortly.")
-    if not workflow_id:
+    if not erased:
         raise no_such_run(run_id)
     return Erased(run_id=run_id, decisions_kept=sum(map(len, kept.values())))
+
+
+def _requests_about(connection: Connection, run_ids: set[str]) -> list[str]:
+    """The request to waive, reassign or repair quotes its run, so it goes too. One that still waits is moot."""
+    return sorted(held_changes.about(connection, run_ids) | decision_log.of_changes_about(connection, run_ids))
 
 
 def _check_at_rest(run_id: str, family: list[Run]) -> None:
@@ -90,7 +100,7 @@ def _check_reader(caller: Caller, wanted: Filter) -> None:
 def _read(engine: Engine, wanted: Filter, after: Position | None, limit: int) -> tuple[list[Entry], bool]:
     audit_order.catch_up(engine.database)
     with engine.database.snapshot() as connection:
-        user = find(StoredDirectory(connection, 0), wanted.actor) if wanted.actor else None
+        user = find_user(connection, wanted.actor) if wanted.actor else None
         return decision_log.page(connection, wanted, user.name if user else None, after, limit)
 
 
