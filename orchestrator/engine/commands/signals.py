@@ -17,7 +17,6 @@ from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import paging
 from orchestrator.store.composition import run_commands, signals
 from orchestrator.store.composition.signals import Wait
-from orchestrator.store.files import contents
 from orchestrator_client import limits, models, values
 from orchestrator_client.durations import PositiveSeconds
 from orchestrator_client.errors import Conflict, InvalidRequest, NotFound
@@ -40,11 +39,7 @@ def send(
     caller.require("report")
     signal = checked(engine.new_id(now := engine.now()), now, caller, name, key, data, ttl_seconds)
     access.check_storable(idempotency_key)
-    if file_ids := admission.check(engine, caller, data):
-        with engine.database.transaction() as connection:
-            contents.keep_until(
-                connection, file_ids, signal.expires_at
-            )  # The signal may be kept for longer than a day.
+    admission.check(engine, caller, data)
     retry_key = values.digest([caller.user.name, idempotency_key]) if idempotency_key else None
     try:
         return _deliver(engine, caller, signal, retry_key)

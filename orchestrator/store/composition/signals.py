@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Connection, bindparam, delete, exists, func, select, tuple_, update
 
 from orchestrator.core.signals.records import Signal
+from orchestrator.store.files import holders
 from orchestrator.store.rows import Body
 from orchestrator.store.tables import commands, signal_waits, signals
+from orchestrator_client import files
 
 # How long a repeat is recognised after its signal was taken, discarded or expired.
 REMEMBERED_SECONDS = 7 * 86_400
@@ -57,6 +59,8 @@ def add(
     connection.execute(
         signals.insert(), {"id": signal.id, "address": address, "retry_key": retry_key, "request": request} | fate
     )
+    if not taken_by and (carried := files.claimed(signal.data)):
+        holders.hold(connection, signal, carried)
 
 
 def kept(connection: Connection, address: str, unexpired_at: float) -> Iterator[Signal]:
@@ -92,7 +96,7 @@ def page(connection: Connection, after: str, limit: int, now: float) -> Iterator
 
 def stop_keeping(connection: Connection, ids: Collection[str], now: float, taken_by: str | None = None) -> int:
     """Drops their data. Returns how many were still kept."""
-    return connection.execute(update(signals).where(_KEPT, signals.c.id.in_(ids)).values(_over(now, taken_by))).rowcount
+    return _drop_data(connection, signals.c.id.in_(ids), now, taken_by)
 
 
 def due(connection: Connection, now: float, limit: int) -> tuple[list[str], list[str]]:
@@ -104,7 +108,14 @@ def due(connection: Connection, now: float, limit: int) -> tuple[list[str], list
 def expire(connection: Connection, expired: Collection[str], forgotten: Collection[str], now: float) -> int:
     """Returns how many expired. It waits for no row, so that two beats cannot deadlock."""
     connection.execute(delete(signals).where(_unlocked(forgotten)))
-    return connection.execute(update(signals).where(_KEPT, _unlocked(expired)).values(_over(now, None))).rowcount
+    return _drop_data(connection, _unlocked(expired), now, None)
+
+
+def _drop_data(connection: Connection, which: ColumnElement[bool], now: float, taken_by: str | None) -> int:
+    dropping = update(signals).where(_KEPT, which).values(_over(now, taken_by))
+    if ids := connection.scalars(dropping.returning(signals.c.id)).all():
+        holders.release(connection, ids)
+    return len(ids)
 
 
 def _unlocked(ids: Collection[str]) -> ColumnElement[bool]:

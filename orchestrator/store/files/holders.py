@@ -1,7 +1,8 @@
 """Which runs hold which files.
 
 A run holds a file from the commit that first writes it into the run's input, state, a vote or a step's output. Whether
-it may be written there is checked before, in `engine/files/admission.py`.
+it may be written there is checked before, in `engine/files/admission.py`. A kept signal holds the files in its data in
+the same way, with its own id in place of a run's.
 """
 
 from collections.abc import Collection, Iterator
@@ -9,6 +10,7 @@ from collections.abc import Collection, Iterator
 from sqlalchemy import Connection, delete, exists, select, update
 
 from orchestrator.core.run import Run
+from orchestrator.core.signals.records import Signal
 from orchestrator.store import tables
 from orchestrator.store.batch import Batch
 from orchestrator.store.database import insert
@@ -41,11 +43,11 @@ def _marked_values(batch: Batch) -> Iterator[Json]:
                 yield value.get(field) if field else value
 
 
-def hold(connection: Connection, run: Run, written: list[JsonObject]) -> None:
+def hold(connection: Connection, holder: Run | Signal, written: list[JsonObject]) -> None:
     """Needs the transaction that writes them. Objects that were never issued are ordinary data."""
     stored = contents.by_id(connection, {file[KEY] for file in written}, lock=True)
     issued = {file[KEY] for file in written if file[KEY] in stored and stored[file[KEY]].value == file}
-    add(connection, run.id, issued)
+    add(connection, holder.id, issued)
     for some in contents.in_batches([each for each in issued if stored[each].expires_at is not None]):
         connection.execute(update(files).where(files.c.id.in_(some)).values(expires_at=None))
 
@@ -84,7 +86,7 @@ def any_gate_asks(connection: Connection, tags: Collection[str]) -> bool:
 
 
 def release(connection: Connection, run_ids: Collection[str]) -> None:
-    """For runs that are being removed: removes the files that no other run holds."""
+    """For runs that are being removed, and signals that are kept no longer: removes the files that none else holds."""
     let_go = delete(run_files).where(run_files.c.run_id.in_(run_ids)).returning(run_files.c.file_id)
     still_held = exists().where(run_files.c.file_id == files.c.id)
     for some in contents.in_batches(set(connection.scalars(let_go))):
