@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from sqlalchemy import Connection
 
 from orchestrator.core.gates.records import DecisionRecord
+from orchestrator.definition.model.graph import Graph
 from orchestrator.definition.model.nodes import CallConfig, ForEachConfig
 from orchestrator.engine.engine import Engine
 from orchestrator.store.audit import audit_trail
@@ -31,9 +32,18 @@ class Votes:
     records: list[DecisionRecord] = field(default_factory=list)
     # Whether a gate was decided at all, even by a deadline or in a hidden run.
     any_gate: bool = False
-    # The input's keys with their final values, and those of them that a reviewer set.
+    # The input's keys with their final values, and those of them that a reviewer set or took items out of.
     values: JsonObject = field(default_factory=dict)
     edited: set[str] = field(default_factory=set)
+
+
+@dataclass(frozen=True)
+class _Child:
+    run_id: str
+    node_id: str
+    config: CallConfig
+    input: JsonObject
+    votes: Votes
 
 
 class Reader:
@@ -46,28 +56,31 @@ class Reader:
         if outcome not in ("success", "rejected"):
             return Votes()
         standing = _standing(contents, audit_trail.bare_decisions_of(self._connection, contents.run.id))
-        own = sorted((each for each in standing if each.operation not in ("timeout", "policy")), key=lambda v: v.seq)
+        own = sorted((each for each in standing if not each.is_automatic), key=lambda v: v.seq)
         if outcome == "success":
             return self._approvals(contents, own, has_own_gate=bool(standing))
-        if rejections := [each for each in own if each.closed_gate and each.status not in ("passed", "waived")]:
+        if rejections := [each for each in own if each.closed_gate and not each.passed_gate]:
             return Votes(rejections[-1:])
-        return next((votes for _, _, votes in self._children(contents, "rejected")), Votes())
+        return next((each.votes for each in self._children(contents, "rejected")), Votes())
 
     def _approvals(self, contents: Contents, own: list[DecisionRecord], *, has_own_gate: bool) -> Votes:
-        deciding = [each for each in self._children(contents, "success") if each[2].any_gate]
-        records = sorted([*own, *(record for _, _, votes in deciding for record in votes.records)], key=lambda v: v.at)
+        deciding = [each for each in self._children(contents, "success") if each.votes.any_gate]
+        records = sorted([*own, *(record for each in deciding for record in each.votes.records)], key=lambda v: v.at)
         final = {key: contents.state.get(key, given) for key, given in contents.input.items()}
         found = Votes(records, has_own_gate or bool(deciding), final)
-        if contents.run.family and contents.run.family.parent:
+        if contents.run.parent:
             decisions = audit_trail.decisions_of(self._connection, contents.run.id)
             found.edited = {key for each in decisions for key in each.input if key in final}
         # If other gates decided too, they approved this run's own values, which therefore stand.
-        if len(deciding) == 1 and not has_own_gate and not isinstance(deciding[0][0], ForEachConfig):
-            _take_edits(found, *deciding[0])
+        alone = deciding if not has_own_gate and len({each.node_id for each in deciding}) == 1 else []
+        if alone and not isinstance(alone[0].config, ForEachConfig):
+            _take_edits(found, alone[0])
+        graph = self._engine.graph(self._connection, contents.run.workflow_id, contents.run.version)
+        _keep_approved_items(found, graph, contents.state, alone)
         return found
 
-    def _children(self, contents: Contents, outcome: str) -> Iterator[tuple[CallConfig, JsonObject, Votes]]:
-        """The node's config, the input and the votes of each child that has this outcome and still counts."""
+    def _children(self, contents: Contents, outcome: str) -> Iterator[_Child]:
+        """Each child that has this outcome and still counts."""
         run, connection = contents.run, self._connection
         graph = self._engine.graph(connection, run.workflow_id, run.version)
         if not graph.calls:
@@ -83,7 +96,7 @@ class Reader:
                 for child in listings.contents(connection, stored, with_live=False):
                     votes = self.read(child, outcome)
                     votes.records = votes.records if self._may_see(child_id) else []
-                    yield config, child.input, votes
+                    yield _Child(child_id, call.node_id, config, child.input, votes)
 
 
 def _standing(contents: Contents, records: list[DecisionRecord]) -> list[DecisionRecord]:
@@ -100,17 +113,51 @@ def _standing(contents: Contents, records: list[DecisionRecord]) -> list[Decisio
     return [each for node_id in left & latest.keys() for each in latest[node_id]]
 
 
-def _take_edits(parent: Votes, config: CallConfig, given: JsonObject, child: Votes) -> None:
+def _take_edits(parent: Votes, child: _Child) -> None:
     """Copies a reviewer's edits back to the values that the child was given, so the caller acts on the edits."""
     parent.values = deepcopy(parent.values)
-    for key in child.edited:
-        if path := templates.lone_path(config.input.get(key)):
+    for key in child.votes.edited:
+        if path := templates.lone_path(child.config.input.get(key)):
             # The path may begin at a key that is not in the input, or lead into a value that has since been replaced.
             with suppress(LookupError, TypeError, ValueError):
                 holder, last = _holder(parent.values, path.split("."))
-                if values.same(holder[last], given[key]):
-                    holder[last] = child.values[key]
+                if values.same(holder[last], child.input[key]):
+                    holder[last] = child.votes.values[key]
                     parent.edited.add(path.partition(".")[0])
+
+
+def _keep_approved_items(parent: Votes, graph: Graph, state: JsonObject, editing: list[_Child]) -> None:
+    """In each list that was asked about item by item, leaves only the items that succeeded, with these edits."""
+    edits = {
+        child.run_id: child.votes.values[child.config.as_]
+        for child in editing
+        if isinstance(child.config, ForEachConfig) and child.config.as_ in child.votes.edited
+    }
+    for path, outputs in _lists_asked_about(graph, state, parent.values).items():
+        # One item's results, from each node that went over the list.
+        passed = [each for each in zip(*outputs, strict=True) if all(one["outcome"] == "success" for one in each)]
+        items = [
+            next((edits[one["run_id"]] for one in each if one["run_id"] in edits), each[0]["item"]) for each in passed
+        ]
+        parent.values = deepcopy(parent.values)
+        holder, last = _holder(parent.values, path.split("."))
+        if not values.same(holder[last], items):
+            holder[last] = items
+            parent.edited.add(path.partition(".")[0])
+
+
+def _lists_asked_about(graph: Graph, state: JsonObject, final: JsonObject) -> dict[str, list[Json]]:
+    """By a list's path among the final values: the output of each `for_each` that had exactly those items."""
+    found = defaultdict(list)
+    for node_id, config in graph.calls.items():
+        if isinstance(config, ForEachConfig) and (path := templates.lone_path(config.items)):
+            # The node may have been skipped, and a later step may have replaced its output or the list.
+            with suppress(LookupError, TypeError, ValueError):
+                holder, last = _holder(final, path.split("."))
+                output = state[config.output_key or node_id]
+                if values.same(holder[last], [each["item"] for each in output if each["run_id"] and each["outcome"]]):
+                    found[path].append(output)
+    return found
 
 
 def _holder(value: Json, path: list[str]) -> tuple[Json, str | int]:
