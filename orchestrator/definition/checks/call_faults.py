@@ -40,6 +40,10 @@ def warnings(graph: Graph) -> Iterator[Fault]:
         if isinstance(config, ForEachConfig) and config.as_ in templates.state_keys(config.input):
             cause = f"reads {quoted(config.as_)} from this run's state, and not the item"
             yield Fault((*where, "input"), f"{cause}; the child reads {{{config.as_}}} itself")
+        for key in config.keep or ():
+            if "." in key or "{" in key:
+                cause = f"takes whole keys of the child's state, so {quoted(key)} will probably keep nothing"
+                yield Fault((*where, "keep"), f"{cause}; write {quoted(key.strip('{}').partition('.')[0])}")
         for outcome in config.tolerated:
             if outcome != "failed" and graph.has_edge(node_id, outcome) and _never_taken(config, outcome):
                 yield Fault((*where, "tolerate"), f"the node's {quoted(outcome)} edges are never taken")
@@ -48,6 +52,13 @@ def warnings(graph: Graph) -> Iterator[Fault]:
 def _never_taken(config: CallConfig, outcome: str) -> bool:
     """A `rejected` edge also takes an item that timed out."""
     return outcome != "rejected" or "timed_out" in config.tolerated
+
+
+def refuses_ended(clean_up: Graph) -> bool:
+    """Whether the workflow's `input_schema` shuts out the key that every clean-up is given."""
+    schema = clean_up.workflow.input_schema or {}
+    is_closed = schema.get("additionalProperties") is False and not schema.get("patternProperties")
+    return is_closed and "ended" not in schema.get("properties", {})
 
 
 def named_workflows(graph: Graph, prefix: Location = ()) -> Iterator[tuple[Location, str, int | None]]:

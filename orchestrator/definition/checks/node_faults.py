@@ -34,6 +34,7 @@ def faults(outline: Outline) -> Iterator[Fault]:
     for key in head.defaults:
         if key in records:
             yield Fault(("defaults", key), f"{_reserved_key_message(key)}; remove it")
+    yield from text_faults.of_stored_value(("defaults",), head.defaults)
     yield from text_faults.of_schema(("input_schema",), head.input_schema)
     yield from text_faults.of_template(
         ("replace_waiting",), head.replace_waiting, no_secrets="its value is stored", built_in=()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from orchestrator.definition import inputs
+from orchestrator.definition.checks import text_faults
 from orchestrator.definition.checks.faults import Fault, nearest, quoted
 from orchestrator.definition.model.graph import Graph
 from orchestrator.definition.model.schedule import SCHEDULED_FOR, Schedule
@@ -23,6 +24,7 @@ def faults(schedules: list[Schedule]) -> Iterator[Fault]:
             cause = f"duplicate name {quoted(schedule.name)}: schedules[{earlier}] has it too"
             yield Fault(("schedules", index, "name"), f"{cause}; give each schedule its own")
         yield from (Fault(("schedules", index, field), message) for field, message in _own_faults(schedule))
+        yield from text_faults.of_stored_value(("schedules", index, "input"), schedule.input)
 
 
 def _own_faults(schedule: Schedule) -> Iterator[tuple[str, str]]:
@@ -49,6 +51,8 @@ def warnings(graph: Graph) -> Iterator[Fault]:
             inputs.first_state(graph, schedule.input_for(0))
         except (InvalidRequest, EvaluationError) as refusal:
             yield Fault(("schedules", index, "input"), f"no run could start. {refusal}")
+        if any(templates.paths(schedule.requested_by)):
+            yield Fault(("schedules", index, "requested_by"), "is fixed text, so this names nobody; give a user's name")
         if schedule.catch_up == "all" and schedule.overlap == "skip":
             cause = "while the first run that catches up is live, the other times are skipped"
             yield Fault(

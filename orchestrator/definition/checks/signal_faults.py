@@ -19,6 +19,8 @@ def faults(config: SignalConfig) -> Iterator[Fault]:
 def warnings(graph: Graph) -> Iterator[Fault]:
     for node_id, config in graph.signals.items():
         where = ("nodes", graph.position[node_id], "config")
+        if config.name != config.name.strip():
+            yield Fault((*where, "name"), "begins or ends with a space, so only a signal sent with that space arrives")
         if not any(templates.paths(config.key)):
             cause = "is the same in every run, so a signal goes to whichever has waited longest"
             yield Fault((*where, "key"), f"{cause}; to reach one run, use a placeholder such as '{{order_id}}'")

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from orchestrator.definition.checks.faults import Fault, Location, nearest, quoted
 from orchestrator.definition.schemas import user_schemas
+from orchestrator_client import files
 from orchestrator_client.language import expressions, templates
 from orchestrator_client.values import Json
 
@@ -43,3 +44,10 @@ def of_expression(location: Location, text: str) -> Iterator[Fault]:
 def of_schema(location: Location, schema: Json) -> Iterator[Fault]:
     if schema is not None:
         yield from (Fault(location, f"not a usable JSON Schema: {cause}") for cause in user_schemas.faults(schema))
+
+
+def of_stored_value(location: Location, value: Json) -> Iterator[Fault]:
+    """For a value that the document gives to each new run."""
+    if file := next(filter(files.is_file, files.mentioned(value)), None):
+        cause = f"a workflow cannot keep the file {quoted(file['name'])}, which goes once no run holds it"
+        yield Fault(location, f"{cause}; have a step fetch it, or give it in each run's input")

@@ -126,6 +126,9 @@ def _called_workflow_warnings(connection: Connection, graph: Graph) -> Iterator[
             yield Fault(location, f"there is no workflow {quoted(workflow_id)}; until it is saved, {effect}")
         elif version and version > newest.version:
             yield Fault(location, f"{quoted(workflow_id)} has no version {version}; its newest is {newest.version}")
+        elif location[-1] == FINALLY and call_faults.refuses_ended(compiled(workflow_id, newest.version)):
+            cause = f"{quoted(workflow_id)} could never start, since a clean-up gets all of the state and `ended`"
+            yield Fault(location, f"{cause}; remove `additionalProperties: false` from its input_schema")
 
     def saved_child(node_id: str) -> Graph | None:
         config = graph.calls[node_id]
