@@ -27,6 +27,8 @@ def why_parent_refuses(parent: Turn, node_id: str, call_number: int) -> str | No
         return f"its ancestor {run.id} has moved on from '{node_id}'"
     if run.status != "failed":
         return None
+    if run.parks_task:
+        return f"the end of its ancestor {run.id} has failed the Celery task that waited for it"
     if clean_up.prevents_resuming(parent):
         return f"the clean-up of its ancestor {run.id} is due or has begun"
     if node_id not in run.failed_nodes:

@@ -48,6 +48,8 @@ class RunDetails:
     hold: run_standing.Hold | None
     # Whether its clean-up keeps it from being resumed.
     cleaned_up: bool
+    # Whether it decides a gated Celery task, and so cannot be resumed.
+    parks_task: bool
     link: Parent | None
     family: run_family.Family
 
@@ -97,7 +99,8 @@ def of_run(
             },
             hold=run_standing.hold(run),
             cleaned_up=bool(run.family and clean_up.is_final(graph.workflow, run.family)),
-            link=run.family.parent if run.family else None,
+            parks_task=run.parks_task,
+            link=run.parent,
             family=family,
         )
 
