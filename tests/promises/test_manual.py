@@ -2,7 +2,6 @@
 
 import ast
 import re
-import subprocess
 from collections import Counter
 
 import pytest
@@ -45,8 +44,9 @@ def test_the_readme_leads_to_every_page():
 
 
 def test_every_page_that_another_file_names_exists():
-    search = ["git", "grep", "--only-matching", "-h", "--extended-regexp", r"docs/[a-z/-]+\.md"]
-    named = subprocess.run(search, cwd=ROOT, capture_output=True, text=True, check=True).stdout.split()
+    sources = ("orchestrator", "workers", "beat", "clients/python", "benchmarks", "tests")
+    files = [*PAGES, ROOT / "docker-compose.yml", *(file for each in sources for file in (ROOT / each).rglob("*.py"))]
+    named = {path for file in files for path in re.findall(r"docs/[a-z/-]+\.md", file.read_text())}
     assert {path for path in named if not (ROOT / path).exists()} == set()
 
 
