@@ -46,6 +46,7 @@ def test_the_examples_of_the_page(dev):
     script, deploying, ci_job, auditing = examples(
         "deploy-script", "deploy-with-a-receipt", "receipt-in-ci", "verify-the-trail"
     )
+    (dev.directory / ".orchestrator").symlink_to(dev.data_dir)
     (dev.directory / "deploy.sh").write_text(script)
     (dev.directory / "release.yaml").write_text(example("release-workflow"))
     printed = output_of(dev, "sh", "-ec", f'{deploying}echo "$receipt" > receipt\n{auditing}')
