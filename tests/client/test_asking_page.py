@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 from pathlib import Path
 
 import pytest
@@ -10,13 +9,13 @@ import yaml
 
 from orchestrator import Client
 from support.docs import example, examples
-from support.processes import Process
+from support.processes import PROGRAM, Process
 from support.waiting import wait_until
 
 
 @pytest.fixture
 def running(dev, tmp_path):
-    usual = {"ORCHESTRATOR_URL": dev.url, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    usual = {"ORCHESTRATOR_URL": dev.url, "PATH": f"{Path(PROGRAM).parent}{os.pathsep}{os.environ['PATH']}"}
     return lambda *argv, **env: Process(argv, tmp_path / "output.log", usual | env)
 
 

@@ -1,10 +1,9 @@
-import shutil
 import subprocess
 import sys
 
 from orchestrator.definition.reading.files import read
+from support.browser import chromium_program
 from support.docs import ROOT, example
-from support.engines import missing
 from support.waiting import PATIENCE
 
 
@@ -18,8 +17,7 @@ def test_the_documented_form_has_the_fields_that_the_page_promises(admin, bench)
 
 
 def test_the_picture_of_the_inbox_can_be_remade(tmp_path):
-    if not shutil.which("chromium"):
-        missing("chromium on the PATH")
+    chromium_program()
     argv = [sys.executable, ROOT / "docs/images/make_inbox.py", tmp_path / "inbox.png"]
     subprocess.run(argv, check=True, timeout=5 * PATIENCE)
     assert (tmp_path / "inbox.png").read_bytes().startswith(b"\x89PNG")
