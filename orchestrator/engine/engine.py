@@ -184,7 +184,7 @@ class Unit:
     ) -> Result:
         """`start` and `more` are rows that a new run is stored with."""
         engine, connection, run = self.engine, self.connection, stored.records.run
-        stored.connection = connection
+        stored.reader.connection = connection
         graph = engine.graph(connection, run.workflow_id, run.version)
         turn = Turn(
             graph,

@@ -1,5 +1,6 @@
 """What a step asks of the database, counted at the driver. It must not grow with anything."""
 
+import gc
 import sqlite3
 from collections import Counter
 from contextlib import contextmanager
@@ -158,3 +159,17 @@ def test_an_ended_run_leaves_no_live_rows(bench):
     with bench.engine.database.connect() as connection:
         for table in (tables.queue, tables.gates, tables.inbox, tables.joins):
             assert connection.execute(table.select()).all() == []
+
+
+def test_a_run_is_freed_when_its_command_ends_and_not_by_the_garbage_collector(bench):
+    workflow_id = bench.save(sequence(put("before", copy="{text}"), gate(), put("after", copy="{text}")))
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        bench.decide(bench.start(workflow_id, {"text": "a large value"}))
+        gc.collect()
+        held = [each for each in gc.garbage if isinstance(each, dict) and "a large value" in map(str, each.values())]
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
+    assert held == []

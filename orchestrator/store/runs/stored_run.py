@@ -1,28 +1,25 @@
 """One run in the database: fetched as far as a command asks for it, and saved as what the command changed."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import cache
-from typing import Any, Generic
+from typing import Any
 
-from sqlalchemy import Connection, Select, Table, bindparam, select
+from sqlalchemy import Connection, Table
 
 from orchestrator.core import visibility
 from orchestrator.core.gates.records import Gate
 from orchestrator.core.run import Run, Work
-from orchestrator.core.tracked import Key, Tracked, Value
+from orchestrator.core.tracked import Tracked, Value
 from orchestrator.core.turn import Records, Turn
-from orchestrator.store import driver_sql, large_rows, rows, tables
+from orchestrator.store import driver_sql, rows, tables
 from orchestrator.store.batch import Batch
 from orchestrator.store.composition import run_commands
 from orchestrator.store.gates import insight_rows
 from orchestrator.store.lists import search_words
+from orchestrator.store.runs.row_sources import Input, Reader, Rows
 from orchestrator_client import values
-from orchestrator_client.values import JsonObject
 
-# Well under the number of parameters that either database takes.
-_KEYS_PER_QUERY = 5_000
 # Reading a state this small whole costs less than a second round trip.
 SMALL_STATE_BYTES = 2_048
 # Runs that are changed together are all in memory at once.
@@ -30,14 +27,8 @@ _LOCK_MANY = "SELECT id FROM runs WHERE id = ANY(:ids) AND state_bytes <= 65536 
 
 
 class StoredRun:
-    """It may outlive a connection: whoever uses it sets `connection` first."""
-
-    connection: Connection
-
     def __init__(self, run: Run) -> None:
-        self.records = Records(run)
-        # Each open gate's body as it is stored, from which its rows in `inbox` follow.
-        self._stored_gates: dict[int, str] = {}
+        self.records, self.reader = Records(run), Reader(run.id)
         # The body of the work that was loaded with the run.
         self.work_as_read: str | None = None
         self._indexed_title = run.title
@@ -68,22 +59,22 @@ class StoredRun:
             return None
         [(revision, body)] = found["run"].items()
         stored = cls(rows.run_of((body, int(revision))))
-        stored.connection, stored.work_as_read = connection, found["work"].get(None)
-        records, run = stored.records, stored.records.run
-        records.state = Tracked(_Rows(stored, tables.state, values.loads))
-        records.input = Tracked(_Input(stored))
-        records.joins = Tracked(_Rows(stored, tables.joins, rows.JOIN.load))
-        records.exits = Tracked(_Rows(stored, tables.exits, rows.EXIT.load))
-        records.work = Tracked(_Rows(stored, tables.queue, rows.WORK.load))
-        records.gates = Tracked(_Rows(stored, tables.gates, stored._load_gate))
-        records.decisions = Tracked(_Rows(stored, tables.decision_log, rows.DECISION.load))
-        records.receipts = Tracked(_Rows(stored, tables.gate_receipts, rows.RECEIPT.load))
+        records, run, reader = stored.records, stored.records.run, stored.reader
+        reader.connection, stored.work_as_read = connection, found["work"].get(None)
+        records.state = Tracked(Rows(reader, tables.state, values.loads))
+        records.input = Tracked(Input(reader))
+        records.joins = Tracked(Rows(reader, tables.joins, rows.JOIN.load))
+        records.exits = Tracked(Rows(reader, tables.exits, rows.EXIT.load))
+        records.work = Tracked(Rows(reader, tables.queue, rows.WORK.load))
+        records.gates = Tracked(Rows(reader, tables.gates, reader.load_gate))
+        records.decisions = Tracked(Rows(reader, tables.decision_log, rows.DECISION.load))
+        records.receipts = Tracked(Rows(reader, tables.gate_receipts, rows.RECEIPT.load))
         if run.family:
-            records.calls = Tracked(_Rows(stored, tables.calls, rows.CALL.load))
-            records.children = Tracked(_Rows(stored, tables.children, rows.CHILD.load))
-            records.late_outputs = Tracked(_Rows(stored, tables.late_outputs, values.loads))
+            records.calls = Tracked(Rows(reader, tables.calls, rows.CALL.load))
+            records.children = Tracked(Rows(reader, tables.children, rows.CHILD.load))
+            records.late_outputs = Tracked(Rows(reader, tables.late_outputs, values.loads))
         work = {each.number: each for each in map(rows.WORK.load, found["work"].values())}
-        gates = {gate.number: gate for gate in map(stored._load_gate, found["gate"].values())}
+        gates = {gate.number: gate for gate in map(reader.load_gate, found["gate"].values())}
         records.work.learn(work, everything=len(work) == run.live_work)
         records.gates.learn(gates, everything=len(gates) == run.open_gates)
         records.joins.learn({key: rows.JOIN.load(body) for key, body in found["join"].items()}, everything=False)
@@ -158,14 +149,14 @@ class StoredRun:
         gates, closed = self.records.gates.take_changes()
         if not gates and not closed:
             return set()
-        bodies = (self._stored_gates.pop(number, None) for number in [*gates, *closed])
+        bodies = (self.reader.gate_bodies.pop(number, None) for number in [*gates, *closed])
         before = {gate.number: gate for gate in map(rows.GATE.load, filter(None, bodies))}
         written = [rows.gate_row(run, policies[gate.node_id], gate) for gate in gates.values()]
-        self._stored_gates |= {row["number"]: row["body"] for row in written}
+        self.reader.gate_bodies |= {row["number"]: row["body"] for row in written}
         batch.add("put", tables.gates, written)
         batch.add("remove", tables.gates, closed)
         batch.add("append", tables.gate_times, insight_rows.of_closed_gates(turn))
-        batch.add("append", tables.vote_times, insight_rows.of_votes(self.connection, turn, before))
+        batch.add("append", tables.vote_times, insight_rows.of_votes(self.reader.connection, turn, before))
 
         # A vote within a stage changes nothing about whom the gate asks, who may be thousands.
         same = {number for number, gate in gates.items() if _only_gained_votes(before.get(number), gate)}
@@ -178,65 +169,10 @@ class StoredRun:
         # A gate that was passed or withdrawn in the turn that opened it has asked nobody.
         return {tag for policy, gate in changed for tag in visibility.audience_of_gate(gate, policy)}
 
-    def _load_gate(self, body: str) -> Gate:
-        gate = rows.GATE.load(body)
-        self._stored_gates.setdefault(gate.number, body)
-        return gate
-
 
 def _only_gained_votes(before: Gate | None, gate: Gate) -> bool:
     carried: dict[str, Any] = {name: getattr(gate, name) for name in ("votes", "held", "values", "signed_input")}
     return before is not None and replace(before, **carried) == gate
-
-
-class _Rows(Generic[Key, Value]):
-    """A run's rows in one table, as the source of a `Tracked`."""
-
-    def __init__(self, stored: StoredRun, table: Table, load: Callable[[str], Value]) -> None:
-        self._stored, self._table, self._load = stored, table, load
-
-    def by_key(self, keys: Collection[Key]) -> dict[Key, Value]:
-        slots = [rows.slot(key) for key in keys]
-        found: dict[Key, Value] = {}
-        for start in range(0, len(slots), _KEYS_PER_QUERY):
-            found |= self._fetch(_select_keys(self._table), keys=slots[start : start + _KEYS_PER_QUERY])
-        return found
-
-    def matching(self, **attributes: object) -> dict[Key, Value]:
-        in_columns = {name: value for name, value in attributes.items() if name in self._table.c}
-        if len(in_columns) == len(attributes):
-            statement, run_id = _select_matching(self._table, tuple(attributes)), self._stored.records.run.id
-            found = driver_sql.run(self._stored.connection, statement, {"run_id": run_id, **attributes})
-            return {key: self._load(body) for key, body in found}
-        # The rest are compared here, a row at a time, since a gate may have many large decisions.
-        only = (self._table.c[name] == value for name, value in in_columns.items())
-        bodies = large_rows.of_run(self._stored.connection, self._table, self._stored.records.run.id, *only)
-        return {
-            getattr(each, self._table.primary_key.columns[1].name): each
-            for each in map(self._load, bodies)
-            if all(getattr(each, name) == value for name, value in attributes.items())
-        }
-
-    def _fetch(self, statement: Select[Any, str], **parameters: object) -> dict[Key, Value]:
-        result = self._stored.connection.execute(statement, {"run_id": self._stored.records.run.id, **parameters})
-        return {key: self._load(body) for key, body in result}
-
-
-class _Input:
-    """A run's input as the source of a `Tracked`. It is one row, so the first question fetches all of it."""
-
-    def __init__(self, stored: StoredRun) -> None:
-        self._stored = stored
-
-    def by_key(self, keys: Collection[str]) -> JsonObject:
-        whole = self.matching()
-        self._stored.records.input.learn(whole, everything=True)
-        return whole
-
-    def matching(self, **attributes: object) -> JsonObject:
-        starts, run = tables.starts.c, self._stored.records.run
-        text = self._stored.connection.scalar(select(starts.input).where(starts.run_id == run.id))
-        return dict(values.loads(text or "{}"))
 
 
 @cache
@@ -264,17 +200,3 @@ def _first_rows(for_work: bool, lock: bool) -> str:
 def _first_rows_of_many() -> str:
     of_one = _first_rows(for_work=False, lock=False).replace(":id", "wanted.id")
     return f"SELECT wanted.id, parts.* FROM unnest(:ids::text[]) AS wanted (id), LATERAL ({of_one}) AS parts"
-
-
-@cache
-def _select_keys(table: Table) -> Select[Any, str]:
-    key = table.primary_key.columns[1]
-    statement = select(table.c.get("key", key), table.c.body).where(table.c.run_id == bindparam("run_id"))
-    return statement.where(key.in_(bindparam("keys", expanding=True)))
-
-
-@cache
-def _select_matching(table: Table, columns: tuple[str, ...]) -> str:
-    key = table.c.get("key", table.primary_key.columns[1])
-    conditions = " AND ".join(f"{name} = :{name}" for name in ("run_id", *columns))
-    return f"SELECT {key.name}, body FROM {table.name} WHERE {conditions}"

@@ -57,36 +57,40 @@ def resolve(template: Json, state: Mapping[str, Json], is_blank: IsBlank = never
 
 def fill(template: Json, inserts: Mapping[str, Json], escape: Callable[[str], str] | None = None) -> Json:
     """Puts `inserts` in by path. A placeholder that has none stays. `escape` is applied to each inserted text."""
-    room = limits.STATE_BYTES
+    return _Filling(inserts, escape).walk(template)
 
-    def spend(length: int) -> None:
-        nonlocal room
-        room -= length
-        if room < 0:
-            raise EvaluationError(f"The filled template is larger than the limit of {limits.STATE_BYTES >> 20} MiB")
 
-    def replace(found: re.Match[str]) -> str:
-        if found["escaped"]:
-            return f"{{{found['escaped']}}}"
-        if found["path"] not in inserts:
-            return found.group()
-        text = values.as_text(inserts[found["path"]])
-        spend(len(text))
-        return escape(text) if escape else text
+class _Filling:
+    """A class, since a nested function that calls itself would keep the inserts until the next garbage collection."""
 
-    def walk(part: Json) -> Json:
+    def __init__(self, inserts: Mapping[str, Json], escape: Callable[[str], str] | None) -> None:
+        self._inserts, self._escape, self._room = inserts, escape, limits.STATE_BYTES
+
+    def walk(self, part: Json) -> Json:
         if isinstance(part, dict):
-            return {key: walk(member) for key, member in part.items()}
+            return {key: self.walk(member) for key, member in part.items()}
         if isinstance(part, list):
-            return [walk(member) for member in part]
+            return [self.walk(member) for member in part]
         if not isinstance(part, str):
             return part
-        if not escape and (path := lone_path(part)) and path in inserts:
-            spend(values.size(inserts[path]))
-            return inserts[path]
-        return _PLACEHOLDER.sub(replace, part)
+        if not self._escape and (path := lone_path(part)) and path in self._inserts:
+            self._spend(values.size(self._inserts[path]))
+            return self._inserts[path]
+        return _PLACEHOLDER.sub(self._replace, part)
 
-    return walk(template)
+    def _replace(self, found: re.Match[str]) -> str:
+        if found["escaped"]:
+            return f"{{{found['escaped']}}}"
+        if found["path"] not in self._inserts:
+            return found.group()
+        text = values.as_text(self._inserts[found["path"]])
+        self._spend(len(text))
+        return self._escape(text) if self._escape else text
+
+    def _spend(self, length: int) -> None:
+        self._room -= length
+        if self._room < 0:
+            raise EvaluationError(f"The filled template is larger than the limit of {limits.STATE_BYTES >> 20} MiB")
 
 
 def _look_up(path: str, state: Mapping[str, Json], is_blank: IsBlank) -> Json:
