@@ -1,6 +1,7 @@
 """Each refusal by the policy has the same code on every surface, and changes nothing.
 
 A surface joins with a subclass of `Surface`, which says how one person submits one decision there.
+`test_who_may_do_what.py` fails if it sees a vote cast through a row of its table that no surface names.
 """
 
 import json
@@ -8,7 +9,9 @@ import re
 import uuid
 from contextlib import closing
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from typing import ClassVar
+from unittest import mock
 
 import pytest
 from typer.testing import CliRunner
@@ -17,11 +20,15 @@ from orchestrator.alerts.delivery.slack_messages import Button
 from orchestrator.cli.main import app
 from orchestrator.cli.processes import data_directory
 from orchestrator.console.forms import fields as card_fields
+from orchestrator.console.slack import slack_answers
 from orchestrator.core.gates.gate_stage import GateStage
 from orchestrator.core.run import split_activation_id
+from orchestrator.direct import Direct
+from orchestrator.engine import wiring
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import access, email_links
 from orchestrator.engine.queries.gates import reviews
+from orchestrator.errors import OrchestratorError
 from orchestrator.settings import Settings
 from orchestrator.store.database import Database
 from support.control import (
@@ -36,6 +43,7 @@ from support.control import (
     short_directory,
 )
 from support.engines import HeldBroker
+from support.families import call, inline
 from support.filling import filled
 from support.flows import external, gate, put, roles, sequence, users
 from support.processes import Dev
@@ -48,10 +56,12 @@ PEOPLE = {
     "cat": {"roles": ["approver"]},
     "root": {"roles": ["admin"]},
     "robot": {"roles": ["approver", "finance"], "kind": "agent"},
+    "away": {"roles": ["approver"]},  # cat is their delegate.
     "chat": {"roles": ["bridge"], "kind": "service"},
 }
 FORM = {"type": "object", "properties": {"amount": {"type": "integer", "maximum": 100}}, "required": ["amount"]}
 BOUND = {"subject_binding": BINDING}
+NEVER_ISSUED = {"$file": f"file_{'0' * 32}", "name": "a.pdf", "size": 1, "sha256": "0" * 64}
 BOTH = {"approvers": users("ann", "bob"), "mode": "all"}
 
 
@@ -82,18 +92,27 @@ class Case:
     attempt: Attempt = field(default_factory=says)
     # Decided over REST beforehand.
     earlier: tuple[Attempt, ...] = ()
+    # If given, the gate is in a child run, and bob has approved this gate of the parent.
+    parents_gate: dict | None = None
 
 
 CASES = {
     # A surface that refused everything must not pass.
     "an approval": Case(None, gate(form=FORM, **BOUND), says(input={"amount": 5}, subject=commit("abc"))),
     "a rejection": Case(None, gate(rejection_outcomes=["no", "later"]), says(approved=False, outcome="later")),
+    "a delegate": Case(None, gate(approvers=users("away")), says("cat")),
+    "in a child": Case(None, gate(), parents_gate=gate()),
     # Who may sign.
     "not named": Case("not_eligible", gate(approvers=users("bob"))),
     "not named, rejecting": Case("not_eligible", gate(approvers=users("bob")), says(approved=False)),
     "without the role": Case("not_eligible", gate(approvers=roles("finance")), says("cat")),
     "an admin who is not named": Case("not_eligible", gate(approvers=roles("finance")), says("root")),
     "the requester": Case("not_eligible", gate(allow_self_approval=False)),
+    "the requester, in a child": Case("not_eligible", gate(allow_self_approval=False), parents_gate=gate()),
+    "a delegate where none may": Case(
+        "not_eligible", gate(approvers=users("away"), allow_delegation=False), says("cat")
+    ),
+    "the delegate of one excluded": Case("not_eligible", gate(approvers=users("away"), exclude=["away"]), says("cat")),
     "excluded": Case("not_eligible", gate(exclude=["{author}"]), says("bob")),
     "an agent for a human": Case("not_eligible", gate(human_only=True), says("robot")),
     "of a later stage": Case("not_eligible", gate(stages=[{"approvers": users("bob")}, {"approvers": users("ann")}])),
@@ -114,6 +133,10 @@ CASES = {
     "an undeclared field": Case("invalid_request", gate(form=FORM), says(input={"amount": 5, "to": "me"})),
     "the rejection's form": Case("invalid_request", gate(rejection_form=FORM), says(approved=False)),
     "a forged record": Case("invalid_request", gate(), says(input={"approval_review": {"approved": True}})),
+    "a file that was never issued": Case("invalid_request", gate(), says(input={"scan": NEVER_ISSUED})),
+    "what the parent signed": Case(
+        "invalid_request", gate(), says(input={"revision": "def"}), parents_gate=gate(approvers=users("bob"))
+    ),
     # Subjects.
     "no subject": Case("subject_mismatch", gate(**BOUND)),
     "another revision": Case("subject_mismatch", gate(**BOUND), says(subject=commit("def"))),
@@ -146,6 +169,8 @@ class Surface:
     all: ClassVar[list[type["Surface"]]] = []
     # The cases that nobody could put to it.
     cannot_say = ()
+    # Its rows in the table of `test_who_may_do_what.py`.
+    rows = ()
 
     def __init_subclass__(cls):
         Surface.all.append(cls)
@@ -159,13 +184,41 @@ class Surface:
 
 
 class Rest(Surface):
+    rows = ("POST /api/runs/{run_id}/approve",)
+
     def submit(self, run_id, gate, attempt):
         body, headers = attempt.fields | {"activation_id": gate["activation_id"]}, bearer(self.tokens[attempt.who])
         response = self.dev.http.post(f"/api/runs/{run_id}/approve", json=body, headers=headers)
         return None if response.is_success else response.json()["error"]["code"]
 
 
+class RestBatch(Surface):
+    rows = ("POST /api/approvals/decide",)
+
+    def submit(self, run_id, gate, attempt):
+        named = {"run_id": run_id, "activation_id": gate["activation_id"], "stage": gate["stage"]}
+        body = {"decisions": [named | attempt.fields]}
+        [result] = self.dev.call("POST", "/api/approvals/decide", body, self.tokens[attempt.who])["results"]
+        return None if result["ok"] else result["error"]["code"]
+
+
+class WithoutHttp(Surface):
+    rows = ("Direct approve", "Direct reject")
+
+    def submit(self, run_id, gate, attempt):
+        with mock.patch.object(wiring, "build", lambda _: self.dev.engine):
+            direct = Direct(self.tokens[attempt.who])
+        decide = direct.approve if attempt.fields["approved"] else direct.reject
+        try:
+            decide(run_id, activation_id=gate["activation_id"], **attempt.details)
+        except OrchestratorError as error:
+            return error.code
+        return None
+
+
 class Mcp(Surface):
+    rows = ("POST /api/mcp approve_gate",)
+
     def submit(self, run_id, gate, attempt):
         arguments = attempt.fields | {"run_id": run_id, "activation_id": gate["activation_id"]}
         return mcp_refusal(mcp_call(self.dev, "approve_gate", self.tokens[attempt.who], **arguments))
@@ -178,11 +231,15 @@ class Socket(Surface):
 
 
 class RpcInOnesOwnName(Surface):
+    rows = ("POST /api/rpc workflow.command satisfy", "POST /api/rpc workflow.command reject")
+
     def submit(self, run_id, gate, attempt):
         return command(OverHttp(self.dev, self.tokens[attempt.who]), run_id, gate, attempt)
 
 
 class RpcRelayed(Surface):
+    rows = ("POST /api/rpc workflow.command satisfy relayed",)
+
     def submit(self, run_id, gate, attempt):
         return command(OverHttp(self.dev, self.tokens["chat"]), run_id, gate, attempt)
 
@@ -206,19 +263,42 @@ NOT_ON_A_CARD = (
 )
 
 
+# One press says only yes or no, and a refusal of it comes in words, without a code.
+NOT_IN_ONE_PRESS = (
+    *NOT_ON_A_CARD,
+    *(name for name, case in CASES.items() if case.attempt.details.keys() - {"reason", "stage"}),
+)
+IN_WORDS = "in words"
+
+
 class Console(Surface):
     cannot_say = NOT_ON_A_CARD
+    rows = ("POST /dashboard/runs/{run_id}/gate approve", "POST /dashboard/runs/{run_id}/gate reject")
 
     def submit(self, run_id, gate, attempt):
+        _, form = card_form(self.dev, run_id, gate, attempt)
+        return shown_code(self.post(attempt.who, f"/dashboard/runs/{run_id}/gate", form))
+
+    def post(self, who, path, form):
         http = self.dev.http
         try:
             token = {"csrf": filled(http.get("/dashboard/sign-in").text)["csrf"]}
-            assert http.post("/dashboard/sign-in", data=token | {"key": self.tokens[attempt.who]}).is_redirect
+            assert http.post("/dashboard/sign-in", data=token | {"key": self.tokens[who]}).is_redirect
             token = {"csrf": filled(http.get("/dashboard/sign-in").text)["csrf"]}
-            _, form = card_form(self.dev, run_id, gate, attempt)
-            return shown_code(http.post(f"/dashboard/runs/{run_id}/gate", data=form | token))
+            return http.post(path, data=form | token)
         finally:
             http.cookies.clear()
+
+
+class ConsoleBatch(Console):
+    cannot_say = NOT_IN_ONE_PRESS
+    rows = ("POST /dashboard/batch approve",)
+
+    def submit(self, run_id, gate, attempt):
+        _, card = card_form(self.dev, run_id, gate, attempt)
+        request = ":".join([*(card[name] for name in ("activation_id", "stage", "shown", "node_id")), ""])
+        form = {"request-1": request, "verdict": card["verdict"].rstrip(":"), "reason": card["reason"]}
+        return None if self.post(attempt.who, "/dashboard/batch", form).is_redirect else IN_WORDS
 
 
 class EmailLink(Surface):
@@ -246,6 +326,16 @@ class SlackDialog(Surface):
 
         wait_until(lambda: notices() != ["notice:slow"])
         return next((each.removeprefix("notice:") for each in notices()), None)
+
+
+class SlackButton(Surface):
+    cannot_say = NOT_IN_ONE_PRESS
+
+    def submit(self, run_id, gate, attempt):
+        ask, form = card_form(self.dev, run_id, gate, attempt)
+        button = Button(ask, attempt.fields["approved"], False, form["shown"])
+        said = slack_answers.press(self.dev.engine, f"U{attempt.who.upper()}", button)
+        return None if said.startswith("You approved") else IN_WORDS
 
 
 def card_form(dev, run_id, gate, attempt):
@@ -300,7 +390,7 @@ def dev(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def tokens(dev):
-    return {
+    made = {
         name: dev.add_user(
             name,
             *user["roles"],
@@ -310,6 +400,9 @@ def tokens(dev):
         )
         for name, user in PEOPLE.items()
     }
+    tomorrow = datetime.now(UTC) + timedelta(days=1)
+    dev.call("POST", "/api/delegations", {"delegate": "cat", "ends_at": tomorrow.isoformat()}, made["away"])
+    return made
 
 
 @pytest.fixture(scope="module")
@@ -320,17 +413,27 @@ def prepared(dev, tokens):
     def prepared(name):
         case = CASES[name]
         if name not in kept or case.code is None or current(dev, kept[name][0]["id"]) != kept[name][0]:
-            saved = dev.call(
-                "POST", "/api/workflows", sequence(case.gate, gate("next"), put("act"), id=uuid.uuid4().hex)
-            )
+            saved = dev.call("POST", "/api/workflows", document(case) | {"id": uuid.uuid4().hex})
             start = {"input": {"revision": "abc", "author": "bob@example.com"}, "requested_by": "ann"}
             run = dev.call("POST", f"/api/workflows/{saved['id']}/runs", start)
+            if case.parents_gate:
+                assert Rest(dev, tokens).submit(run["id"], run["pending_gate"], says("bob")) is None
+                [child] = dev.call("GET", f"/api/runs?parent_id={run['id']}")["items"]
+                run = current(dev, child["id"])
             for attempt in case.earlier:
                 assert Rest(dev, tokens).submit(run["id"], run["pending_gate"], attempt) is None
             kept[name] = current(dev, run["id"]), run["pending_gate"]
         return kept[name]
 
     return prepared
+
+
+def document(case):
+    in_bulk = {"allow_bulk": True} if case.gate["type"] == "human_gate" else {}
+    nodes = [case.gate | {"config": case.gate["config"] | in_bulk}, gate("next"), put("act")]
+    if case.parents_gate:
+        return sequence(case.parents_gate, call(inline(*nodes), input={"revision": "{revision}"}))
+    return sequence(*nodes)
 
 
 def current(dev, run_id):
@@ -344,5 +447,6 @@ def current(dev, run_id):
 )
 def test_the_policy_answers_alike(dev, tokens, prepared, surface, name):
     case, (run, shown) = CASES[name], prepared(name)
-    assert surface(dev, tokens).submit(run["id"], shown, case.attempt) == case.code
+    refused = surface(dev, tokens).submit(run["id"], shown, case.attempt)
+    assert refused in ((case.code, IN_WORDS) if case.code else (None,))
     assert (current(dev, run["id"]) == run) == (case.code is not None)

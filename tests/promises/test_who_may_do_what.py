@@ -4,6 +4,7 @@ import io
 import json
 import re
 import sqlite3
+from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
 from typing import get_args
@@ -11,6 +12,7 @@ from typing import get_args
 import pytest
 import typer.main
 from fastapi.routing import iter_route_contexts
+from promises.test_every_surface import Surface
 from starlette.testclient import TestClient
 from typer.testing import CliRunner
 
@@ -20,13 +22,14 @@ from orchestrator.api.control.methods import METHODS
 from orchestrator.api.mcp.mcp_tools import TOOLS
 from orchestrator.cli.main import app as program
 from orchestrator.core.users import ROLES
-from orchestrator.engine import notices
+from orchestrator.direct import Direct
+from orchestrator.engine import notices, wiring
 from orchestrator.engine.commands import dead_letters, signals
 from orchestrator.engine.files import uploads
 from orchestrator.engine.identity import access, delegations, users
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries.gates import approvals, reviews
-from orchestrator.errors import AwaitsApproval, InvalidRequest
+from orchestrator.errors import AwaitsApproval, InvalidRequest, OrchestratorError
 from orchestrator.store import tables
 from orchestrator_client import transport
 from support import flows
@@ -215,6 +218,7 @@ POST /slack/interactions                          401 401 401 401 401 401 401 40
 """
 _LINES = (line.rsplit(maxsplit=len(CALLERS)) for line in TABLE.splitlines() if line[:1].isalpha())
 ROWS = {row: cells for row, *cells in _LINES}
+VOTING_ROWS = {row for surface in Surface.all for row in surface.rows}
 
 # A command may do what the rows that it calls allow.
 COMMANDS = {
@@ -277,6 +281,26 @@ LOCAL_COMMANDS = [
     *("verify", "audit verify", "audit checkpoint", "audit export", "audit keys"),
     *("dev", "serve", "worker", "beat", "triggers", "flower", "doctor", "db upgrade"),
 ]
+# Each method of `Direct` allows what that row does. Its arguments are named as in `World.ids`.
+DIRECT = {
+    "save_workflow": ("POST /api/workflows", ["document"]),
+    "start": ("POST /api/workflows/{workflow_id}/runs", ["workflow_id"]),
+    "request_approval": ("POST /api/requests", ["name"]),
+    "answer": ("GET /api/runs/{run_id}/answer", ["run_id"]),
+    "approve": ("POST /api/runs/{run_id}/approve", ["run_id"]),
+    "reject": ("POST /api/runs/{run_id}/approve", ["run_id"]),
+    "cancel": ("POST /api/runs/{run_id}/cancel", ["run_id"]),
+    "resume": ("POST /api/runs/{run_id}/resume", ["failed"]),
+    "get": ("GET /api/runs/{run_id}", ["run_id"]),
+    "runs": ("GET /api/runs", []),
+    "steps": ("GET /api/runs/{run_id}/steps", ["run_id"]),
+    "signal": ("POST /api/signals", ["name", "seq"]),
+    "schedules": ("GET /api/schedules", []),
+    "pause_schedule": ("POST /api/workflows/{workflow_id}/schedules/{name}/pause", ["workflow_id", "name"]),
+    "unpause_schedule": ("POST /api/workflows/{workflow_id}/schedules/{name}/unpause", ["workflow_id", "name"]),
+    "upload": ("POST /api/files", ["file"]),
+    "download": ("GET /api/runs/{run_id}/files/{file_id}", ["run_id", "attachment"]),
+}
 
 CONFIDENTIAL = "a-confidential-value"
 SUBJECT = {"type": "commit", "sha": "abc"}
@@ -361,7 +385,7 @@ class World:
         self.ids["listing"].write_text(json.dumps([each.model_dump(mode="json") for each in listed]))
         self._live, self._kept = sqlite3.connect(database.url.database), sqlite3.connect(":memory:")
         self._live.backup(self._kept)
-        self._version = self._data_version()
+        self._version, self._votes = self._data_version(), self._count_votes()
 
     def _arrive(self, caller):
         user, _, capability = caller.replace("key:", "admin:").partition(":")
@@ -377,9 +401,8 @@ class World:
         state = {"what": CONFIDENTIAL, "sha": "abc", "attachment": file}
         failed = bench.start(flows.sequence(REVIEW, flows.condition("broken", "ok"), name="Broken"), state)
         bench.decide(failed)
-        run_id = bench.start(
-            flows.flow([REVIEW, CI], defaults=state, schedules=[{"name": "bob", "every_seconds": "1d"}])
-        )
+        defaults, schedules = {"what": CONFIDENTIAL, "sha": "abc"}, [{"name": "bob", "every_seconds": "1d"}]
+        run_id = bench.start(flows.flow([REVIEW, CI], defaults=defaults, schedules=schedules), {"attachment": file})
         dead_letters.add(engine, CONFIDENTIAL, InvalidRequest("Not JSON"), None, None)
         given_up = notices.row("alert", None, notices.REPLY, {"queue": "q", "body": {}}, bench.now)
         with engine.database.transaction() as connection:
@@ -394,6 +417,8 @@ class World:
             "shown": self.shown,
             "seq": 1,
             "file_id": file["$file"],
+            "attachment": file,
+            "document": OTHER,
             "workflow_id": "flow",
             "name": "bob",
             "seen": users.fingerprint(users.change(engine, admin, "bob", {})),
@@ -416,6 +441,13 @@ class World:
 
     def _data_version(self):
         return self._live.execute("PRAGMA data_version").fetchall()
+
+    def _count_votes(self):
+        votes = f"SELECT count(*) FROM {tables.decision_log} WHERE body ->> 'operation' IN ('approve', 'reject')"
+        return self._live.execute(votes).fetchall()
+
+    def has_new_vote(self):
+        return self._data_version() != self._version and self._count_votes() > self._votes
 
     def put_back(self):
         """Returns whether anything had been written."""
@@ -460,7 +492,7 @@ class World:
             options["headers"] = {"Cookie": visitor.cookie}
         elif visitor.token:
             options["headers"] = {"Authorization": f"Bearer {visitor.token}"}
-        address = path.format(**ids) + ("/base.css" if path.endswith("static") else "")
+        address = path.format(**ids) + ("/css/base.css" if path.endswith("static") else "")
         return visitor.client.request(method, address, follow_redirects=False, **options)
 
     def _form(self, visitor, button=""):
@@ -512,15 +544,35 @@ def world(tmp_path_factory):
 
 @pytest.mark.parametrize("row", ROWS)
 def test_each_caller_gets_what_the_table_says(world, row):
-    found = []
+    found, voted = [], False
     for caller in CALLERS:
         response = world.ask(caller, row)
+        voted |= world.has_new_vote()
         code, changed = refusal(response), world.put_back()
         found.append(CELLS.get(code, code or "yes"))
         assert not (code and changed), f"{caller} was refused, and changed something"
         if caller in ("nobody", "outsider") or (code and caller == "key:run"):
             assert CONFIDENTIAL not in response.text, caller
     assert " ".join(found) == " ".join(ROWS[row])
+    assert voted == (row in VOTING_ROWS), "A way to vote needs a surface in test_every_surface.py"
+
+
+@pytest.mark.parametrize("method", DIRECT)
+def test_each_caller_of_direct_gets_what_its_row_says(world, method, monkeypatch):
+    monkeypatch.setattr(wiring, "build", lambda _: world.bench.engine)
+    (row, arguments), found, voted = DIRECT[method], [], False
+    for caller in CALLERS:
+        try:
+            answer = getattr(Direct(world.visitors[caller].token), method)(*map(world.ids.get, arguments))
+            if isinstance(answer, Iterator):
+                next(answer, None)
+            found.append("yes")
+        except OrchestratorError as error:
+            found.append(CELLS[error.code])
+        voted |= world.has_new_vote()
+        world.put_back()
+    assert " ".join(found) == " ".join(ROWS[row])
+    assert voted == (f"Direct {method}" in VOTING_ROWS), "A way to vote needs a surface in test_every_surface.py"
 
 
 def actions(route, word=2):
@@ -532,6 +584,8 @@ def test_the_table_has_every_role_route_tool_and_method(world):
     served = iter_route_contexts(world.site.app.routes)
     routes = {(method, each.path.replace(":path", "")) for each in served for method in each.methods or ["GET"]}
     assert {tuple(row.split()[:2]) for row in ROWS} == {(method.replace("HEAD", "GET"), to) for method, to in routes}
+    assert {name for name in vars(Direct) if not name.startswith("_")} == {*DIRECT, "close"}
+    assert {*ROWS, *(f"Direct {method}" for method in DIRECT)} >= VOTING_ROWS
     assert actions("POST /api/mcp") == TOOLS.keys()
     assert actions("POST /api/rpc") == METHODS.keys()
     operations = get_args(GateCommand.model_fields["operation"].annotation)
