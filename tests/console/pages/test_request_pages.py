@@ -30,6 +30,7 @@ def test_a_requests_page_speaks_only_of_the_request(admin, asked, button, ending
     admin.press(waiting, button)
     ended = admin.open(f"/dashboard/runs/{asked}")
     assert ending in ended.text
+    assert [page.html.partition("<main")[2].count("Refund Ada?") for page in (waiting, ended)] == [1, 1]
     assert [WORKFLOW_WORDS.findall(page.text) for page in (waiting, ended)] == [[], []]
 
 
