@@ -1,10 +1,12 @@
 """A gated Celery task whose policy is a family of runs, under two-person administration."""
 
 import pytest
+from pydantic import BaseModel, SecretStr
 
 from orchestrator.core.gates.records import Decision
 from orchestrator.engine.commands import decisions, gated_tasks, runs, workflows
 from orchestrator.errors import Conflict
+from orchestrator_client.asking.proposal import Proposal
 from support import proof
 from support.families import call, child, children, cleaned_by, each, inline
 from support.flows import gate, put, roles, sequence
@@ -54,6 +56,16 @@ def test_a_task_is_given_only_the_items_that_were_approved(company, worker):
     company.decide(first, "reject", by=company.ann)
     company.decide(second, by=company.ann, input={"item": 15})
     assert worker.receive(**task).answer.values == {"things": [15]}
+
+
+def test_the_items_that_remain_keep_what_the_reviewer_was_not_shown():
+    class Payment(BaseModel):
+        amount: int
+        pin: SecretStr
+
+    payments = [Payment(amount=amount, pin=f"pin-{amount}") for amount in (10, 20)]
+    proposal = Proposal({"things": payments}, {"things": list[Payment]})
+    assert proposal.restored({"things": proposal.sent["things"][1:]}) == {"things": payments[1:]}
 
 
 def test_nobody_is_asked_again_about_a_task_that_a_rejection_has_failed(company, worker):

@@ -43,7 +43,7 @@ def real_ids(dev, operation, signaller):
     schedules = [{"name": "fuzzed", "every_seconds": "1d"}]
     workflow_id = dev.call("POST", "/api/workflows", sequence(gate(), put("pay"), schedules=schedules))["id"]
     file = cache(lambda: dev.http.post("/api/files?name=a.txt", content=b"Text").json())
-    delegation = {"delegate": "fuzzed", "ends_at": (datetime.now(UTC) + timedelta(days=1)).isoformat()}
+    delegation = {"delegate": "stand-in", "ends_at": (datetime.now(UTC) + timedelta(days=1)).isoformat()}
 
     def run_id():
         if operation.path.endswith(("stream", "resume", "repair", "erase", "answer")):
@@ -56,7 +56,7 @@ def real_ids(dev, operation, signaller):
         "run_id": run_id,
         "seq": lambda: 1,
         "file_id": lambda: file()["$file"],
-        "key_id": lambda: dev.call("POST", "/api/users/fuzzed/keys", {})["id"],
+        "key_id": lambda: dev.call("POST", "/api/users/stand-in/keys", {})["id"],
         "delegation_id": lambda: dev.call("POST", "/api/delegations", delegation)["id"],
         "signal_id": lambda: dev.call("POST", "/api/signals", {"name": "paid", "key": "1"}, signaller)["id"],
     }
@@ -83,6 +83,7 @@ def fuzz(dev, operation, signaller):
 
 def test_no_request_gets_a_500_or_an_answer_that_breaks_its_schema(dev):
     dev.add_user("fuzzed")
+    dev.add_user("stand-in")  # The other may be disabled along the way.
     signaller = dev.add_user("bank", "adapter")
     config = schemathesis.Config.from_dict({"generation": {"with-security-parameters": False}})
     schema = schemathesis.openapi.from_url(f"{dev.url}/openapi.json", config=config)

@@ -1,6 +1,7 @@
 """The values of one request: as the caller passed them, as they are sent, and as they come back approved."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from copy import deepcopy
@@ -68,8 +69,14 @@ def _with_edits(original: Any, sent: Json, final: Json) -> Any:
     """The parts that were not edited stay Python objects, so that a masked secret or an excluded field survives."""
     if values.same(sent, final):
         return original
-    if isinstance(original, list | tuple) and isinstance(final, list) and len(final) == len(original):
-        return list(map(_with_edits, original, sent, final))
+    if isinstance(original, list | tuple) and isinstance(final, list):
+        if len(final) == len(original):
+            return list(map(_with_edits, original, sent, final))
+        # Items were left out or added, so an unchanged one is known by its value, unless another looks the same.
+        digests = list(map(values.digest, sent))
+        counts = Counter(digests)
+        known = {digest: item for digest, item in zip(digests, original, strict=True) if counts[digest] == 1}
+        return [known.get(values.digest(each), each) for each in final]
     if named_parts(original) is None or not isinstance(final, dict):
         return final
     parts = dict(original if isinstance(original, BaseModel | Mapping) else named_parts(original) or {})
