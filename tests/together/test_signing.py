@@ -8,6 +8,7 @@ from orchestrator.definition.model.request import ApprovalRequest
 from orchestrator.engine.commands import bulk_decisions, decisions, requests, runs, workflows
 from orchestrator.engine.identity import delegations
 from orchestrator.engine.queries.gates import approvals
+from orchestrator.engine.queries.runs import deciding_votes
 from orchestrator.errors import Conflict, InvalidRequest
 from support import proof
 from support.families import call, child, children, cleaned_by, each, inline
@@ -138,6 +139,13 @@ class TestTheAnswerAboutAList:
         company.decide(refused, "reject")
         company.decide(approved)
         assert company.answer(run).values == {"batch": {"due": [{"amount": 4}, {"amount": 30}], "week": 1}}
+
+    def test_has_an_edit_from_beyond_the_runs_whose_deciders_it_names(self, company, monkeypatch):
+        monkeypatch.setattr(deciding_votes, "_MOST_RUNS", 1)
+        run = self.start(company, sequence(self.ITEMS))
+        for item, input in zip(children(company, run), [{}, {}, {"item": {"amount": 4}}], strict=True):
+            company.decide(item, input=input)
+        assert company.answer(run).values["batch"]["due"] == [{"amount": 10}, {"amount": 10}, {"amount": 4}]
 
     def test_leaves_out_an_item_that_either_of_two_rounds_refused(self, company):
         run = self.start(company, sequence(self.ITEMS, self.ITEMS | {"id": "again"}, gate("whole")))

@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Connection, delete, exists, func, select
 
 from orchestrator.definition.model.workflow import inline_id
 from orchestrator.store import rows
-from orchestrator.store.tables import children, decision_log, lineage, steps
+from orchestrator.store.tables import calls, children, decision_log, lineage, steps
 
 
 def root_of(connection: Connection, run_id: str) -> str:
@@ -29,6 +29,14 @@ def child_ids(connection: Connection, run_id: str) -> dict[int, list[str]]:
     ):
         found[int(key.partition("-")[0])].append(child_id)
     return found
+
+
+def children_that_may_be_edited(connection: Connection, run_id: str) -> set[str]:
+    """Those with a decision that gave input, or with children of their own. It may name others too."""
+    child = children.c.child_id
+    gave_input = exists().where(decision_log.c.run_id == child, decision_log.c.body.contains('"input":{"'))
+    has_children = exists().where(calls.c.run_id == child)
+    return set(connection.scalars(select(child).where(children.c.run_id == run_id, gave_input | has_children)))
 
 
 def nodes_begun(connection: Connection, run_id: str) -> list[str]:

@@ -13,14 +13,14 @@ from orchestrator.definition.model.graph import Graph
 from orchestrator.definition.model.nodes import CallConfig, ForEachConfig
 from orchestrator.engine.engine import Engine
 from orchestrator.store.audit import audit_trail
-from orchestrator.store.composition import family_progress
+from orchestrator.store.composition import families, family_progress
 from orchestrator.store.lists import listings
 from orchestrator.store.lists.listings import Contents
 from orchestrator_client import values
 from orchestrator_client.language import templates
 from orchestrator_client.values import Json, JsonObject
 
-# The most descendants that are read for one answer.
+# The most descendants whose deciders an answer names. Beyond them, only those are read that may hold an edit.
 _MOST_RUNS = 200
 
 
@@ -86,16 +86,18 @@ class Reader:
         if not graph.calls:
             return
         by_call = family_progress.children_by_state(connection, run.id)
+        edited = families.children_that_may_be_edited(connection, run.id) if outcome == "success" else set()
         for call in family_progress.calls_of(connection, [run.id]).get(run.id, []):
             config = graph.calls[call.node_id]
             for child_id in () if outcome in config.tolerated else by_call[call.number][outcome]:
-                if self._runs_left == 0:
-                    return
                 self._runs_left -= 1
+                is_named = self._runs_left >= 0
+                if not is_named and child_id not in edited:
+                    continue
                 stored = list(listings.runs_by_id(connection, [child_id]).values())
                 for child in listings.contents(connection, stored, with_live=False):
                     votes = self.read(child, outcome)
-                    votes.records = votes.records if self._may_see(child_id) else []
+                    votes.records = votes.records if is_named and self._may_see(child_id) else []
                     yield _Child(child_id, call.node_id, config, child.input, votes)
 
 
