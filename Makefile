@@ -16,9 +16,9 @@ run: $(READY)
 quick: $(READY)
 	$(BIN)/pytest -n 2 --dist loadfile --no-servers $(QUICK)
 
-# Three workers for two cores, because the tests of fleets mostly wait. tests/conftest.py sets the order of the files.
+# Four workers for two cores, because the tests of fleets mostly wait. tests/conftest.py sets the order of the files.
 test: $(READY)
-	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder
 
 lint: layers typescript
 	$(BIN)/ruff check
@@ -33,6 +33,7 @@ layers: $(READY)
 	cd build/layers && $(abspath $(BIN))/lint-imports --no-cache --config $(CURDIR)/pyproject.toml
 
 chaos: $(READY)
+	TEST_MANY_SEEDS=1 $(BIN)/pytest -n 2 --dist loadfile tests/core tests/definition
 	SIMULATION_SEEDS=300 FAMILY_SIMULATION_SEEDS=60 SIGNAL_SIMULATION_SEEDS=80 $(BIN)/pytest -n 2 tests/engine -k "under_every_fault or under_any_fault"
 	$(BIN)/python tests/chaos/run.py
 	$(BIN)/python tests/chaos/run.py --families --runs 300

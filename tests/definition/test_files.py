@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from orchestrator.definition.reading.files import check_file, load, read, to_yaml
 from orchestrator.errors import InvalidWorkflow
 from orchestrator_client import limits, values
+from support.seeds import tries
 
 DOCUMENT = {"name": "Café 🎉", "description": "a\nb\n", "nodes": [{"id": "on", "type": "trigger"}]}
 YAML = "name: Café 🎉  # a comment\ndescription: |\n  a\n  b\nnodes:\n  - {id: on, type: trigger}\n"
@@ -147,7 +148,7 @@ SCALARS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False,
 JSON = st.recursive(SCALARS, lambda inner: st.lists(inner) | st.dictionaries(TEXT, inner), max_leaves=8)
 
 
-@settings(derandomize=True, max_examples=300, deadline=None)
+@settings(derandomize=True, max_examples=tries(80, 1000), deadline=None)
 @given(st.dictionaries(TEXT, JSON, max_size=3))
 def test_what_is_written_is_read_back(document):
     for text in (to_yaml(document), json.dumps(document), json.dumps(document, indent=1, ensure_ascii=False)):
@@ -157,7 +158,7 @@ def test_what_is_written_is_read_back(document):
 PIECES = [*"{}[],:\n \t\"'#|>?!%\\a1", "- ", ": ", "&a ", "*a", "<<: ", "---\n", "!!int ", "\\U", "ffffffff", "%ff"]
 
 
-@settings(derandomize=True, max_examples=500, deadline=None)
+@settings(derandomize=True, max_examples=tries(200, 2000), deadline=None)
 @given(st.lists(st.sampled_from(PIECES), max_size=14).map("".join))
 def test_any_text_is_json_or_refused_with_a_line(text):
     try:

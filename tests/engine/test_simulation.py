@@ -17,7 +17,7 @@ from support import promise
 from support.engines import migrated_database
 from support.simulation import Simulation, prepare
 
-SEEDS = int(os.environ.get("SIMULATION_SEEDS", 60))
+SEEDS = int(os.environ.get("SIMULATION_SEEDS", 30))
 EVERY_FAULT = {
     *["dropped", "repeated", "delayed", "reordered", "broker wiped", "frozen", "slow tool", "late result"],
     *["crash after receive", "crash after claim", "crash after run", "crash after commit", "crash of the API"],
@@ -56,7 +56,7 @@ def test_the_promise_holds_under_every_fault(store):
 
 def test_the_promise_holds_on_postgresql(tmp_path):
     with migrated_database("postgresql", tmp_path) as database:
-        assert play(prepare(database), range(SEEDS, SEEDS + 12))["overtaken"]
+        assert play(prepare(database), range(SEEDS, SEEDS + SEEDS // 5))["overtaken"]
 
 
 def test_a_seed_replays_exactly_in_another_process(store):

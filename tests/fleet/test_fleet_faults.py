@@ -236,6 +236,31 @@ def test_handoff_lets_other_runs_past_an_endless_one(fleet, queue):
     assert fleet.api.call("POST", f"/api/runs/{endless}/cancel")["status"] == "cancelled"
 
 
+def test_a_branch_that_hangs_in_a_wide_fan_out_holds_up_no_other_and_each_runs_once(fleet, queue, tmp_path):
+    fleet.worker("--queues", queue, "--concurrency", "2")
+    go_on = tmp_path / "go-on"
+    params = [{"until": str(go_on)} if number == 1 else {} for number in range(64)]
+    branches = [tool(f"b{number}", "witness", each, queue=queue) for number, each in enumerate(params)]
+    document = flow([*branches, tool("join", "set", queue=queue)], [edge(each["id"], "join") for each in branches])
+    run_id = fleet.api.run(document, until="running")["id"]
+
+    def unfinished():
+        return [each["node_id"] for each in fleet.api.call("GET", f"/api/runs/{run_id}")["steps"] if not each["output"]]
+
+    wait_until(lambda: unfinished() == ["b1"], fleet.logs)
+    go_on.touch()
+    fleet.api.wait(run_id, "success")
+    assert sorted(attempts(fleet, run_id)) == sorted((each["id"], 1) for each in branches)
+
+
+def test_a_worker_that_is_asked_to_stop_takes_no_successor(fleet, queue):
+    worker = fleet.worker("--queues", queue, "--concurrency", "1")
+    stop = tool("stop", "stop_the_worker", queue=queue)
+    run_id = fleet.api.run(sequence(stop, tool("next", "witness", queue=queue), put("end")), until="running")["id"]
+    assert worker.popen.wait(60) in (0, -signal.SIGTERM)
+    assert attempts(fleet, run_id) == [("stop", 1)]
+
+
 class TestToolsThatMisbehave:
     @pytest.fixture(scope="class")
     @classmethod

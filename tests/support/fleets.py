@@ -6,7 +6,6 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 import tempfile
 import uuid
 from contextlib import ExitStack, suppress
@@ -23,6 +22,7 @@ from orchestrator.engine.identity.access import Caller
 from orchestrator.settings import Settings
 from orchestrator.store import schema
 from orchestrator.store.database import Database
+from support import warm_start
 from support.engines import HeldBroker, missing
 from support.processes import FAST, PROGRAM, Process, Server, free_port
 
@@ -197,7 +197,7 @@ class Fleet:
 
     def team_worker(self):
         """Starts a worker of `witness_app`, on the queue `team`. It needs `witness.environment`."""
-        argv = [sys.executable, "-m", "celery", "-A", "support.witness_app", "worker", "-Q", "team", "--pool", "solo"]
+        argv = [warm_start.programs() / "celery", "-A", "support.witness_app", "worker", "-Q", "team", "--pool", "solo"]
         process = Process([*argv, "--without-mingle", "--without-gossip"], self.directory / "team.log", self.env)
         self.processes.append(self._stack.enter_context(process))
         return process

@@ -87,8 +87,9 @@ def received(**_):
 
 
 @signals.task_success.connect
-def stored(**_):
-    crash_if_armed("stored")
+def stored(sender, **_):
+    if sender.name != "total":  # A test arms this as soon as it has read the result of a `total`.
+        crash_if_armed("stored")
 
 
 @signals.worker_ready.connect

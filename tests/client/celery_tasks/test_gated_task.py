@@ -13,6 +13,7 @@ from celery import Celery, chord
 from celery.exceptions import TaskRevokedError, WorkerLostError
 
 from orchestrator import Client, Rejected
+from support import warm_start
 from support.engines import missing
 from support.fleets import Fleet, RabbitMQ, Redis
 from support.processes import Dev, Process
@@ -48,7 +49,8 @@ class Shop:
             "PYTHONPATH": os.pathsep.join(map(str, [Path(__file__).parent, *packages])),
         }
         self.as_worker = stack.enter_context(Client(server.url, env["ORCHESTRATOR_API_KEY"]))
-        argv = [sys.executable, "-m", "celery", "-A", "shop", "worker", "-c", 1, "--without-mingle", "--without-gossip"]
+        programs = warm_start.COLD if packages else warm_start.programs()  # A warm start has the newest Celery.
+        argv = [programs / "celery", "-A", "shop", "worker", "-c", 1, "--without-mingle", "--without-gossip"]
         self.worker = stack.enter_context(Worker(argv, directory / "shop.log", env))
 
     def task(self, name, *args):

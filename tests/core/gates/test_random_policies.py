@@ -10,6 +10,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 
 from orchestrator.errors import OrchestratorError
 from support.flows import gate, put, roles, sequence, users
+from support.seeds import tries
 from support.tabletop import Tabletop
 
 NAMES = ["ann", "bob", "cat", "lee", "lou", "dan", "eve"]
@@ -255,6 +256,7 @@ class Approvals(RuleBasedStateMachine):
 
 def test_no_gate_passes_unless_enough_eligible_people_signed_the_values_that_go_on():
     reached = Counter()
-    run_state_machine_as_test(lambda: Approvals(reached), settings=settings(max_examples=300, stateful_step_count=30))
+    length = settings(max_examples=tries(300, 1000), stateful_step_count=30)
+    run_state_machine_as_test(lambda: Approvals(reached), settings=length)
     wanted = ("pass", "pass after an edit", "delegated", "reassigned", "repeat", "deadline", "repair")
     assert min(reached[each] for each in wanted) >= 5, reached

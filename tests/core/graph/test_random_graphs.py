@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from orchestrator.errors import OrchestratorError
 from support.flows import condition, edge, flow, gate, node, tool
+from support.seeds import tries
 from support.tabletop import Tabletop
 
 KINDS = ["tool", "tool", "human_gate", "human_gate", "condition", "merge", "delay"]
@@ -161,7 +162,7 @@ def move_on(play, chance):
 def test_every_run_keeps_the_rules_and_comes_to_an_end():
     reached = Counter()
 
-    @settings(max_examples=600)
+    @settings(max_examples=tries(250, 2000))
     @given(st.randoms(use_true_random=True))
     def play_one(chance):
         document = random_flow(chance)

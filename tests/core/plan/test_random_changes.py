@@ -10,6 +10,7 @@ from orchestrator.core.plan.replay import Replayer
 from orchestrator.core.run import Run
 from orchestrator.definition.document import check
 from support.flows import condition, edge, flow, gate, node, put
+from support.seeds import tries
 
 NUMBERS = [-5, 0, 10, 100]
 INPUTS = [{"a": a, "b": b} for a in (-9, 0, 10, 50, 200) for b in (-5, 5, 100)]
@@ -93,7 +94,7 @@ def can_match(olds, news):
 
 def test_whenever_a_replay_finds_fewer_or_other_signatures_the_change_is_weaker():
     seen = Counter()
-    for seed in range(150):
+    for seed in range(tries(150, 500)):
         chance = random.Random(seed)
         stages = {name: [stage(chance) for _ in range(chance.randint(1, 3))] for name in ("inner", "outer")}
         parts = {"check": when(chance), "b": "{b}", "passed": "{a}", **stages}
