@@ -133,5 +133,5 @@ def test_a_reviewer_sees_the_invoice_in_place_and_attaches_a_file(browser, compa
         page.set_viewport_size(PHONE)
         assert not overflows(page) and violations(page) == []
         page.get_by_role("button", name="Approve with these changes").click()
-        expect(page.locator(".closed-note")).to_contain_text("You approved")
+        expect(page.locator("[data-card] .closed-note")).to_contain_text("You approved")
     assert contents(company, run, company.run(run).state["proof"]) == b"Checked"
