@@ -6,6 +6,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 from orchestrator_client import values
 from orchestrator_client.errors import InvalidRequest, OrchestratorError, Unauthenticated
@@ -45,6 +46,11 @@ def install(app: FastAPI) -> None:
     @app.exception_handler(RequestValidationError)
     async def malformed(_request: Request, error: RequestValidationError) -> Response:
         return refusal(invalid(error.errors()))
+
+    @app.exception_handler(ClientDisconnect)
+    async def cut_short(_request: Request, _error: ClientDisconnect) -> Response:
+        """Nobody reads this answer. It keeps a client that left from being logged as the server's fault."""
+        return refusal(InvalidRequest("The request ended before its body did"))
 
     @app.exception_handler(Exception)
     async def unexpected(_request: Request, _error: Exception) -> Response:
