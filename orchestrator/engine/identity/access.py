@@ -162,6 +162,6 @@ def scope(connection: Connection, now: float, caller: Caller) -> Scope:
 
 
 def hidden_workflows(connection: Connection, caller: Caller) -> list[str]:
-    if caller.trusted or "admin" in caller.user.roles:
+    if "admin" in caller.user.roles:  # The control socket is trusted, and still lists no hidden run.
         return []
     return [each.id for each in workflows.restricted(connection) if not admitted(caller.user, each.visible_to)]
