@@ -16,10 +16,10 @@ from orchestrator.alerts.failures import DeliveryError, MessageRefused
 from orchestrator.alerts.settings import AlertSettings
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.notices import NOTICE, REPLY
-from orchestrator.store import gauges
-from orchestrator.store.batch import Row
 from orchestrator.store.messages import outbox
 from orchestrator.store.messages.outbox import Entry
+from orchestrator.store.monitoring import gauges
+from orchestrator.store.runs.batch import Row
 from orchestrator_client import limits, values
 from orchestrator_client.errors import Unavailable
 

@@ -5,8 +5,8 @@ from itertools import groupby
 from orchestrator.broker.interface import Message
 from orchestrator.engine.commands import steps
 from orchestrator.engine.engine import Engine
-from orchestrator.store import gauges
 from orchestrator.store.lists import listings
+from orchestrator.store.monitoring import gauges
 from orchestrator.store.runs import queue
 
 from .run_isolation import RunIsolation

@@ -4,7 +4,8 @@ from contextlib import suppress
 
 from sqlalchemy.exc import DBAPIError
 
-from orchestrator.core.gates import shortage, transitions
+from orchestrator.core.gates import transitions
+from orchestrator.core.gates.signers import shortage
 from orchestrator.engine.engine import Engine
 from orchestrator.store.gates import recounts
 from orchestrator.store.gates.recounts import Recount

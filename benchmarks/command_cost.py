@@ -26,7 +26,7 @@ from orchestrator.core.gates.records import Decision
 from orchestrator.core.users import User
 from orchestrator.engine.commands import decisions, runs, step_batches, steps, workflows
 from orchestrator.engine.engine import Engine
-from orchestrator.engine.identity import access, users
+from orchestrator.engine.identity import access, api_keys, users
 from orchestrator.patches.psycopg_prepared import QuickConnection
 from orchestrator.settings import Settings
 from orchestrator.store import schema
@@ -117,7 +117,7 @@ def measure(url: str, count: int) -> None:
     engine = Engine(database, broker, settings, clock=lambda: time.time() + ahead[0])
     system, meter = access.Caller.system("benchmark"), Meter(url)
     users.add(engine, system, User("bench", ("admin",)))
-    token = users.create_key(engine, system, "bench").token
+    token = api_keys.create(engine, system, "bench").token
     for document in [flows.GATE, flows.CHAIN, flows.fanout(count), flows.in_a_row("timed", [TIMED])]:
         workflows.save(engine, system, document)
 

@@ -23,7 +23,7 @@ from orchestrator.cli.processes import serving
 from orchestrator.core.users import User
 from orchestrator.engine.commands import runs, workflows
 from orchestrator.engine.engine import Engine
-from orchestrator.engine.identity import users
+from orchestrator.engine.identity import api_keys, users
 from orchestrator.engine.identity.access import Caller
 from orchestrator.settings import Settings
 from orchestrator.store import schema, tables
@@ -83,7 +83,7 @@ def medians(timings: list[tuple[float, float]]) -> list[float]:
 
 def pages(engine: Engine, total: int) -> Rows:
     users.add(engine, SYSTEM, User("ann", ("approver",)))
-    token = users.create_key(engine, SYSTEM, "ann", None).token
+    token = api_keys.create(engine, SYSTEM, "ann", None).token
     client = TestClient(serving.application(engine, dev=False), headers={"Authorization": f"Bearer {token}"})
     csrf = client.get("/dashboard/sign-in").text.split('name="csrf" value="')[1].split('"')[0]
     client.post("/dashboard/sign-in", data={"csrf": csrf, "key": token})

@@ -7,7 +7,7 @@ from fastapi.testclient import TestClient
 from hypothesis import HealthCheck, settings
 
 from orchestrator.api.app import create_app
-from orchestrator.engine.identity import users
+from orchestrator.engine.identity import api_keys
 from support import selection, shared_routes
 from support.control import OverSocket, dev_with_socket
 from support.databases import SharedDatabases
@@ -76,7 +76,7 @@ def rest(bench):
     app = create_app(bench.engine, dev=False)
 
     def client(name="admin", capabilities=None):
-        token = users.create_key(bench.engine, bench.admin, name, capabilities).token
+        token = api_keys.create(bench.engine, bench.admin, name, capabilities).token
         return TestClient(app, headers={"Authorization": f"Bearer {token}"})
 
     return client

@@ -27,7 +27,7 @@ class Message:
     # Flower makes a metric of each name, so it has no run id.
     name: str
     timeout_seconds: float | None
-    # It may be worth trying `store.first_claim`.
+    # It may be worth trying `store.runs.first_claim`.
     is_first_claim: bool = False
     may_join_batch: bool = False
 

@@ -9,7 +9,7 @@ from orchestrator.broker.celery_broker import MEMORY_URL, CeleryBroker, create_a
 from orchestrator.cli.processes import data_directory
 from orchestrator.core.users import User
 from orchestrator.engine.engine import Engine
-from orchestrator.engine.identity import users
+from orchestrator.engine.identity import api_keys, users
 from orchestrator.engine.identity.access import Caller
 from orchestrator.settings import Settings
 from orchestrator.store import schema
@@ -45,17 +45,17 @@ class StoredUsers:
         return users.change(self._engine, _CALLER, name, dict(fields))
 
     def keys(self, name: str) -> Iterator[models.Key]:
-        return _all(lambda cursor: users.keys(self._engine, _CALLER, name, limits.PAGE_SIZE, cursor))
+        return _all(lambda cursor: api_keys.listed(self._engine, _CALLER, name, limits.PAGE_SIZE, cursor))
 
     def create_key(
         self, name: str, capabilities: list[Any] | None = None, *, expires_at: datetime | None = None
     ) -> models.NewKey:
-        return users.create_key(
+        return api_keys.create(
             self._engine, _CALLER, name, capabilities, expires_at.timestamp() if expires_at else None
         )
 
     def revoke_key(self, key_id: str) -> None:
-        users.revoke_key(self._engine, _CALLER, key_id)
+        api_keys.revoke(self._engine, _CALLER, key_id)
 
 
 def _all(page_at: Callable[[str | None], models.Page[Item]]) -> Iterator[Item]:

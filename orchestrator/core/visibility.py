@@ -7,8 +7,8 @@ that set. Single runs, lists and the sandbox all judge by these two sets, throug
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
-from orchestrator.core.gates import eligibility
 from orchestrator.core.gates.records import Gate
+from orchestrator.core.gates.signers import eligibility
 from orchestrator.core.run import Run
 from orchestrator.core.users import ASKED, Capability, Directory, User, user_tag
 from orchestrator.definition.model import names

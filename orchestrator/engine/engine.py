@@ -20,12 +20,12 @@ from orchestrator.proof.keyring import Keyring
 from orchestrator.settings import Settings
 from orchestrator.store import tables
 from orchestrator.store.audit import audit_trail
-from orchestrator.store.batch import Batch, Row, write_together
 from orchestrator.store.database import Database
 from orchestrator.store.definitions import workflows
 from orchestrator.store.files import holders
 from orchestrator.store.identity.users import StoredDirectory
 from orchestrator.store.runs import parked_tasks
+from orchestrator.store.runs.batch import Batch, Row, write_together
 from orchestrator.store.runs.stored_run import StoredRun
 from orchestrator_client.errors import NotFound, Unavailable
 from orchestrator_client.receipts import tokens

@@ -7,7 +7,7 @@ import socket
 import time
 
 from orchestrator.engine.engine import Engine
-from orchestrator.store import gauges
+from orchestrator.store.monitoring import gauges
 
 _PREFIX = "progress:"
 _NOTE_EVERY_SECONDS = 5

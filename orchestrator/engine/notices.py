@@ -7,7 +7,7 @@ from orchestrator.core.run import Event
 from orchestrator.core.turn import Notice, Turn
 from orchestrator.engine import views
 from orchestrator.store import rows
-from orchestrator.store.batch import Row
+from orchestrator.store.runs.batch import Row
 from orchestrator_client import values
 from orchestrator_client.values import JsonObject
 

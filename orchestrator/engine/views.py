@@ -5,8 +5,9 @@ from datetime import UTC, datetime
 from typing import Any
 
 from orchestrator.core import live_steps, outcomes
-from orchestrator.core.gates import eligibility, gate_draft, ladder
+from orchestrator.core.gates import gate_draft, ladder
 from orchestrator.core.gates.records import Gate
+from orchestrator.core.gates.signers import eligibility
 from orchestrator.core.run import Event, Outcome, Run, Step, activation_id
 from orchestrator.core.users import Directory, User
 from orchestrator.definition.model.graph import Graph

@@ -7,15 +7,15 @@ from pydantic import TypeAdapter
 
 from orchestrator.core import long_texts
 from orchestrator.core.families.records import Call, Child
-from orchestrator.core.gates import eligibility
 from orchestrator.core.gates.records import DecisionRecord, Gate, Receipt
+from orchestrator.core.gates.signers import eligibility
 from orchestrator.core.run import Event, Exit, Join, Run, Step, Work
 from orchestrator.core.signals import waits
 from orchestrator.core.users import User, user_tag
 from orchestrator.definition.model.graph import Graph
 from orchestrator.definition.model.nodes import DEFAULT_QUEUE, CeleryTaskConfig
 from orchestrator.definition.model.policy import Policy
-from orchestrator.store.batch import Row
+from orchestrator.store.runs.batch import Row
 from orchestrator.store.tables import runs
 from orchestrator_client import limits, values
 from orchestrator_client.values import JsonObject

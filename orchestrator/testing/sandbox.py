@@ -12,8 +12,9 @@ from typing import Any, TypedDict, Unpack, get_args
 from pydantic import TypeAdapter
 
 from orchestrator.core import lifecycle, schedules, visibility
-from orchestrator.core.gates import decisions, idempotency, reassignment, transitions
+from orchestrator.core.gates import decisions, idempotency, transitions
 from orchestrator.core.gates.records import Decision, Operation, Verdict
+from orchestrator.core.gates.signers import reassignment
 from orchestrator.core.run import Actor, Run
 from orchestrator.core.signals.records import Offer, Signal, verdict_address
 from orchestrator.core.turn import Turn

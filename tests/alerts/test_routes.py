@@ -1,7 +1,7 @@
 from fastapi.testclient import TestClient
 
 from orchestrator.api.app import create_app
-from orchestrator.engine.identity import users
+from orchestrator.engine.identity import api_keys
 from support.flows import gate, sequence
 from support.services import Reply
 
@@ -10,9 +10,7 @@ def test_an_admin_lists_and_retries_failed_alerts(office):
     app = create_app(office.engine, dev=False)
     office.person("ann", "operator")
     admin, ann = (
-        TestClient(
-            app, headers={"Authorization": f"Bearer {users.create_key(office.engine, office.admin, name).token}"}
-        )
+        TestClient(app, headers={"Authorization": f"Bearer {api_keys.create(office.engine, office.admin, name).token}"})
         for name in ("admin", "ann")
     )
     office.slack.replies = [Reply(400, "invalid_payload")]

@@ -10,8 +10,8 @@ from orchestrator.engine.commands import runs
 from orchestrator.engine.identity import email_links
 from orchestrator.engine.identity import users as accounts
 from orchestrator.errors import Conflict
-from orchestrator.store import metrics
 from orchestrator.store.messages import outbox
+from orchestrator.store.monitoring import metrics
 from support.flows import gate, sequence, users
 from support.services import Reply
 

@@ -8,7 +8,7 @@ import pytest
 
 from orchestrator import errors
 from orchestrator.direct import Direct
-from orchestrator.engine.identity import users as people
+from orchestrator.engine.identity import api_keys
 from support.engines import Bench, migrated_database
 from support.flows import gate, put, sequence, users
 
@@ -30,7 +30,7 @@ def bench(tmp_path, monkeypatch):
 @pytest.fixture
 def acting_as(bench):
     def acting_as(name, capabilities=None):
-        key = people.create_key(bench.engine, bench.admin, name, capabilities)
+        key = api_keys.create(bench.engine, bench.admin, name, capabilities)
         return stack.enter_context(Direct(key.token))
 
     with ExitStack() as stack:
@@ -44,7 +44,7 @@ def test_a_decision_is_recorded_once_and_in_the_name_of_the_keys_owner(bench, ac
     seen = bob.get(run_id).pending_gate
     assert [bob.approve(run_id, activation_id=seen.activation_id, reason="Fine") for _ in range(2)] == [True, False]
     (vote,) = bench.events(run_id, "gate_voted")
-    (key,) = people.keys(bench.engine, bench.admin, "bob", 50, None).items
+    (key,) = api_keys.listed(bench.engine, bench.admin, "bob", 50, None).items
     assert (vote.actor, vote.credential, vote.data["reason"]) == ("bob", key.id, "Fine")
     assert ann.get(run_id).status == "success"
 
@@ -95,8 +95,8 @@ def test_saving_and_starting_need_their_capabilities(acting_as):
 def test_a_revoked_key_stops_at_once(bench, acting_as):
     run_id, bob = acting_as("ann").start("payout"), acting_as("bob")
     assert bob.get(run_id).status == "paused"
-    (key,) = people.keys(bench.engine, bench.admin, "bob", 50, None).items
-    people.revoke_key(bench.engine, bench.admin, key.id)
+    (key,) = api_keys.listed(bench.engine, bench.admin, "bob", 50, None).items
+    api_keys.revoke(bench.engine, bench.admin, key.id)
     with pytest.raises(errors.Unauthenticated):
         bob.approve(run_id)
 

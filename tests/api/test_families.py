@@ -4,7 +4,7 @@ import pytest
 
 from orchestrator.cli.doctor import fleet_checks
 from orchestrator.direct import Direct
-from orchestrator.engine.identity import users
+from orchestrator.engine.identity import api_keys
 from orchestrator.engine.queries import fleet_metrics
 from orchestrator.engine.queries.runs import run_inspection
 from support.engines import Bench, migrated_database
@@ -25,7 +25,7 @@ def bench(tmp_path, monkeypatch):
 def test_lists_can_leave_children_out(bench, rest):
     run = bench.start(LIST, {"things": ["Acme", "Bolt"]})
     assert [each["id"] for each in rest().get("/api/runs?roots_only=true").json()["items"]] == [run]
-    with Direct(users.create_key(bench.engine, bench.admin, "admin", None).token) as direct:
+    with Direct(api_keys.create(bench.engine, bench.admin, "admin", None).token) as direct:
         assert [each.id for each in direct.runs(roots_only=True)] == [run]
         assert len(list(direct.runs())) == 3
 

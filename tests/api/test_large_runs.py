@@ -7,7 +7,7 @@ import tracemalloc
 
 import pytest
 
-from orchestrator.core.gates import reassignment
+from orchestrator.core.gates.signers import reassignment
 from orchestrator.engine.commands import runs
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries.gates import reviews

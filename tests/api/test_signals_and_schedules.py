@@ -4,7 +4,7 @@ import pytest
 
 from orchestrator.cli.doctor import fleet_checks
 from orchestrator.direct import Direct
-from orchestrator.engine.identity import users
+from orchestrator.engine.identity import api_keys
 from orchestrator.engine.queries import fleet_metrics
 from orchestrator.errors import Forbidden
 from support.engines import Bench, migrated_database
@@ -53,7 +53,7 @@ def test_mcp_sends_a_signal_and_lists_schedules(bench, rest):
 
 def test_direct_sends_a_signal_and_pauses_a_schedule(bench):
     run_id, workflow_id = bench.start(WAITING, {"order": 7}), bench.save(DAILY)
-    tokens = [users.create_key(bench.engine, bench.admin, name, None).token for name in ("bank", "admin")]
+    tokens = [api_keys.create(bench.engine, bench.admin, name, None).token for name in ("bank", "admin")]
     with Direct(tokens[0]) as bank, Direct(tokens[1]) as admin:
         assert bank.signal("paid", 7, {}).run_id == run_id
         with pytest.raises(Forbidden):

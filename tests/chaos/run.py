@@ -20,7 +20,7 @@ from chaos.families import FamilyLoad
 from chaos.havoc import Havoc
 from chaos.load import Load
 
-from orchestrator.store import gauges
+from orchestrator.store.monitoring import gauges
 from support import witness
 from support.fleets import Fleet
 from support.proxies import StallingProxy

@@ -5,7 +5,7 @@ import pytest
 from orchestrator.console import app
 from orchestrator.console.html import rendering
 from orchestrator.engine.commands import dead_letters, decisions
-from orchestrator.engine.identity import users
+from orchestrator.engine.identity import api_keys, users
 from orchestrator.errors import NotFound
 from support import flows
 from support.engines import Bench
@@ -27,7 +27,7 @@ def test_a_stranger_signs_in_and_comes_back_to_the_page_they_wanted(site, bench)
     assert (refused.status, refused.code) == (401, "unauthenticated")
     assert "orc_wrong" not in refused.html
 
-    token = users.create_key(bench.engine, bench.admin, "admin").token
+    token = api_keys.create(bench.engine, bench.admin, "admin").token
     page = visitor.press(refused, "Sign in with the key", {"API key": f" {token} "})
     assert str(page.response.url) == f"{site.url}/dashboard/runs/{run}?node=review"
     assert token not in str(dict(visitor.client.cookies))
@@ -81,7 +81,7 @@ def test_a_session_ends_at_once(site, bench, ending):
     if ending == "disabled":
         users.change(bench.engine, bench.admin, "ann", {"disabled": True})
     elif ending == "revoked":
-        users.revoke_key(bench.engine, bench.admin, ann.key.id)
+        api_keys.revoke(bench.engine, bench.admin, ann.key.id)
     else:
         ann.press(inbox, "Sign out")
     refused = ann.press(inbox, "Approve", {"Reason": "Long thought"})

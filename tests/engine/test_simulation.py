@@ -12,7 +12,7 @@ from sqlalchemy.exc import IntegrityError
 from orchestrator.beat import lost_work
 from orchestrator.core.graph import work
 from orchestrator.engine.commands import steps
-from orchestrator.store import batch
+from orchestrator.store.runs import batch
 from support import promise
 from support.engines import migrated_database
 from support.simulation import Simulation, prepare

@@ -23,7 +23,7 @@ from orchestrator.broker import envelopes
 from orchestrator.broker.envelopes import Envelope
 from orchestrator.engine.commands import dead_letters, runs
 from orchestrator.engine.commands.triggers import TriggerHandler
-from orchestrator.engine.identity import users
+from orchestrator.engine.identity import api_keys
 from orchestrator.engine.queries.runs import run_queries
 from orchestrator.errors import InvalidRequest
 from orchestrator_client import limits
@@ -216,7 +216,7 @@ def test_only_an_admin_lists_and_removes_dead_letters(bench, accept):
     bench.user("ann", "operator")
     app = create_app(bench.engine, dev=False)
     admin, ann = (
-        TestClient(app, headers={"Authorization": f"Bearer {users.create_key(bench.engine, bench.admin, name).token}"})
+        TestClient(app, headers={"Authorization": f"Bearer {api_keys.create(bench.engine, bench.admin, name).token}"})
         for name in ("admin", "ann")
     )
     accept(b"old")

@@ -8,7 +8,7 @@ from orchestrator.api.app import create_app
 from orchestrator.core.gates.records import Decision
 from orchestrator.core.users import User
 from orchestrator.engine.commands import approved_changes, decisions, gated_tasks, runs, workflows
-from orchestrator.engine.identity import access, provider_users, users
+from orchestrator.engine.identity import access, api_keys, provider_users, users
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries.runs import run_queries
 from orchestrator.settings import Settings
@@ -60,7 +60,7 @@ class Company(Bench):
         return [each for each in run_queries.audit(self.engine, self.admin, limit=1000).items if each.kind == kind]
 
     def rest(self, name="root", **headers):
-        token = users.create_key(self.engine, DATABASE, name).token
+        token = api_keys.create(self.engine, DATABASE, name).token
         return TestClient(create_app(self.engine, dev=False), headers={"Authorization": f"Bearer {token}", **headers})
 
 
@@ -94,7 +94,7 @@ def test_beat_makes_a_change_whose_approving_process_died(company, monkeypatch):
 
 def test_racing_approvals_and_beat_make_a_change_once(company):
     officers = [company.officer, company.user("oscar", "security")]
-    request = company.ask(users.create_key, "olga")
+    request = company.ask(api_keys.create, "olga")
 
     def approve(officer):
         with suppress(GateClosed):
@@ -104,7 +104,7 @@ def test_racing_approvals_and_beat_make_a_change_once(company):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(approve, officers * 2))
     assert company.change(request).status == "applied"
-    assert len(users.keys(company.engine, DATABASE, "olga").items) == 1
+    assert len(api_keys.listed(company.engine, DATABASE, "olga").items) == 1
     assert (len(company.audited("change_applied")), company.audited("change_failed")) == (1, [])
 
 
@@ -159,7 +159,7 @@ def test_a_bad_change_is_refused_at_once_and_one_that_changes_nothing_needs_nobo
     company.save(sequence(gate()))
     assert not workflows.save(company.engine, company.admin, sequence(gate())).created
     users.change(company.engine, company.admin, "olga", {"roles": ["security"]})
-    users.create_key(company.engine, company.admin, "root")
+    api_keys.create(company.engine, company.admin, "root")
     assert company.open_requests() == []
 
 
@@ -175,7 +175,7 @@ def test_a_change_is_not_made_once_what_it_changes_has_changed(company):
     stale = [
         second,
         company.ask(users.change, "bob", {"email": "root@example.com"}),
-        company.ask(users.create_key, "bob"),
+        company.ask(api_keys.create, "bob"),
     ]
     assert [company.approve(each).status for each in (first, promotion)] == ["applied"] * 2
     for change in map(company.approve, stale):
@@ -184,7 +184,7 @@ def test_a_change_is_not_made_once_what_it_changes_has_changed(company):
             "What it would change has changed since it was asked for; ask again",
         )
     assert workflows.get(company.engine, company.admin, "flow").version == 2
-    assert (company.users()["bob"].email, users.keys(company.engine, DATABASE, "bob").items) == (None, [])
+    assert (company.users()["bob"].email, api_keys.listed(company.engine, DATABASE, "bob").items) == (None, [])
     assert len(company.audited("change_failed")) == 3
 
 
@@ -198,14 +198,14 @@ def test_an_approved_waiver_does_not_pass_a_later_gate(company):
 
 
 def test_revoking_the_authors_key_stops_what_was_asked_with_it(company):
-    key = users.create_key(company.engine, DATABASE, "root")
+    key = api_keys.create(company.engine, DATABASE, "root")
     request = company.ask(users.add, PUPPET, by=access.authenticate(company.engine, key.token))
-    users.revoke_key(company.engine, company.admin, key.id)
+    api_keys.revoke(company.engine, company.admin, key.id)
     assert company.approve(request).error == "The key with which it was asked for has been revoked"
 
 
 def test_a_keys_token_is_given_once_to_its_author(company):
-    request = company.ask(users.create_key, "olga", ["view"])
+    request = company.ask(api_keys.create, "olga", ["view"])
     with pytest.raises(Conflict, match="not been approved"):
         approved_changes.collect_key(company.engine, company.admin, request)
     assert company.approve(request).key_waiting

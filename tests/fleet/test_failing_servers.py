@@ -8,7 +8,7 @@ import redis
 
 from orchestrator.cli import doctor
 from orchestrator.engine import liveness
-from orchestrator.store import gauges
+from orchestrator.store.monitoring import gauges
 from support import witness
 from support.fleets import Fleet
 from support.flows import gate, put, sequence, tool

@@ -6,7 +6,7 @@ from orchestrator import verify
 from orchestrator.cli.doctor import fleet_checks
 from orchestrator.errors import InvalidReceipt
 from orchestrator.settings import Settings
-from orchestrator.store import metrics
+from orchestrator.store.monitoring import metrics
 from support.fleets import Fleet
 from support.flows import gate, put, sequence
 from support.processes import cli

@@ -16,7 +16,7 @@ from alembic.script import ScriptDirectory
 from orchestrator.definition.model.request import ApprovalRequest
 from orchestrator.engine.commands import gated_tasks, requests, runs, sealing, signals, steps
 from orchestrator.engine.files import uploads
-from orchestrator.engine.identity import users
+from orchestrator.engine.identity import api_keys
 from orchestrator.engine.queries.audit import receipts
 from orchestrator.store import schema
 from orchestrator.store.tables import metadata
@@ -57,7 +57,7 @@ def fill(bench):
     start("mid-step", sequence(PAY), work=False)
     bench.claim()
     start("queued", sequence(PAY), work=False)
-    token = users.create_key(bench.engine, bench.admin, "second").token
+    token = api_keys.create(bench.engine, bench.admin, "second").token
     sealing.seal_all(bench.engine)
     proof = {"key": SIGNING_KEY, "receipt": receipts.last_token(bench.engine, started["rejected"])}
     return {"runs": started, "now": bench.now, "token": token, "composed": composed, "asked": asked, "proof": proof}

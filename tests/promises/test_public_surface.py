@@ -26,7 +26,7 @@ from orchestrator.api.mcp.mcp_tools import TOOLS
 from orchestrator.cli.main import app as program
 from orchestrator.definition.document import json_schema
 from orchestrator.engine.engine import Engine
-from orchestrator.engine.identity import users
+from orchestrator.engine.identity import api_keys
 from orchestrator.settings import Environment, Settings
 from orchestrator.store.database import Database
 from support.docs import ROOT
@@ -127,7 +127,7 @@ def mcp_tools():
 def metrics():
     with tempfile.TemporaryDirectory() as directory, migrated_database("sqlite", directory) as database:
         bench = Bench(database)
-        headers = {"Authorization": f"Bearer {users.create_key(bench.engine, bench.admin, 'admin').token}"}
+        headers = {"Authorization": f"Bearer {api_keys.create(bench.engine, bench.admin, 'admin').token}"}
         text = TestClient(create_app(bench.engine, dev=False)).get("/metrics", headers=headers).text
     return (f"metric {name_and_type}" for name_and_type in re.findall(r"^# TYPE (.+)", text, re.MULTILINE))
 

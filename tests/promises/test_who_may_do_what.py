@@ -26,7 +26,7 @@ from orchestrator.direct import Direct
 from orchestrator.engine import notices, wiring
 from orchestrator.engine.commands import dead_letters, signals
 from orchestrator.engine.files import uploads
-from orchestrator.engine.identity import access, delegations, users
+from orchestrator.engine.identity import access, api_keys, delegations, users
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries.gates import approvals, reviews
 from orchestrator.errors import AwaitsApproval, InvalidRequest, OrchestratorError
@@ -422,7 +422,7 @@ class World:
             "workflow_id": "flow",
             "name": "bob",
             "seen": users.fingerprint(users.change(engine, admin, "bob", {})),
-            "key_id": users.create_key(engine, admin, "bob", None).id,
+            "key_id": api_keys.create(engine, admin, "bob", None).id,
             "delegation_id": delegations.add(engine, admin, "bob", user="ann", ends_at=bench.now + 60).id,
             "alert_id": "alert",
             "signal_id": signals.send(engine, Caller.system("test"), "paid", "0", CONFIDENTIAL).id,
@@ -434,7 +434,7 @@ class World:
         bench = self.bench
         bench.engine.settings.change_approvers = ["user:bob"]
         with pytest.raises(AwaitsApproval) as held:
-            users.create_key(bench.engine, bench.admin, "cy")
+            api_keys.create(bench.engine, bench.admin, "cy")
         bench.engine.settings.change_approvers = []
         bench.decide(held.value.run_id, by=access.acting_as(bench.engine, "bob"))
         return held.value.run_id

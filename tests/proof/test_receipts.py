@@ -11,9 +11,8 @@ from orchestrator import verify
 from orchestrator.beat import seals
 from orchestrator.core.gates.records import Decision
 from orchestrator.definition.model.request import ApprovalRequest
-from orchestrator.engine.commands import bulk_decisions, requests, runs
+from orchestrator.engine.commands import bulk_decisions, erasing, requests, runs
 from orchestrator.engine.identity import delegations
-from orchestrator.engine.queries.audit import decision_records
 from orchestrator.engine.queries.runs import answers, run_queries
 from orchestrator.errors import InvalidReceipt, SetupError
 from orchestrator.settings import Settings
@@ -132,7 +131,7 @@ def test_a_cancelled_gate_has_no_receipt_and_erasing_deletes_one(bench):
     cancelled, erased = bench.start(PASSING_IT_ON, {"amount": 5}), bench.start(PASSING_IT_ON, {"amount": 5})
     runs.cancel(bench.engine, bench.admin, cancelled)
     bench.decide(erased)
-    decision_records.erase(bench.engine, bench.admin, erased)
+    erasing.erase(bench.engine, bench.admin, erased)
     assert answers.answer(bench.engine, bench.admin, cancelled).receipt is None
     with bench.engine.database.connect() as connection:
         assert connection.scalar(select(func.count()).select_from(tables.gate_receipts)) == 0

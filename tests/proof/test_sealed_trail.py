@@ -13,13 +13,14 @@ from sqlalchemy import MetaData, delete, func, select, update
 from orchestrator.beat import retention
 from orchestrator.beat import seals as duty
 from orchestrator.definition.model.request import ApprovalRequest
-from orchestrator.engine.commands import decisions, requests, runs, sealing
-from orchestrator.engine.queries.audit import decision_records, sealed_trail
+from orchestrator.engine.commands import decisions, erasing, requests, runs, sealing
+from orchestrator.engine.queries.audit import sealed_trail
 from orchestrator.errors import AwaitsApproval, Conflict, InvalidRequest
 from orchestrator.proof import entries, export_file, verification
 from orchestrator.proof.verification import Tampered
-from orchestrator.store import metrics, schema, tables
+from orchestrator.store import schema, tables
 from orchestrator.store.database import Database
+from orchestrator.store.monitoring import metrics
 from support.engines import Bench, empty_database
 from support.flows import gate, node, put, sequence, users
 from support.proof import KEY, claims, seal, verify_trail, with_settings
@@ -154,7 +155,7 @@ def test_a_changed_policy_of_requests_is_caught(bench):
 
 def test_erasing_or_retention_that_somebody_without_the_key_makes_up_is_caught(bench, history, monkeypatch):
     keyless = with_settings(bench)
-    decision_records.erase(bench.engine, bench.admin, history[1])
+    erasing.erase(bench.engine, bench.admin, history[1])
     [signed] = all_rows(bench, tables.removals)
     with caught(bench, f"of run {history[0]} was removed") as connection:
         connection.execute(delete(tables.events).where(tables.events.c.run_id == history[0]))
@@ -245,7 +246,7 @@ class TestNoFalseAlarm:
     def test_with_erasing_before_and_after_sealing_and_twice(self, bench, ann, history):
         unsealed = paid(bench, ann)
         for run in (history[0], history[0], unsealed):
-            decision_records.erase(bench.engine, bench.admin, run)
+            erasing.erase(bench.engine, bench.admin, run)
             verify_trail(bench)
         seal(bench)
         assert verify_trail(bench).erased == len(bench.events(history[1])) + 4
@@ -257,7 +258,7 @@ class TestNoFalseAlarm:
         for row in all_rows(bench, tables.gates):
             bench.decide(row["run_id"])
         seal(bench)
-        decision_records.erase(bench.engine, bench.admin, roots[0])
+        erasing.erase(bench.engine, bench.admin, roots[0])
         keep(monkeypatch, runs="1d", decisions="3d")
         for emptied in (tables.events, tables.decision_log):
             bench.now += 2 * DAY
@@ -293,7 +294,7 @@ class TestNoFalseAlarm:
         assert verify_trail(bench).entries["decision"] == len(all_rows(bench, tables.decision_log))
         if how == "erasing":
             for run in roots:
-                decision_records.erase(bench.engine, bench.admin, run)
+                erasing.erase(bench.engine, bench.admin, run)
         else:
             keep(monkeypatch, runs="1d", decisions="1d")
             bench.now += 2 * DAY
@@ -319,7 +320,7 @@ class TestNoFalseAlarm:
         assert verify_trail(bench, checkpoint).seals == 4
 
     def test_with_a_rotated_key(self, bench, ann, history):
-        decision_records.erase(bench.engine, bench.admin, history[0])
+        erasing.erase(bench.engine, bench.admin, history[0])
         rotated = with_settings(bench, signing_key=NEW_KEY, retired_keys=bench.engine.keyring.kid)
         paid(rotated, ann)
         seal(rotated)
@@ -329,7 +330,7 @@ class TestNoFalseAlarm:
 def test_erasing_leaves_nothing_with_which_to_test_a_guess(bench, ann, history):
     salts = [row["salt"] for table in SEALED[:2] for row in all_rows(bench, table) if row["run_id"] == history[0]]
     assert len(set(salts)) == len(salts) and {len(salt) for salt in salts} == {32}
-    decision_records.erase(bench.engine, bench.admin, history[0])
+    erasing.erase(bench.engine, bench.admin, history[0])
     left = str([all_rows(bench, table) for table in tables.metadata.sorted_tables])
     assert not any(salt in left for salt in salts) and "Because of 1508" not in left
 
@@ -387,7 +388,7 @@ def test_what_the_release_stored_is_sealed_once_and_reported_as_late(database, t
 
         # These write the release's decisions again, with the fields that were added since.
         runs.cancel(bench.engine, bench.admin, facts["runs"]["edit-held"])
-        decision_records.erase(bench.engine, bench.admin, facts["runs"]["rejected"])
+        erasing.erase(bench.engine, bench.admin, facts["runs"]["rejected"])
         bench.decide(facts["runs"]["mid-quorum"], actor="second")
         assert verify_trail(bench).erased > 0
         [receipt] = claims(bench, facts["runs"]["mid-quorum"])
@@ -397,7 +398,7 @@ def test_what_the_release_stored_is_sealed_once_and_reported_as_late(database, t
 class TestAnExport:
     @pytest.fixture
     def file(self, bench, history, tmp_path):
-        decision_records.erase(bench.engine, bench.admin, history[1])
+        erasing.erase(bench.engine, bench.admin, history[1])
         with bench.engine.database.snapshot() as connection, (tmp_path / "trail").open("w") as opened:
             export_file.write(sealed_trail.items(connection), opened)
         return tmp_path / "trail"

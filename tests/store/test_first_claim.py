@@ -7,7 +7,8 @@ import pytest
 
 from orchestrator.core.trace import Trace
 from orchestrator.engine.commands import runs, steps
-from orchestrator.store import first_claim, rows, tables
+from orchestrator.store import rows, tables
+from orchestrator.store.runs import first_claim
 from support.engines import Bench
 from support.engines import first_claim as expected_by
 from support.families import commands_lost, each, inline

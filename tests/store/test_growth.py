@@ -6,8 +6,8 @@ from contextlib import contextmanager
 import pytest
 
 from orchestrator.engine.identity import access
-from orchestrator.store.batch import Batch
 from orchestrator.store.lists import gate_lists, listings, search
+from orchestrator.store.runs.batch import Batch
 from support.flows import gate, roles, sequence, users
 
 

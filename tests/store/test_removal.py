@@ -14,7 +14,7 @@ from orchestrator.beat import retention, schedule
 from orchestrator.broker.celery_broker import MEMORY_URL, create_app
 from orchestrator.core import lifecycle
 from orchestrator.engine import notices
-from orchestrator.engine.commands import decisions, runs, steps
+from orchestrator.engine.commands import decisions, erasing, runs, steps
 from orchestrator.engine.files import uploads
 from orchestrator.engine.queries.audit import decision_records
 from orchestrator.engine.queries.runs import run_queries
@@ -128,11 +128,11 @@ def test_erasing_leaves_only_who_decided_which_way_and_when(database):
     assert holding(bench, run) == tables.metadata.tables.keys() - others, "The run should fill every table"
     assert holding(bench, SECRET) >= OF_FILES
     with pytest.raises(Conflict, match="cancel it first"):
-        decision_records.erase(bench.engine, bench.admin, run)
+        erasing.erase(bench.engine, bench.admin, run)
     bench.decide(run, "reject", node_id="second", reason=SECRET)
     before, untouched = kept_decisions(bench), bench.run(other)
 
-    assert decision_records.erase(bench.engine, bench.admin, run, "Asked to").decisions_kept == 2
+    assert erasing.erase(bench.engine, bench.admin, run, "Asked to").decisions_kept == 2
     assert not steps.finish(bench.engine, executing, steps.Outcome({"late": SECRET})).recorded
     assert (holding(bench, SECRET), holding(bench, run)) == (set(), {"receipts", "changes", "removals"})
     emptied = {"reason": None, "subject": None, "signed": {}, "input": {}, "evidence_ids": [], "erased": True}
@@ -176,7 +176,7 @@ def test_no_erased_text_is_left_in_the_files_of_sqlite(database):
         return [file.name for file in path.parent.glob(f"{path.name}*") if SECRET.encode() in file.read_bytes()]
 
     assert f"{path.name}-wal" in traces()
-    decision_records.erase(bench.engine, bench.admin, run)
+    erasing.erase(bench.engine, bench.admin, run)
     assert traces() == []
 
 
@@ -192,11 +192,11 @@ def test_erasing_says_so_if_a_reader_keeps_the_log_from_being_emptied(bench, dat
         with closing(sqlite3.connect(database.url.database)) as reader:
             reader.executescript("BEGIN; SELECT count(*) FROM runs")
             with pytest.raises(Unavailable, match="Erase it again"):
-                decision_records.erase(bench.engine, bench.admin, run)
+                erasing.erase(bench.engine, bench.admin, run)
     finally:
         event.remove(database.pool, "checkout", be_impatient)
         database.close()
-    assert decision_records.erase(bench.engine, bench.admin, run).decisions_kept == 1
+    assert erasing.erase(bench.engine, bench.admin, run).decisions_kept == 1
 
 
 def test_retention_is_off_by_default(bench):
@@ -237,7 +237,7 @@ def test_retention_waits_for_an_executing_step_and_an_unsent_reply(bench, keep):
     assert steps.finish(bench.engine, executing, steps.Outcome()).recorded
     assert (drain(bench), kept_runs(bench)) == (1, [replying])
     assert holding(bench, run) - {"removals"} == holding(bench, SECRET) == {"receipts"}
-    assert decision_records.erase(bench.engine, bench.admin, run).decisions_kept == 2
+    assert erasing.erase(bench.engine, bench.admin, run).decisions_kept == 2
     assert holding(bench, SECRET) == set()
 
 
@@ -312,8 +312,8 @@ class TestRaces:
         with bench.engine.unit(bench.now, locked=True) as unit:
             unit.apply(unit.load(run), lambda turn: lifecycle.resume(turn, bench.admin.actor))
             assert drain(bench) == 0
-            erasing = meanwhile(decision_records.erase, bench.engine, bench.admin, run)
-        assert isinstance(erasing.exception(), Conflict)
+            attempt = meanwhile(erasing.erase, bench.engine, bench.admin, run)
+        assert isinstance(attempt.exception(), Conflict)
         assert (drain(bench), bench.run(run).status) == (0, "paused")
 
     def test_a_notice_that_is_becoming_messages_is_erased_too(self, database, meanwhile):
@@ -322,12 +322,12 @@ class TestRaces:
         with database.transaction() as connection:
             notice = outbox.due(connection, notices.NOTICE, bench.now, 1)[0]
             outbox.replace(connection, {notice: [notices.row("message", run, "email", {"text": SECRET}, bench.now)]})
-            erasing = meanwhile(decision_records.erase, bench.engine, bench.admin, run)
-        assert (erasing.result().run_id, holding(bench, SECRET)) == (run, set())
+            attempt = meanwhile(erasing.erase, bench.engine, bench.admin, run)
+        assert (attempt.result().run_id, holding(bench, SECRET)) == (run, set())
 
     def test_erasing_does_not_wait_for_a_start_that_replaces_the_run(self, bench, database, meanwhile):
         run = bench.start(sequence(put("only"), replace_waiting="same"))
         with database.transaction() as connection:
             connection.execute(tables.replacements.update().values(run_id="newer"))
-            assert meanwhile(decision_records.erase, bench.engine, bench.admin, run).done()
+            assert meanwhile(erasing.erase, bench.engine, bench.admin, run).done()
         assert holding(bench, "newer") == {"replacements"}

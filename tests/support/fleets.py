@@ -17,7 +17,7 @@ import psycopg
 
 from orchestrator.core.users import User
 from orchestrator.engine.engine import Engine
-from orchestrator.engine.identity import users
+from orchestrator.engine.identity import api_keys, users
 from orchestrator.engine.identity.access import Caller
 from orchestrator.settings import Settings
 from orchestrator.store import schema
@@ -210,6 +210,6 @@ class Fleet:
         try:
             schema.upgrade(self.engine.database)
             users.add(self.engine, root, User("admin", ("admin",)))
-            return users.create_key(self.engine, root, "admin").token
+            return api_keys.create(self.engine, root, "admin").token
         finally:
             self.engine.database.close()  # So that it holds no connection that a restart would break.

@@ -7,7 +7,7 @@ from html.parser import HTMLParser
 from starlette.testclient import TestClient
 
 from orchestrator.cli.processes import serving
-from orchestrator.engine.identity import users
+from orchestrator.engine.identity import api_keys
 
 SIGNING_KEY = "a key that only the tests sign with"
 
@@ -117,6 +117,6 @@ class Site:
         """Signed in with a new key of that user's, if one is named."""
         visitor = Visitor(TestClient(self.app, base_url=self.url))
         if user:
-            visitor.key = users.create_key(self.bench.engine, self.bench.admin, user, capabilities)
+            visitor.key = api_keys.create(self.bench.engine, self.bench.admin, user, capabilities)
             visitor.sign_in(visitor.key.token)
         return visitor

@@ -7,8 +7,9 @@ import pickle
 from dataclasses import replace
 
 from orchestrator.core import lifecycle, live_steps
-from orchestrator.core.gates import decisions, eligibility, idempotency, ladder, reassignment
+from orchestrator.core.gates import decisions, idempotency, ladder
 from orchestrator.core.gates.records import Decision
+from orchestrator.core.gates.signers import eligibility, reassignment
 from orchestrator.core.graph import work
 from orchestrator.core.graph.advance import advance
 from orchestrator.core.run import Actor, Run, activation_id

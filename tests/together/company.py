@@ -6,11 +6,10 @@ import pytest
 from sqlalchemy import select
 
 from orchestrator.beat import retention, unused_files
-from orchestrator.engine.commands import approved_changes, workflows
+from orchestrator.engine.commands import approved_changes, erasing, workflows
 from orchestrator.engine.files import uploads
 from orchestrator.engine.identity import delegations
 from orchestrator.engine.identity.access import Caller
-from orchestrator.engine.queries.audit import decision_records
 from orchestrator.engine.queries.filters import Filter
 from orchestrator.engine.queries.runs import answers, run_queries
 from orchestrator.errors import AwaitsApproval
@@ -74,7 +73,7 @@ class Company(Bench):
         return run_queries.audit(self.engine, self.admin, limit=1000).items
 
     def erase(self, run_id):
-        return decision_records.erase(self.engine, self.admin, run_id)
+        return erasing.erase(self.engine, self.admin, run_id)
 
     def remove_older_than(self, age):
         with pytest.MonkeyPatch.context() as patch:

@@ -7,8 +7,7 @@ from together.company import DATABASE
 
 from orchestrator.api.mcp.mcp_tools import TOOLS
 from orchestrator.engine.commands import decisions, workflows
-from orchestrator.engine.identity import delegations
-from orchestrator.engine.identity import users as accounts
+from orchestrator.engine.identity import api_keys, delegations
 from support.families import children, cleaned_by, each, inline
 from support.flows import flow, gate, node, put, sequence, users
 from support.pages import Site
@@ -39,7 +38,7 @@ def payroll(company):
 
 
 def secrets_shown_to(company, name):
-    visitor, token = company.site.visitor(), accounts.create_key(company.engine, DATABASE, name).token
+    visitor, token = company.site.visitor(), api_keys.create(company.engine, DATABASE, name).token
     visitor.sign_in(token)
     client, key = visitor.client, {"Authorization": f"Bearer {token}"}
     run_ids, seen = company.run_ids(), set()

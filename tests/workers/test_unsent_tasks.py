@@ -8,7 +8,7 @@ import redis
 
 from orchestrator.beat import lost_work
 from orchestrator.broker.celery_broker import MEMORY_URL, CeleryBroker, create_app
-from orchestrator.store import gauges
+from orchestrator.store.monitoring import gauges
 from orchestrator.workers import celery_tasks
 from support.fleets import Redis
 from support.flows import node, sequence

@@ -7,8 +7,8 @@ from sqlalchemy import Connection
 from orchestrator.alerts import wording
 from orchestrator.alerts.wording import Alert
 from orchestrator.core import visibility
-from orchestrator.core.gates import eligibility
 from orchestrator.core.gates.records import Gate, Panel
+from orchestrator.core.gates.signers import eligibility
 from orchestrator.core.run import Run
 from orchestrator.core.users import User, role_tag, user_tag
 from orchestrator.definition.model.graph import Graph

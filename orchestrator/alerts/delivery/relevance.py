@@ -10,8 +10,8 @@ from sqlalchemy import Connection
 from orchestrator.alerts.channels.channel_table import CHANNELS
 from orchestrator.alerts.failures import MessageRefused
 from orchestrator.alerts.settings import AlertSettings
-from orchestrator.core.gates import eligibility
 from orchestrator.core.gates.records import Gate
+from orchestrator.core.gates.signers import eligibility
 from orchestrator.core.run import Run
 from orchestrator.core.users import User, find
 from orchestrator.engine.engine import Engine

@@ -13,9 +13,9 @@ from orchestrator.alerts.settings import AlertSettings
 from orchestrator.engine import notices
 from orchestrator.engine.engine import Engine
 from orchestrator.store import rows
-from orchestrator.store.batch import Row
 from orchestrator.store.definitions import workflows
 from orchestrator.store.messages.outbox import Entry
+from orchestrator.store.runs.batch import Row
 from orchestrator_client import values
 from orchestrator_client.values import JsonObject
 

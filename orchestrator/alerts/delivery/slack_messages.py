@@ -16,10 +16,10 @@ from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity import email_links, users
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries.gates.reviews import Review
-from orchestrator.store.batch import Row
 from orchestrator.store.messages import outbox, slack_messages
 from orchestrator.store.messages.outbox import Entry
 from orchestrator.store.messages.slack_messages import Posted
+from orchestrator.store.runs.batch import Row
 from orchestrator_client import values
 from orchestrator_client.values import JsonObject
 

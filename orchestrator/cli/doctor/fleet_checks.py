@@ -14,9 +14,10 @@ from orchestrator.engine.queries import fleet_metrics
 from orchestrator.engine.queries.runs import overdue_tasks
 from orchestrator.engine.queries.runs.overdue_tasks import OverdueTask
 from orchestrator.settings import Settings
-from orchestrator.store import schema, write_probe
+from orchestrator.store import schema
 from orchestrator.store.definitions import node_queues
-from orchestrator.store.metrics import FleetMetrics
+from orchestrator.store.monitoring import write_probe
+from orchestrator.store.monitoring.metrics import FleetMetrics
 from orchestrator.workers import durable_queues, worker_discovery
 from orchestrator_client.errors import SetupError
 

@@ -12,9 +12,8 @@ from orchestrator.console.forms.send_once import Done
 from orchestrator.console.html import graph_layout, rendering, state_labels, template_filters
 from orchestrator.console.routing import Visit
 from orchestrator.definition.model.graph import Graph
-from orchestrator.engine.commands import runs
+from orchestrator.engine.commands import erasing, runs
 from orchestrator.engine.identity import access
-from orchestrator.engine.queries.audit import decision_records
 from orchestrator.engine.queries.gates import reviews
 from orchestrator.engine.queries.runs import overdue_tasks, page_details, run_queries
 from orchestrator_client import limits, models
@@ -90,7 +89,7 @@ def _carry_out(visit: Visit, run_id: str) -> Done:
             runs.repair(engine, caller, run_id, repairs.read(offered, visit.form))
             return Done(here, _resumed(visit, run_id, "You repaired and resumed the run"))
         case "erase":
-            decision_records.erase(engine, caller, run_id, reason or None)
+            erasing.erase(engine, caller, run_id, reason or None)
             return Done(f"{rendering.ROOT}/runs", f"Run {run_id} is erased.")
     raise refusals.no_button()
 

@@ -18,7 +18,7 @@ from orchestrator.console.routing import Visit
 from orchestrator.core.run import split_activation_id
 from orchestrator.core.users import ROLES, Capability, Kind, User
 from orchestrator.engine.commands import decisions
-from orchestrator.engine.identity import two_people, users
+from orchestrator.engine.identity import api_keys, two_people, users
 from orchestrator.engine.queries import admin_queries, suggestions
 from orchestrator.engine.queries.gates import stranded
 from orchestrator_client import limits
@@ -76,7 +76,7 @@ def _carry_out(visit: Visit, name: str) -> str:
                 return f"{name} is disabled. Gates still count them until a second person confirms it."
             return f"{name} is {switch}d."
         case "revoke_key":
-            users.revoke_key(engine, caller, visit.text("key_id"))
+            api_keys.revoke(engine, caller, visit.text("key_id"))
             return "The key is revoked."
         case "reassign":
             return _reassign(visit, name)
@@ -97,10 +97,10 @@ def _create_key(visit: Visit, name: str) -> Response:
     def create() -> Done:
         narrowed = [each for each in get_args(Capability) if visit.text(f"can-{each}")]
         expires_at = local_times.read(visit.text("expires_at"), visit.text("zone"))
-        users.create_key(engine, caller, name, narrowed or None, expires_at, secret)
+        api_keys.create(engine, caller, name, narrowed or None, expires_at, secret)
         return Done(_address(name), "The key was created, and cannot be shown again.")
 
-    repeated, token = send_once.act(visit, create)[1], users.token_of(secret)
+    repeated, token = send_once.act(visit, create)[1], api_keys.token_of(secret)
     if repeated and not admin_queries.is_new_key(engine, caller, token):
         return send_once.redirect(visit, create)
     return _page(visit, name, new_token=token, repeated=repeated)
@@ -167,7 +167,7 @@ def _page(
         error,
         user=user,
         seen=users.fingerprint(user),
-        keys=users.keys(engine, caller, name, limits.PAGE_SIZE).items,
+        keys=api_keys.listed(engine, caller, name, limits.PAGE_SIZE).items,
         new_token=new_token,
         repeated=repeated,
         today=datetime.fromtimestamp(engine.now(), UTC),

@@ -3,8 +3,9 @@
 from dataclasses import dataclass, replace
 
 from orchestrator.core import input_checks, live_steps
-from orchestrator.core.gates import eligibility, idempotency, transitions
+from orchestrator.core.gates import idempotency, transitions
 from orchestrator.core.gates.records import Decision, DecisionRecord, Gate, Vote
+from orchestrator.core.gates.signers import eligibility
 from orchestrator.core.gates.values import edits, forms, material_keys
 from orchestrator.core.graph import edges
 from orchestrator.core.run import Actor

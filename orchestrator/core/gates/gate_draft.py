@@ -6,8 +6,9 @@ from dataclasses import replace
 from functools import partial
 
 from orchestrator.core import titles
-from orchestrator.core.gates import filled_settings, named_users
+from orchestrator.core.gates import filled_settings
 from orchestrator.core.gates.records import Gate
+from orchestrator.core.gates.signers import named_users
 from orchestrator.core.gates.values import forms, material_keys
 from orchestrator.core.run import Activation
 from orchestrator.core.turn import Turn

@@ -1,8 +1,9 @@
 """Opens a gate, moves it from stage to stage, opens it anew after a change, and closes it."""
 
 from orchestrator.core import live_steps, titles
-from orchestrator.core.gates import eligibility, gate_draft, receipts, shortage
+from orchestrator.core.gates import gate_draft, receipts
 from orchestrator.core.gates.records import DecisionRecord, Gate, Rung
+from orchestrator.core.gates.signers import eligibility, shortage
 from orchestrator.core.gates.values import forms, material_keys
 from orchestrator.core.graph import edges
 from orchestrator.core.run import POLICY, TIMEOUT, Activation, Actor, Step

@@ -10,7 +10,7 @@ from orchestrator.core.users import User
 from orchestrator.definition import change_requests
 from orchestrator.engine.commands import decisions, runs, workflows
 from orchestrator.engine.engine import Engine
-from orchestrator.engine.identity import access, delegations, users
+from orchestrator.engine.identity import access, api_keys, delegations, users
 from orchestrator.engine.identity.access import Caller
 from orchestrator.store.identity import held_changes, keys
 from orchestrator.store.identity.held_changes import Change
@@ -94,7 +94,7 @@ def _make(engine: Engine, author: Caller, change: Change) -> None:
         case "change_user":
             users.change(engine, author, **given)
         case "create_key":
-            users.create_key(engine, author, **given)
+            api_keys.create(engine, author, **given)
         case "add_delegation":
             delegations.add(engine, author, **given)
         case "reassign":
@@ -141,7 +141,7 @@ def collect_key(engine: Engine, caller: Caller, run_id: str) -> models.NewKey:
             raise Conflict(f"The key {why.get(held.status, 'was not made')}")
         held_changes.forget_key(connection, run_id)
         engine.audit(connection, now, "key_collected", caller.actor, request_id=run_id, key_id=held.key_id)
-        return users.renew_token(connection, caller, held.key_id)
+        return api_keys.renew_token(connection, caller, held.key_id)
 
 
 def _no_such_change(run_id: str) -> NotFound:

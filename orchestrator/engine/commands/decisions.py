@@ -4,9 +4,10 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
-from orchestrator.core.gates import decisions, idempotency, ladder, reassignment
+from orchestrator.core.gates import decisions, idempotency, ladder
 from orchestrator.core.gates.decisions import Decided, Voter
 from orchestrator.core.gates.records import Decision
+from orchestrator.core.gates.signers import reassignment
 from orchestrator.core.run import Actor, Run, activation_id
 from orchestrator.core.turn import Turn
 from orchestrator.core.users import User, find, user_tag

@@ -8,9 +8,9 @@ from sqlalchemy import Connection
 from orchestrator.engine.engine import Engine
 from orchestrator.proof import entries, seals
 from orchestrator.proof.entries import Fingerprint, Position
-from orchestrator.store import gauges
 from orchestrator.store.audit import audit_order, trail_entries
 from orchestrator.store.audit import seals as stored_seals
+from orchestrator.store.monitoring import gauges
 
 ENTRIES_PER_SEAL = 1_000
 # An entry that waited longer than this for its seal is counted as sealed late.

@@ -16,8 +16,8 @@ from orchestrator.definition.model.nodes import CeleryTaskConfig, WorkConfig
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.files import admission
 from orchestrator.engine.files.step_files import StepFiles
-from orchestrator.store import first_claim, gauges
-from orchestrator.store.runs import queue
+from orchestrator.store.monitoring import gauges
+from orchestrator.store.runs import first_claim, queue
 from orchestrator.store.runs.stored_run import StoredRun
 from orchestrator_client.errors import NotFound
 from orchestrator_client.values import Json, JsonObject

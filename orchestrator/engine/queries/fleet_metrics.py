@@ -2,8 +2,8 @@
 
 from orchestrator.engine.engine import Engine
 from orchestrator.engine.identity.access import Caller
-from orchestrator.store import metrics
-from orchestrator.store.metrics import FleetMetrics
+from orchestrator.store.monitoring import metrics
+from orchestrator.store.monitoring.metrics import FleetMetrics
 
 
 def read(engine: Engine, caller: Caller) -> FleetMetrics:

@@ -14,8 +14,8 @@ from typing import Any
 
 from sqlalchemy import Column, Connection, Select, Table, case, literal_column, select, tuple_, update
 
-from orchestrator.store import gauges
 from orchestrator.store.database import Database
+from orchestrator.store.monitoring import gauges
 from orchestrator.store.tables import changes, decision_log, events, workflow_versions
 
 # When an entry was listed, its run's or change's id, and its sequence number.

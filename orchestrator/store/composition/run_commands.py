@@ -7,8 +7,8 @@ from sqlalchemy import Connection, bindparam, delete, exists, func, select, upda
 
 from orchestrator.core.families.commands import RunCommand, Sent
 from orchestrator.store import driver_sql
-from orchestrator.store.batch import Row
 from orchestrator.store.rows import Body
+from orchestrator.store.runs.batch import Row
 from orchestrator.store.tables import commands, runs
 from orchestrator.store.tables.families import STOPPING
 

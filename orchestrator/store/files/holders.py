@@ -12,10 +12,10 @@ from sqlalchemy import Connection, delete, exists, select, update
 from orchestrator.core.run import Run
 from orchestrator.core.signals.records import Signal
 from orchestrator.store import tables
-from orchestrator.store.batch import Batch
 from orchestrator.store.database import insert
 from orchestrator.store.files import contents
 from orchestrator.store.lists.listings import Scope
+from orchestrator.store.runs.batch import Batch
 from orchestrator.store.tables import files, inbox, run_files, runs
 from orchestrator_client import values
 from orchestrator_client.files import KEY, MARK, is_file, mentioned

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 
 from sqlalchemy import Connection, func, select
 
-from orchestrator.core.gates import signing_times
 from orchestrator.core.gates.records import DecisionRecord, Gate
+from orchestrator.core.gates.signers import signing_times
 from orchestrator.core.run import POLICY, TIMEOUT, Event
 from orchestrator.core.turn import Turn
-from orchestrator.store.batch import Row
+from orchestrator.store.runs.batch import Row
 from orchestrator.store.tables import delegations
 
 

@@ -6,8 +6,8 @@ from typing import Literal
 
 from sqlalchemy import Connection, bindparam, select, text, update
 
-from orchestrator.store.batch import Row
 from orchestrator.store.rows import Body
+from orchestrator.store.runs.batch import Row
 from orchestrator.store.tables import held_changes, runs
 from orchestrator_client import values
 from orchestrator_client.values import JsonObject

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from decimal import Decimal
 
 from orchestrator.core.run import Event, Run
-from orchestrator.store.batch import Row
+from orchestrator.store.runs.batch import Row
 from orchestrator_client import limits
 from orchestrator_client.values import Json, JsonObject
 

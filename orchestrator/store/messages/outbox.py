@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Executable, Select, bindparam, case, delete, exists, func, select, update
 
-from orchestrator.store.batch import Row
+from orchestrator.store.runs.batch import Row
 from orchestrator.store.tables import outbox
 from orchestrator_client import values
 from orchestrator_client.values import JsonObject

@@ -7,9 +7,9 @@ from sqlalchemy import Connection, Select, delete, select, update
 
 from orchestrator.core.parked_tasks import ParkedTask
 from orchestrator.core.run import Run
-from orchestrator.store.batch import Row
 from orchestrator.store.database import insert
 from orchestrator.store.rows import Body
+from orchestrator.store.runs.batch import Row
 from orchestrator.store.tables import due_tasks, parked_tasks
 from orchestrator_client import values
 

@@ -4,8 +4,8 @@ from sqlalchemy import Connection, update
 
 from orchestrator.core.run import Run
 from orchestrator.store import driver_sql
-from orchestrator.store.batch import Row
 from orchestrator.store.database import insert
+from orchestrator.store.runs.batch import Row
 from orchestrator.store.tables import replacements
 from orchestrator_client import values
 from orchestrator_client.values import JsonObject

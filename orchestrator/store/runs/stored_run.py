@@ -13,10 +13,10 @@ from orchestrator.core.run import Run, Work
 from orchestrator.core.tracked import Tracked, Value
 from orchestrator.core.turn import Records, Turn
 from orchestrator.store import driver_sql, rows, tables
-from orchestrator.store.batch import Batch
 from orchestrator.store.composition import run_commands
 from orchestrator.store.gates import insight_rows
 from orchestrator.store.lists import search_words
+from orchestrator.store.runs.batch import Batch
 from orchestrator.store.runs.row_sources import Input, Reader, Rows
 from orchestrator_client import values
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from orchestrator.engine.identity import users
+from orchestrator.engine.identity import api_keys
 from orchestrator.engine.queries.runs import run_queries
 from support.families import each, inline
 from support.flows import condition, edge, flow, gate, put, roles, sequence
@@ -52,10 +52,10 @@ def test_a_minimal_answer_names_the_run_and_tells_a_repeat(bench, rest):
 
 @pytest.mark.parametrize("body", [b"{}", b'{"approved": true}', b"{not json", b'{"typo": 1}', b" " * 10_000 + b"{}"])
 def test_a_revoked_key_is_refused_at_once_whatever_it_sends(bench, rest, body):
-    workflow_id, key = bench.save(sequence(gate())), users.create_key(bench.engine, bench.admin, "admin")
+    workflow_id, key = bench.save(sequence(gate())), api_keys.create(bench.engine, bench.admin, "admin")
     client, headers = rest(), {"Authorization": f"Bearer {key.token}"}
     run_id = client.post(f"/api/workflows/{workflow_id}/runs", json={}, headers=headers).json()["id"]
-    users.revoke_key(bench.engine, bench.admin, key.id)
+    api_keys.revoke(bench.engine, bench.admin, key.id)
     for route in (f"/api/workflows/{workflow_id}/runs", f"/api/runs/{run_id}/approve"):
         assert client.post(route, content=body, headers=headers).status_code == 401
     assert [run["status"] for run in client.get("/api/runs").json()["items"]] == ["paused"]

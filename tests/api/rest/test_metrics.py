@@ -8,7 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from orchestrator.api.app import create_app
 from orchestrator.broker.envelopes import Envelope
 from orchestrator.engine.commands.triggers import TriggerHandler
-from orchestrator.engine.identity import users
+from orchestrator.engine.identity import api_keys
 from support.docs import ROOT
 from support.flows import external, gate, put, sequence, tool
 
@@ -19,7 +19,7 @@ def client(bench):
 
 
 def key(bench, name):
-    return {"Authorization": f"Bearer {users.create_key(bench.engine, bench.admin, name).token}"}
+    return {"Authorization": f"Bearer {api_keys.create(bench.engine, bench.admin, name).token}"}
 
 
 def scrape(bench, client):

@@ -6,7 +6,7 @@ import pytest
 
 from orchestrator.engine import notices
 from orchestrator.engine.commands import decisions
-from orchestrator.engine.identity import users
+from orchestrator.engine.identity import api_keys, users
 from orchestrator.engine.queries import admin_queries
 from orchestrator.engine.queries.gates import stranded
 from orchestrator.store import tables
@@ -27,7 +27,7 @@ def changes_and_events(bench):
 
 def test_a_form_that_is_sent_twice_acts_once_and_says_so(admin, bench):
     bench.user("ann", "approver")
-    users.create_key(bench.engine, bench.admin, "ann")
+    api_keys.create(bench.engine, bench.admin, "ann")
     run = f"/dashboard/runs/{bench.start(flows.sequence(flows.gate(prompt='{missing}')))}"
     live = f"/dashboard/runs/{bench.start(flows.sequence(flows.gate()))}"
     given_up = notices.row("a1", None, notices.REPLY, {"queue": "q"}, bench.now) | {"due_at": None, "error": "550"}
@@ -58,12 +58,12 @@ def test_a_double_click_makes_one_key_and_a_later_reload_does_not_bring_it_back(
     page = admin.open(ANN)
     with ThreadPoolExecutor() as pool:
         first, second = pool.map(lambda _: admin.press(page, "Create a key"), range(2))
-    (key,) = users.keys(bench.engine, bench.admin, "ann").items
+    (key,) = api_keys.listed(bench.engine, bench.admin, "ann").items
     assert token_on(first) == token_on(second) != token_on(admin.press(first, "Create a key"))
-    users.revoke_key(bench.engine, bench.admin, key.id)
+    api_keys.revoke(bench.engine, bench.admin, key.id)
     again = admin.press(page, "Create a key")
     assert token_on(again) is None and "done already" in again.text
-    assert len(users.keys(bench.engine, bench.admin, "ann").items) == 1
+    assert len(api_keys.listed(bench.engine, bench.admin, "ann").items) == 1
 
 
 @pytest.mark.parametrize(
@@ -140,7 +140,7 @@ def test_an_email_gives_times_in_its_readers_zone(company, monkeypatch):
     monkeypatch.setenv("ORCHESTRATOR_TIME_ZONE", "America/New_York")
     company.person("ann", "approver"), company.person("bob", "approver")
     ann = Visitor(company.client())
-    ann.sign_in(users.create_key(company.engine, company.admin, "ann").token)
+    ann.sign_in(api_keys.create(company.engine, company.admin, "ann").token)
     ann.client.cookies.set("orchestrator_zone", "Asia%2FTokyo")
     ann.open()
     company.ask(flows.sequence(flows.gate(approvers=flows.users("ann", "bob"), deadline_seconds=3600)))

@@ -4,9 +4,8 @@ import re
 import pytest
 from pydantic import SecretStr
 
-from orchestrator.engine.commands import decisions, runs
+from orchestrator.engine.commands import decisions, erasing, runs
 from orchestrator.engine.identity import users as people
-from orchestrator.engine.queries.audit import decision_records
 from support.filling import filled
 from support.flows import edge, flow, gate, put, sequence, users
 from support.services import SmtpService
@@ -152,7 +151,7 @@ def test_a_link_shows_nothing_once_its_place_or_run_has_gone(company, run):
     assert "Grace" in company.http.get(company.link("bob")).text
     runs.cancel(company.engine, company.admin, run, None)
     assert "Withdrawn" in says(company.http.get(company.link("bob")))
-    decision_records.erase(company.engine, company.admin, run)
+    erasing.erase(company.engine, company.admin, run)
     assert "no longer available" in says(company.http.get(company.link("bob")))
 
 

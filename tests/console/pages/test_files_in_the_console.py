@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from orchestrator.engine.files import downloads, uploads
-from orchestrator.engine.identity import users
+from orchestrator.engine.identity import api_keys
 from orchestrator_client import limits
 from support import flows, sample_files, slack
 from support.browser import PHONE, chromium, overflows, tab, violations
@@ -113,7 +113,7 @@ def test_a_reviewer_sees_the_invoice_in_place_and_attaches_a_file(browser, compa
     run = company.start(asks_ann(prompt="Pay {invoice.name}?", show=["invoice", "attachments"], form=PROOF), given)
     with company.listening() as url, tab(browser, url) as page:
         page.goto("/dashboard/sign-in")
-        page.get_by_label("API key").fill(users.create_key(company.engine, company.admin, "ann", None).token)
+        page.get_by_label("API key").fill(api_keys.create(company.engine, company.admin, "ann", None).token)
         with page.expect_response(lambda each: given["invoice"]["$file"] in each.url) as framed:
             page.get_by_role("button", name="Sign in with the key").click()
         assert (framed.value.status, framed.value.headers["content-type"]) == (200, "application/pdf")

@@ -5,9 +5,8 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect
 
-from orchestrator.engine.commands import decisions, runs
-from orchestrator.engine.identity import users
-from orchestrator.engine.queries.audit import decision_records
+from orchestrator.engine.commands import decisions, erasing, runs
+from orchestrator.engine.identity import api_keys
 from support import flows
 from support.browser import PHONE, WIDE, chromium, overflows, tab, violations
 
@@ -26,7 +25,7 @@ def browser():
 def visit(browser, company):
     """Opens a page as ann. She and bob are approvers."""
     company.ann, company.bob = company.user("ann", "approver"), company.user("bob", "approver")
-    company.token = users.create_key(company.engine, company.admin, "ann", None).token
+    company.token = api_keys.create(company.engine, company.admin, "ann", None).token
 
     @contextmanager
     def opened(path="/dashboard", **options):
@@ -146,7 +145,7 @@ def test_the_list_of_runs_keeps_its_rows_and_an_erased_run_leaves_the_screen(com
         page.locator("tbody a").click()
         page.wait_for_selector("#timeline")
         page.wait_for_load_state()
-        decision_records.erase(company.engine, company.admin, first)
+        erasing.erase(company.engine, company.admin, first)
         refresh(page)
         expect(page.get_by_role("heading", level=1)).to_have_text("Not found")
 
@@ -156,7 +155,7 @@ def test_an_erased_request_is_blanked_but_keeps_its_place(company, visit):
     with visit() as page:
         size = page.get_by_role("article").bounding_box()
         runs.cancel(company.engine, company.admin, run)
-        decision_records.erase(company.engine, company.admin, run)
+        erasing.erase(company.engine, company.admin, run)
         refresh(page)
         expect(page.get_by_role("article")).to_contain_text("no longer available")
         expect(page.get_by_role("main")).not_to_contain_text("711")
@@ -244,7 +243,7 @@ def test_a_reviewer_finds_one_among_sixty_and_clears_the_routine_ones(company, v
 
 def test_finding_and_deciding_several_need_no_javascript(company, browser):
     _, started = sixty_invoices(company)
-    token = users.create_key(company.engine, company.admin, "admin", None).token
+    token = api_keys.create(company.engine, company.admin, "admin", None).token
     with company.listening() as url, tab(browser, url, java_script_enabled=False, viewport=PHONE) as page:
         sign_in(page, token)
         page.get_by_role("searchbox").fill("acme")

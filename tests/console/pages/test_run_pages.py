@@ -4,8 +4,7 @@ import pytest
 
 from orchestrator.console.html import graph_layout
 from orchestrator.definition import document
-from orchestrator.engine.commands import runs
-from orchestrator.engine.queries.audit import decision_records
+from orchestrator.engine.commands import erasing, runs
 from support import families, flows
 
 ONE_GATE = flows.sequence(flows.gate())
@@ -140,7 +139,7 @@ def test_a_step_that_was_marked_done_says_so(admin, bench):
 def test_an_open_list_is_told_which_of_its_runs_are_gone(admin, bench):
     erased, kept = bench.start(BROKEN), bench.start(BROKEN)
     assert "This reason itself is kept" in run_page(admin, erased).text
-    decision_records.erase(bench.engine, bench.admin, erased)
+    erasing.erase(bench.engine, bench.admin, erased)
     page = admin.open("/dashboard/runs?status=paused", headers={"X-Shown-Runs": f"{erased} {kept}"})
     assert page.response.headers["x-gone-runs"] == erased
 

@@ -11,9 +11,8 @@ from sqlalchemy import select
 from orchestrator.alerts.delivery import failed_alerts
 from orchestrator.alerts.settings import AlertSettings
 from orchestrator.console.slack import slack_routes as endpoint
-from orchestrator.engine.commands import decisions, runs
+from orchestrator.engine.commands import decisions, erasing, runs
 from orchestrator.engine.identity import users as people
-from orchestrator.engine.queries.audit import decision_records
 from orchestrator.errors import SetupError, Unavailable
 from orchestrator.store import tables
 from support.flows import edge, flow, gate, put, sequence, users
@@ -314,7 +313,7 @@ def test_erasing_a_run_removes_its_messages_even_one_being_posted(on_each_databa
 
     def erase_first(request):
         runs.cancel(company.engine, company.admin, run, None)
-        decision_records.erase(company.engine, company.admin, run)
+        erasing.erase(company.engine, company.admin, run)
         return slack.default(request)
 
     slack.replies = [slack.default, erase_first]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from orchestrator.core.gates import eligibility
+from orchestrator.core.gates.signers import eligibility
 from orchestrator.errors import Conflict, InvalidRequest, NotEligible
 from support.flows import flow, gate, roles, users
 from support.tabletop import Tabletop

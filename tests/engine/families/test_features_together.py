@@ -3,9 +3,8 @@
 import pytest
 
 from orchestrator.core.lifecycle import Repair
-from orchestrator.engine.commands import runs
+from orchestrator.engine.commands import erasing, runs
 from orchestrator.engine.identity import delegations
-from orchestrator.engine.queries.audit import decision_records
 from orchestrator.engine.queries.runs import answers
 from orchestrator.errors import AmbiguousGate, Conflict, InvalidRequest, NotEligible, NotFound
 from support.families import call, child, children, cleaned_by, each, inline
@@ -123,9 +122,9 @@ def test_an_item_times_out_in_a_scheduled_run_that_cleans_up_and_is_erased_whole
     assert [bench.run(child(bench, each)).outcome for each in (late, approved)] == ["success"] * 2
     assert bench.run(clean_up).input["ended"]["outcome"] == "timed_out"
     with pytest.raises(Conflict, match="family"):
-        decision_records.erase(bench.engine, bench.admin, late)
+        erasing.erase(bench.engine, bench.admin, late)
     bench.decide(clean_up)
-    decision_records.erase(bench.engine, bench.admin, late)
+    erasing.erase(bench.engine, bench.admin, late)
     for each_id in (run, late, approved, clean_up):
         with pytest.raises(NotFound):
             bench.run(each_id)

@@ -5,7 +5,7 @@ from sqlalchemy import func, select
 
 from orchestrator.beat import retention, run_commands
 from orchestrator.core.families import receiving
-from orchestrator.engine.commands import runs, steps
+from orchestrator.engine.commands import erasing, runs, steps
 from orchestrator.engine.queries.audit import decision_records
 from orchestrator.engine.queries.gates import approvals
 from orchestrator.engine.queries.runs import run_queries
@@ -246,9 +246,9 @@ class TestRemoving:
     def test_erasing_any_member_erases_the_family_once_all_have_ended(self, bench):
         run, item, clean_up = self.ended(bench)
         with pytest.raises(Conflict, match=f"run {clean_up} of this one's family is paused"):
-            decision_records.erase(bench.engine, bench.admin, run)
+            erasing.erase(bench.engine, bench.admin, run)
         bench.decide(clean_up)
-        assert decision_records.erase(bench.engine, bench.admin, item).decisions_kept == 2
+        assert erasing.erase(bench.engine, bench.admin, item).decisions_kept == 2
         assert (count(bench, tables.runs), self.left(bench) - {"lineage"}) == (0, {"receipts"})
 
     def test_a_run_whose_clean_up_has_yet_to_start_is_not_erased(self, bench):
@@ -256,7 +256,7 @@ class TestRemoving:
         with commands_lost():
             runs.cancel(bench.engine, bench.admin, run)
         with pytest.raises(Conflict, match="clean-up"):
-            decision_records.erase(bench.engine, bench.admin, run)
+            erasing.erase(bench.engine, bench.admin, run)
 
     def test_retention_waits_for_the_youngest_and_the_root_still_leads_to_the_decisions(self, bench, monkeypatch):
         monkeypatch.setenv("ORCHESTRATOR_KEEP_RUNS", "1d")
@@ -267,7 +267,7 @@ class TestRemoving:
         assert retention.remove_old(bench.engine) == 0
         bench.now += 2 * 86_400
         assert (retention.remove_old(bench.engine), count(bench, tables.runs)) == (3, 0)
-        assert decision_records.erase(bench.engine, bench.admin, run).decisions_kept == 2
+        assert erasing.erase(bench.engine, bench.admin, run).decisions_kept == 2
         monkeypatch.setenv("ORCHESTRATOR_KEEP_DECISIONS", "1d")
         retention.remove_old(bench.engine)
         assert self.left(bench) == set()

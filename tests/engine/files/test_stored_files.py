@@ -15,10 +15,9 @@ from orchestrator import Context, tool
 from orchestrator.beat import retention, unused_files
 from orchestrator.broker.envelopes import Envelope
 from orchestrator.core.lifecycle import Repair
-from orchestrator.engine.commands import runs, signals
+from orchestrator.engine.commands import erasing, runs, signals
 from orchestrator.engine.commands.triggers import TriggerHandler
 from orchestrator.engine.files import downloads, uploads
-from orchestrator.engine.queries.audit import decision_records
 from orchestrator.errors import InvalidRequest, NotFound
 from orchestrator.store import tables
 from orchestrator.store.files.contents import CHUNK_BYTES
@@ -71,7 +70,7 @@ def stored(bench):
 def erase(bench, run_id):
     if not bench.run(run_id).finished_at:
         runs.cancel(bench.engine, bench.admin, run_id)
-    decision_records.erase(bench.engine, bench.admin, run_id)
+    erasing.erase(bench.engine, bench.admin, run_id)
 
 
 def hidden_file(bench):

@@ -6,14 +6,14 @@ from threading import Barrier
 
 import pytest
 
-from orchestrator.engine.identity import access, users
+from orchestrator.engine.identity import access, api_keys, users
 from orchestrator.engine.identity.access import Caller
 from orchestrator.errors import Conflict, Forbidden, InvalidRequest, Unauthenticated
 
 
 def caller_with_key(bench, capabilities=None, expires_at=None):
     return access.authenticate(
-        bench.engine, users.create_key(bench.engine, bench.admin, "admin", capabilities, expires_at).token
+        bench.engine, api_keys.create(bench.engine, bench.admin, "admin", capabilities, expires_at).token
     )
 
 
@@ -27,16 +27,16 @@ def test_a_key_stops_at_its_expiry(bench, rest):
     with pytest.raises(Unauthenticated, match="expired at 2027-01-15 08:01"):
         access.authenticate(bench.engine, key["token"])
     with pytest.raises(InvalidRequest, match="future"):
-        users.create_key(bench.engine, bench.admin, "admin", None, bench.now)
+        api_keys.create(bench.engine, bench.admin, "admin", None, bench.now)
 
 
 def test_a_keys_use_is_written_once_a_minute(bench):
-    token, began = users.create_key(bench.engine, bench.admin, "admin").token, bench.now
-    assert users.keys(bench.engine, bench.admin, "admin").items[0].last_used_at is None
+    token, began = api_keys.create(bench.engine, bench.admin, "admin").token, bench.now
+    assert api_keys.listed(bench.engine, bench.admin, "admin").items[0].last_used_at is None
     for after, recorded in [(0, 0), (59, 0), (60, 60)]:
         bench.now = began + after
         access.authenticate(bench.engine, token)
-        assert users.keys(bench.engine, bench.admin, "admin").items[0].last_used_at.timestamp() == began + recorded
+        assert api_keys.listed(bench.engine, bench.admin, "admin").items[0].last_used_at.timestamp() == began + recorded
 
 
 def test_a_narrowed_key_creates_no_wider_one_for_anybody(bench):
@@ -45,15 +45,15 @@ def test_a_narrowed_key_creates_no_wider_one_for_anybody(bench):
     for name in ("admin", "twin"):
         for wider in (None, ["view", "approve_gates"]):
             with pytest.raises(Forbidden, match="stronger"):
-                users.create_key(bench.engine, narrowed, name, wider)
-        assert users.create_key(bench.engine, narrowed, name, ["view"]).capabilities == ["view"]
+                api_keys.create(bench.engine, narrowed, name, wider)
+        assert api_keys.create(bench.engine, narrowed, name, ["view"]).capabilities == ["view"]
 
 
 def test_a_key_creates_none_that_outlasts_it(bench):
     brief = caller_with_key(bench, expires_at=bench.now + 60)
-    assert users.create_key(bench.engine, brief, "admin").expires_at.timestamp() == bench.now + 60
+    assert api_keys.create(bench.engine, brief, "admin").expires_at.timestamp() == bench.now + 60
     with pytest.raises(Forbidden, match="lasts longer"):
-        users.create_key(bench.engine, brief, "admin", None, bench.now + 61)
+        api_keys.create(bench.engine, brief, "admin", None, bench.now + 61)
 
 
 @pytest.mark.parametrize("change", [{"disabled": True}, {"roles": ["viewer"]}])

@@ -1,6 +1,6 @@
 import pytest
 
-from orchestrator.engine.identity import access, users
+from orchestrator.engine.identity import access, api_keys, users
 from orchestrator.engine.queries.runs import run_queries
 from orchestrator.errors import Conflict, Forbidden, InvalidRequest, NotFound, Unauthenticated
 from orchestrator.store import tables
@@ -46,23 +46,23 @@ def test_a_refused_change_changes_nothing_and_a_dropped_alias_is_free(bench):
 
 def test_a_key_works_until_its_user_is_disabled_or_it_is_revoked(bench):
     bench.user("ann", "viewer")
-    key = users.create_key(bench.engine, bench.admin, "ANN")
+    key = api_keys.create(bench.engine, bench.admin, "ANN")
     users.change(bench.engine, bench.admin, "ann", {"disabled": True})
     with pytest.raises(Unauthenticated):
         access.authenticate(bench.engine, key.token)
     users.change(bench.engine, bench.admin, "ann", {"disabled": False})
     assert access.authenticate(bench.engine, key.token).credential == key.id
-    users.revoke_key(bench.engine, bench.admin, key.id)
+    api_keys.revoke(bench.engine, bench.admin, key.id)
     with pytest.raises(Unauthenticated):
         access.authenticate(bench.engine, key.token)
     with pytest.raises(NotFound):
-        users.revoke_key(bench.engine, bench.admin, key.id)
+        api_keys.revoke(bench.engine, bench.admin, key.id)
     kinds = [entry.kind for entry in run_queries.audit(bench.engine, bench.admin).items]
     assert kinds[2:] == ["key_created", "user_changed", "user_changed", "key_revoked"]
 
 
 def test_no_table_holds_a_token(bench):
-    token = users.create_key(bench.engine, bench.admin, "admin").token
+    token = api_keys.create(bench.engine, bench.admin, "admin").token
     with bench.engine.database.connect() as connection:
         stored = str(
             [tuple(row) for table in tables.metadata.sorted_tables for row in connection.execute(table.select())]
@@ -74,8 +74,8 @@ def test_no_table_holds_a_token(bench):
 def test_a_key_can_be_narrower_than_its_user_but_not_wider(bench):
     bench.user("ann", "finance")
     with pytest.raises(InvalidRequest, match="wider"):
-        users.create_key(bench.engine, bench.admin, "ann", ["manage"])
-    reader = access.authenticate(bench.engine, users.create_key(bench.engine, bench.admin, "ann", ["view"]).token)
+        api_keys.create(bench.engine, bench.admin, "ann", ["manage"])
+    reader = access.authenticate(bench.engine, api_keys.create(bench.engine, bench.admin, "ann", ["view"]).token)
     run_id = bench.start(sequence(gate(approvers=roles("finance"))))
     assert run_queries.run(bench.engine, reader, run_id).status == "paused"
     with pytest.raises(Forbidden, match="narrowed"):
@@ -84,4 +84,4 @@ def test_a_key_can_be_narrower_than_its_user_but_not_wider(bench):
 
 def test_only_those_who_manage_may_make_keys(bench):
     with pytest.raises(Forbidden):
-        users.create_key(bench.engine, bench.user("ann", "operator"), "admin")
+        api_keys.create(bench.engine, bench.user("ann", "operator"), "admin")

@@ -7,9 +7,8 @@ from alembic.migration import MigrationContext
 from alembic.operations import Operations
 from sqlalchemy import select
 
-from orchestrator.engine.commands import decisions, runs
+from orchestrator.engine.commands import decisions, erasing, runs
 from orchestrator.engine.identity import delegations
-from orchestrator.engine.queries.audit import decision_records
 from orchestrator.engine.queries.gates import insights
 from orchestrator.store import tables
 from support import flows
@@ -57,7 +56,7 @@ def test_each_way_that_a_gate_ends_is_counted_once(bench, team):
     assert gates(bench, since=bench.now) == [("flow", "review", 1, 0, 0, 0, 1, None, None)]
     assert people(bench, until=bench.now - 960) == {"ann": (2, 20, 0)}
     assert gates(bench, workflow_id="other") == [] and people(bench, workflow_id="other") == {}
-    decision_records.erase(bench.engine, bench.admin, approved)
+    erasing.erase(bench.engine, bench.admin, approved)
     assert gates(bench) == [("flow", "review", 5, 1, 1, 1, 1, 50, 1000)]
 
 

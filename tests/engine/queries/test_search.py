@@ -5,9 +5,8 @@ from alembic.migration import MigrationContext
 from alembic.operations import Operations
 from sqlalchemy import select
 
-from orchestrator.engine.commands import decisions, runs
+from orchestrator.engine.commands import decisions, erasing, runs
 from orchestrator.engine.identity import delegations
-from orchestrator.engine.queries.audit import decision_records
 from orchestrator.engine.queries.filters import Filter
 from orchestrator.engine.queries.gates import approvals
 from orchestrator.engine.queries.runs import run_queries
@@ -61,7 +60,7 @@ def test_nothing_hidden_or_erased_is_found(bench, found):
     hidden = bench.start(sequence(gate(), name="Hidden") | {"visible_to": ["hr"]}, INVOICE)
     assert (found("4711", ann), found("4711", bench.user("out", "staff"))) == ([seen], [])
     runs.cancel(bench.engine, bench.admin, seen)
-    decision_records.erase(bench.engine, bench.admin, seen)
+    erasing.erase(bench.engine, bench.admin, seen)
     assert found("4711") == [hidden]
 
 

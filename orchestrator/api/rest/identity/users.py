@@ -8,7 +8,7 @@ from orchestrator.api.rest import routing
 from orchestrator.api.rest.changes import HELD
 from orchestrator.api.rest.routing import PAGE, Body, Items, Limit, Moment, TheCaller, TheEngine
 from orchestrator.core.users import Capability, Kind, User
-from orchestrator.engine.identity import users
+from orchestrator.engine.identity import api_keys, users
 from orchestrator_client import models
 
 router = routing.router("Users")
@@ -58,7 +58,7 @@ def change_user(engine: TheEngine, caller: TheCaller, name: str, body: UserChang
 def list_keys(
     engine: TheEngine, caller: TheCaller, name: str, limit: Limit = PAGE, cursor: str | None = None
 ) -> models.Page[models.Key]:
-    return users.keys(engine, caller, name, limit, cursor)
+    return api_keys.listed(engine, caller, name, limit, cursor)
 
 
 @router.post("/users/{name}/keys", status_code=201, responses=HELD)
@@ -66,9 +66,9 @@ def create_key(engine: TheEngine, caller: TheCaller, name: str, body: KeyRequest
     """No key can create one that is wider, or lasts longer, than itself."""
     body = body or KeyRequest()
     expires_at = body.expires_at.timestamp() if body.expires_at else None
-    return users.create_key(engine, caller, name, body.capabilities, expires_at)
+    return api_keys.create(engine, caller, name, body.capabilities, expires_at)
 
 
 @router.delete("/keys/{key_id}", status_code=204)
 def revoke_key(engine: TheEngine, caller: TheCaller, key_id: str) -> None:
-    users.revoke_key(engine, caller, key_id)
+    api_keys.revoke(engine, caller, key_id)

@@ -13,7 +13,7 @@ from orchestrator.api.rest import routing
 from orchestrator.api.rest.routing import TheCaller, TheEngine
 from orchestrator.definition.model.nodes import DEFAULT_QUEUE
 from orchestrator.engine.queries import fleet_metrics
-from orchestrator.store.metrics import FleetMetrics, Waiting
+from orchestrator.store.monitoring.metrics import FleetMetrics, Waiting
 
 router = routing.router("Operations", prefix="")
 

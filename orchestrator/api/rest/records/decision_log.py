@@ -7,9 +7,10 @@ from fastapi.responses import StreamingResponse
 from orchestrator.api.rest import routing
 from orchestrator.api.rest.list_filters import period
 from orchestrator.api.rest.routing import PAGE, Body, Limit, Moment, TheCaller, TheEngine
+from orchestrator.engine.commands import erasing
 from orchestrator.engine.queries.audit import decision_records
-from orchestrator.engine.queries.audit.decision_records import DecisionRecord, Erased
-from orchestrator_client.models import Page
+from orchestrator.engine.queries.audit.decision_records import DecisionRecord
+from orchestrator_client.models import Erased, Page
 
 router = routing.router("Records")
 
@@ -43,4 +44,4 @@ def list_decisions(
 @router.post("/runs/{run_id}/erase")
 def erase_run(engine: TheEngine, caller: TheCaller, run_id: str, body: EraseRequest | None = None) -> Erased:
     """Removes an ended run and its whole family for good, and leaves only who decided, which way and when."""
-    return decision_records.erase(engine, caller, run_id, body.reason if body else None)
+    return erasing.erase(engine, caller, run_id, body.reason if body else None)

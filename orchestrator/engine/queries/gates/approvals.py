@@ -6,8 +6,8 @@ from typing import TypeVar
 
 from sqlalchemy import Connection
 
-from orchestrator.core.gates import eligibility
 from orchestrator.core.gates.records import Gate
+from orchestrator.core.gates.signers import eligibility
 from orchestrator.core.run import Run
 from orchestrator.core.users import Directory
 from orchestrator.definition.model.graph import Graph

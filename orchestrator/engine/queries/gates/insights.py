@@ -5,7 +5,7 @@ from collections import Counter
 from sqlalchemy import Connection
 
 from orchestrator.core import visibility
-from orchestrator.core.gates import eligibility
+from orchestrator.core.gates.signers import eligibility
 from orchestrator.core.run import split_activation_id
 from orchestrator.definition import change_requests
 from orchestrator.definition.checks import call_faults

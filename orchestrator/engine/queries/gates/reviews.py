@@ -7,8 +7,8 @@ from sqlalchemy import Connection
 
 from orchestrator.alerts import wording
 from orchestrator.core import visibility
-from orchestrator.core.gates import eligibility, reassignment
 from orchestrator.core.gates.records import Gate
+from orchestrator.core.gates.signers import eligibility, reassignment
 from orchestrator.core.gates.values import material_keys
 from orchestrator.core.run import Event, Run, split_activation_id
 from orchestrator.core.users import Directory, User

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from orchestrator.core.gates import leavers
+from orchestrator.core.gates.signers import leavers
 from orchestrator.core.run import activation_id
 from orchestrator.core.users import User, tag_in_words, user_tag
 from orchestrator.definition.explain.gate_wording import stage_name

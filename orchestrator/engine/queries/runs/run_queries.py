@@ -15,14 +15,14 @@ from orchestrator.engine.identity import access
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries import filters, paging
 from orchestrator.engine.queries.filters import Filter
-from orchestrator.store import large_rows, small_runs
+from orchestrator.store import large_rows
 from orchestrator.store.audit import audit_order, audit_trail
 from orchestrator.store.audit.audit_order import Span
 from orchestrator.store.composition import families
 from orchestrator.store.identity.users import StoredDirectory
 from orchestrator.store.lists import listings
 from orchestrator.store.lists.listings import Contents
-from orchestrator.store.runs import large_runs
+from orchestrator.store.runs import large_runs, small_runs
 from orchestrator_client import limits, models
 from orchestrator_client.errors import NotFound
 

@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from orchestrator.core import live_steps
-from orchestrator.core.gates import eligibility, transitions
+from orchestrator.core.gates import transitions
 from orchestrator.core.gates.records import Gate, Handover
+from orchestrator.core.gates.signers import eligibility
 from orchestrator.core.run import Actor
 from orchestrator.core.turn import Turn
 from orchestrator.core.users import User, find

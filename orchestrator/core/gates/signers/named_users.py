@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from orchestrator.core.gates import eligibility
 from orchestrator.core.gates.records import Gate, Panel
+from orchestrator.core.gates.signers import eligibility
 from orchestrator.core.run import Run
 from orchestrator.core.users import ANY_APPROVER, Directory, role_tag, user_tag
 from orchestrator.definition.model import signer_names

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, replace
 
-from orchestrator.core.gates import reassignment, shortage, transitions
+from orchestrator.core.gates import transitions
 from orchestrator.core.gates.records import Gate
+from orchestrator.core.gates.signers import reassignment, shortage
 from orchestrator.core.users import Directory, User, user_tag
 from orchestrator.definition.model.graph import Graph
 

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, func, select
 
-from orchestrator.store import gauges, tables
+from orchestrator.store import tables
 from orchestrator.store.audit import receipts, seals
 from orchestrator.store.composition import schedules, signals
 from orchestrator.store.messages import dead_letters, outbox
+from orchestrator.store.monitoring import gauges
 from orchestrator.store.runs import queue, sent_tasks
 from orchestrator.store.tables.open_gates import IS_STALLED
 

@@ -1,8 +1,8 @@
 """Whether enough users are left to finish a gate's current stage."""
 
 from orchestrator.core import visibility
-from orchestrator.core.gates import eligibility
 from orchestrator.core.gates.records import Gate
+from orchestrator.core.gates.signers import eligibility
 from orchestrator.core.users import Directory, User
 from orchestrator.definition.model.graph import Graph
 

@@ -1,0 +1,1 @@
+"""Who may sign a gate: seats, bars, reassigning, and whether enough users are left."""
