@@ -8,7 +8,7 @@ QUICK := $(addprefix tests/,core definition display client/language testing tool
 # The tests start hundreds of processes, and each would compile the source anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run quick test lint layers chaos bench bench-quick pins typescript typescript-types
+.PHONY: run quick test test-slow lint layers chaos bench bench-quick pins typescript typescript-types
 
 run: $(READY)
 	$(BIN)/orchestrator dev --examples
@@ -18,7 +18,10 @@ quick: $(READY)
 
 # Four workers for two cores, because the tests of fleets mostly wait. tests/conftest.py sets the order of the files.
 test: $(READY)
-	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder -m "not slow"
+
+test-slow: $(READY)
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder -m slow
 
 lint: layers typescript
 	$(BIN)/ruff check

@@ -77,7 +77,7 @@ app.steps["worker"].update([Leases, TaskResults])
 @signals.worker_process_init.connect
 def _after_fork(**_: object) -> None:
     """Drops inherited connections. Two processes that share one would read each other's replies."""
-    engine.database.pool.dispose(close=False)
+    engine.database.close(after_fork=True)
     wiring.celery_broker(engine).forget_connections()
 
 

@@ -4,10 +4,10 @@ import sqlite3
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
 
-from sqlalchemy import URL, Connection, Table, create_engine, event, exc, make_url
+from sqlalchemy import URL, Connection, QueuePool, Table, create_engine, event, exc, make_url
 from sqlalchemy.dialects import postgresql, sqlite
 
 from orchestrator.store import lock_waits
@@ -18,6 +18,7 @@ _BEGIN_ON_POSTGRES = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '15
 # A database that vanishes without closing its connections is noticed in seconds, not after TCP's quarter of an hour.
 _POSTGRES_OPTIONS = {"connect_timeout": 5, "tcp_user_timeout": 15_000, "keepalives_idle": 10, "keepalives_interval": 5}
 _CLOCK_CHECK_SECONDS = 30
+_POOL_SIZE = 8
 # PostgreSQL's codes for a lock that was not granted in time, and for a deadlock.
 _LOCK_ERRORS = ("55P03", "40P01")
 
@@ -35,11 +36,13 @@ class Database:
             self.url,
             isolation_level="AUTOCOMMIT",
             connect_args={name: value for name, value in options.items() if name not in self.url.query},
-            pool_size=8,
+            pool_size=_POOL_SIZE,
             max_overflow=64 if self.is_sqlite else 8,
             pool_use_lifo=True,
             hide_parameters=True,
         )
+        # Kept out of the pool between uses. Going through it each time would cost a tenth of a gated run.
+        self._idle: list[Connection] = []
         # Threads queue here, and not in SQLite's busy handler, which polls.
         self._one_writer: AbstractContextManager[Any] = threading.Lock() if self.is_sqlite else nullcontext()
         self._clock_offset = 0.0
@@ -61,8 +64,13 @@ class Database:
     @contextmanager
     def connect(self) -> Iterator[Connection]:
         try:
-            with self.pool.connect() as connection:
+            connection = self._take()
+            try:
                 yield connection
+            except BaseException:
+                connection.close()
+                raise
+            self._put_back(connection)
         except (exc.DBAPIError, exc.TimeoutError) as error:
             if isinstance(error, exc.DBAPIError) and _code(error) in _LOCK_ERRORS:
                 raise lock_waits.Locked(
@@ -70,6 +78,9 @@ class Database:
                 ) from None
             if isinstance(error, exc.DBAPIError) and not _is_outage(error):
                 raise
+            for idle in self._take_idle():  # They are most likely lost too.
+                idle.invalidate()
+                idle.close()
             cause = str(getattr(error, "orig", error)).partition("\n")[0]
             raise Unavailable(f"The database is not available ({cause}). Try again shortly.") from None
 
@@ -104,8 +115,34 @@ class Database:
         with self.connect() as connection:
             connection.exec_driver_sql("SELECT 1")
 
-    def close(self) -> None:
-        self.pool.dispose()
+    def close(self, *, after_fork: bool = False) -> None:
+        """A forked process only forgets its parent's connections. Closing them would end them for the parent too."""
+        for idle in self._take_idle():
+            idle.close()
+        self.pool.dispose(close=not after_fork)
+
+    def _take(self) -> Connection:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return self.pool.connect()
+
+    def _take_idle(self) -> Iterator[Connection]:
+        with suppress(IndexError):
+            while True:
+                yield self._idle.pop()
+
+    def _put_back(self, connection: Connection) -> None:
+        """The pool gets it if it needs a rollback or replacing, or if other threads may be waiting there."""
+        is_clean = not connection.invalidated and not _in_transaction(connection)
+        if is_clean and self._checked_out() <= _POOL_SIZE:
+            self._idle.append(connection)
+        else:
+            connection.close()
+
+    def _checked_out(self) -> int:
+        assert isinstance(self.pool.pool, QueuePool)
+        return self.pool.pool.checkedout()
 
 
 def insert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
@@ -123,6 +160,11 @@ def _between(connection: Connection, begin: str) -> Iterator[None]:
         if not connection.invalidated:
             connection.rollback()
         raise
+
+
+def _in_transaction(connection: Connection) -> bool:
+    driver: Any = connection.connection.driver_connection
+    return bool(driver.in_transaction if isinstance(driver, sqlite3.Connection) else driver.pgconn.transaction_status)
 
 
 def _parse(text: str) -> URL:

@@ -50,6 +50,7 @@ def source(request, repository, tmp_path):
     return of
 
 
+@pytest.mark.slow
 def test_the_client_is_light_and_the_full_distribution_installs_over_it(source, tmp_path):
     uv("venv", "--python", sys.executable, tmp_path / "venv")
     python = tmp_path / "venv/bin/python"

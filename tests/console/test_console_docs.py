@@ -2,6 +2,8 @@ import subprocess
 import sys
 
 from orchestrator.definition.reading.files import read
+import pytest
+
 from support.browser import chromium_program
 from support.docs import ROOT, example
 from support.waiting import PATIENCE
@@ -16,6 +18,7 @@ def test_the_documented_form_has_the_fields_that_the_page_promises(admin, bench)
     assert bench.run(run).state["approval_approve"]["input"] == {"price": 320, "budget": "Sales"}
 
 
+@pytest.mark.slow
 def test_the_picture_of_the_inbox_can_be_remade(tmp_path):
     chromium_program()
     argv = [sys.executable, ROOT / "docs/images/make_inbox.py", tmp_path / "inbox.png"]

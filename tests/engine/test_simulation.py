@@ -59,6 +59,7 @@ def test_the_promise_holds_on_postgresql(tmp_path):
         assert play(prepare(database), range(SEEDS, SEEDS + SEEDS // 5))["overtaken"]
 
 
+@pytest.mark.slow
 def test_a_seed_replays_exactly_in_another_process(store):
     Simulation(store, 6).run()
     simulation = Simulation(store, 7)
@@ -79,6 +80,7 @@ def first_seed_with(store, *kinds):
     pytest.fail(f"No seed noticed {kinds}")
 
 
+@pytest.mark.slow
 def test_it_fails_without_fencing_and_the_failure_replays(store, monkeypatch):
     def any_attempt(turn, number, attempt):
         found = turn.records.work.get(number)
@@ -89,6 +91,7 @@ def test_it_fails_without_fencing_and_the_failure_replays(store, monkeypatch):
     assert Simulation(store, seed).run() == verdict
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("node_id", ["call", "transfer"])
 def test_without_nonces_it_abandons_a_celery_task_and_a_step_with_no_recoveries(store, monkeypatch, node_id):
     def often_unacknowledged(world, fault, odds):
@@ -102,12 +105,14 @@ def test_without_nonces_it_abandons_a_celery_task_and_a_step_with_no_recoveries(
     play(store, [seed])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("module", "name"), [(lost_work, "sweep"), (lost_work, "resend"), (steps, "recover")])
 def test_it_fails_without_the_sweep_or_either_half_of_it(store, monkeypatch, module, name):
     monkeypatch.setattr(module, name, lambda *_: 0)
     assert first_seed_with(store, "unfinished")
 
 
+@pytest.mark.slow
 def test_it_fails_when_a_write_ignores_the_revision(store, monkeypatch):
     guard = batch._guard
     monkeypatch.setattr(batch, "_guard", lambda new: guard(new).replace(" AND revision = :revision - 1", ""))

@@ -1,9 +1,12 @@
 import subprocess
 import sys
 
+import pytest
+
 from support.docs import ROOT
 
 
+@pytest.mark.slow
 def test_the_chaos_script_ends_with_its_table():
     options = ["--broker", "redis", "--runs", "10", "--faults", "1", "--timeout", "300"]
     ended = subprocess.run([sys.executable, ROOT / "tests/chaos/run.py", *options], capture_output=True, text=True)

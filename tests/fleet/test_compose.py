@@ -76,6 +76,7 @@ def test_the_image_has_every_package_and_does_not_run_as_root():
     assert int(re.findall(r"^USER (\d+)$", dockerfile, re.M)[-1]) > 0
 
 
+@pytest.mark.slow
 def test_the_services_own_commands_and_settings_make_a_healthy_fleet(services, tmp_path):
     """The services start cold, so that each must import all that it needs by itself."""
     with ExitStack() as stack:

@@ -32,6 +32,7 @@ def home(tmp_path_factory):
     return home
 
 
+@pytest.mark.slow
 def test_the_first_screens_function_waits_and_runs_with_the_edit(home):
     (home / "refund.py").write_text(example("readme-function"))
     command = re.search(r"`(.venv/bin/python refund.py)`", (ROOT / "README.md").read_text())[1].split()
@@ -43,6 +44,7 @@ def test_the_first_screens_function_waits_and_runs_with_the_edit(home):
         assert program.output() == f"Waiting for approval at {dev.url}/dashboard/runs/{asked['run_id']}\nRefunded 200\n"
 
 
+@pytest.mark.slow
 def test_the_triage_example_survives_kill_9_and_sends_the_edited_reply(home):
     start, approve = examples("tutorial-triage", "tutorial-approve")
     dev = Dev(home, "--examples")
@@ -69,6 +71,7 @@ def test_the_triage_example_survives_kill_9_and_sends_the_edited_reply(home):
     assert output["notification"]["text"] == json.loads(re.search("'(.*)'", approve)[1])["edited_reply"]
 
 
+@pytest.mark.slow
 def test_the_declared_dependencies_are_enough_for_every_module_and_broker(home):
     """The development environment has more, and would hide a missing one."""
     script = """if True:

@@ -187,6 +187,7 @@ def test_erasing_says_so_if_a_reader_keeps_the_log_from_being_emptied(bench, dat
     def be_impatient(connection, *_):
         connection.execute("PRAGMA busy_timeout = 10")
 
+    database.close()
     event.listen(database.pool, "checkout", be_impatient)
     try:
         with closing(sqlite3.connect(database.url.database)) as reader:

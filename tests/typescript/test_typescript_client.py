@@ -71,6 +71,7 @@ def ending(process):
     return process.popen.wait(PATIENCE), process.output()
 
 
+@pytest.mark.slow
 def test_the_readme_asks_and_bridges_with_the_command(dev, project, asking, tmp_path):
     with (
         HttpService() as chat,

@@ -50,6 +50,7 @@ def asked(client, word, count, process):
     return wait_until(look, process.output, 2 * PATIENCE)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("framework", ["langgraph", "pydantic_ai", "openai_agents"])
 def test_two_calls_survive_a_restart_and_the_model_hears_of_a_rejection(dev, running, framework):
     word = uuid.uuid4().hex
@@ -67,6 +68,7 @@ def test_two_calls_survive_a_restart_and_the_model_hears_of_a_rejection(dev, run
         assert sum(word in (run.title or "") for run in client.runs()) == 2
 
 
+@pytest.mark.slow
 def test_a_django_view_sends_a_gated_task(dev, running):
     word = uuid.uuid4().hex
     with ExitStack() as stack, Client(dev.url, dev.add_user("fay", "finance")) as fay:

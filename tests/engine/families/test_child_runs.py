@@ -327,6 +327,7 @@ def test_a_workflow_that_uses_no_other_run_asks_nothing_about_families(bench):
     if not bench.engine.database.is_sqlite:
         pytest.skip("Only SQLite can list its statements")
     statements = []
+    bench.engine.database.close()
     event.listen(pool := bench.engine.database.pool, "checkout", trace := partial(_trace, statements.append))
     try:
         bench.decide(bench.start(sequence(put("a"), gate(), put("b"))))

@@ -52,6 +52,7 @@ def _start_afresh(turn, activation, begin=calls.begin):
     begin(turn, activation)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("owner", "guard", "without", "shape", "breach"),
     [

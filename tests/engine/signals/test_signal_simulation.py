@@ -42,6 +42,7 @@ def _only_the_last_time(*arguments, due_times=schedules.due_times, **options):
     return replace(due, starts=due.starts[-1:])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("owner", "guard", "without", "shape", "breach"),
     [
