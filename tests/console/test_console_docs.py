@@ -1,9 +1,9 @@
 import subprocess
 import sys
 
-from orchestrator.definition.reading.files import read
 import pytest
 
+from orchestrator.definition.reading.files import read
 from support.browser import chromium_program
 from support.docs import ROOT, example
 from support.waiting import PATIENCE

@@ -64,7 +64,7 @@ def answer(client, route):
         return client.get(route).json()
 
 
-@pytest.fixture(scope="module", params=["redis", "rabbitmq"])
+@pytest.fixture(scope="module", params=["redis", pytest.param("rabbitmq", marks=pytest.mark.slow)])
 def fleet(request, tmp_path_factory):
     directory, port = tmp_path_factory.mktemp("fleet"), free_port()
     (directory / "shop.py").write_text(example("shop-app") + SHOP)

@@ -20,7 +20,7 @@ from support.waiting import wait_until
 LEASE = 3
 
 
-@pytest.fixture(scope="module", params=["redis", "rabbitmq"])
+@pytest.fixture(scope="module", params=["redis", pytest.param("rabbitmq", marks=pytest.mark.slow)])
 def shared_fleet(request, tmp_path_factory):
     """Two beats, and one worker slot on the default queue."""
     directory = tmp_path_factory.mktemp(request.param)

@@ -82,6 +82,7 @@ def test_the_readme_asks_and_bridges_with_the_command(dev, project, asking, tmp_
         assert ending(asking) == (0, "Refunding 40\n")
 
 
+@pytest.mark.slow
 def test_the_readme_bridges_with_its_own_transport(dev, project, asking, tmp_path):
     log, activation = tmp_path / "log", dev.wait(asking.run_id, "paused")["pending_gate"]["activation_id"]
     with log.open("w") as output:
@@ -106,6 +107,7 @@ def test_ask_waits_through_a_restart_of_the_server(dev, asking):
     assert ending(asking) == (0, "Refunding 25\n")
 
 
+@pytest.mark.slow
 def test_the_webhook_example_reads_a_real_webhook(project, env):
     receiver = example("webhook-in-javascript")
     call = "console.log((await receive(new Response(sent.body, { headers: sent.headers })))[0])"
