@@ -38,7 +38,7 @@ layers: $(READY)
 chaos: $(READY)
 	TEST_MANY_SEEDS=1 $(BIN)/pytest -n 2 --dist loadfile tests/core tests/definition
 	SIMULATION_SEEDS=300 FAMILY_SIMULATION_SEEDS=60 SIGNAL_SIMULATION_SEEDS=80 $(BIN)/pytest -n 2 tests/engine -k "under_every_fault or under_any_fault"
-	$(BIN)/python tests/chaos/run.py
+	$(BIN)/python tests/chaos/run.py --handoff
 	$(BIN)/python tests/chaos/run.py --families --runs 300
 
 bench: $(READY)
