@@ -65,7 +65,7 @@ $(READY): pyproject.toml requirements.txt
 typescript: $(TS)/build/compiled
 
 typescript-types: $(READY) $(TS)/node_modules/installed
-	PYTHONPATH=tests $(BIN)/python -m support.typescript
+	PYTHONPATH=tests $(BIN)/python -m support.surfaces.typescript
 
 $(TS)/build/compiled: $(TS)/node_modules/installed $(wildcard $(addprefix $(TS)/,tsconfig.json src/*.ts src/*/*.ts test/*))
 	cd $(TS) && npm run --silent build && npm run --silent build:tests

@@ -8,10 +8,11 @@ from hypothesis import HealthCheck, settings
 
 from orchestrator.api.app import create_app
 from orchestrator.engine.identity import api_keys
-from support import selection, shared_routes
-from support.control import OverSocket, dev_with_socket
-from support.databases import SharedDatabases
+from support import selection
 from support.engines import Bench
+from support.servers.databases import SharedDatabases
+from support.surfaces import shared_routes
+from support.surfaces.control import OverSocket, dev_with_socket
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")

@@ -12,8 +12,8 @@ HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parents[1] / "tests"))
 
 from support import flows  # noqa: E402
-from support.browser import act_as, chromium, tab  # noqa: E402
-from support.processes import Dev  # noqa: E402
+from support.servers.processes import Dev  # noqa: E402
+from support.surfaces.browser import act_as, chromium, tab  # noqa: E402
 
 VENDORS = ["Northwind Freight", "Contoso Cloud", "Fabrikam Print", "Tailspin Travel", "Litware", "Adatum Legal"]
 EXPENSES = ["Train to Hamburg", "Conference ticket", "Team lunch", "Monitor arm", "Hotel, two nights", "Airport taxi"]

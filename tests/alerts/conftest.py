@@ -6,7 +6,7 @@ import pytest
 from orchestrator.alerts.delivery import failed_alerts
 from orchestrator.beat import alerts
 from support.engines import Bench
-from support.services import HttpService, set_channels
+from support.outside.services import HttpService, set_channels
 from support.waiting import PATIENCE
 
 SHARED = "ops@example.com"

@@ -6,7 +6,7 @@ from orchestrator.engine.commands import decisions
 from orchestrator.engine.identity import users as people
 from support.families import children, each, inline
 from support.flows import edge, external, flow, gate, node, put, roles, sequence, tool, users
-from support.services import Reply, SmtpService
+from support.outside.services import Reply, SmtpService
 
 REMIND = [{"after_seconds": 60, "action": "remind"}]
 

@@ -18,7 +18,7 @@ from orchestrator.alerts.channels import slack_webhook, webhook
 from orchestrator.alerts.failures import DeliveryError, MessageRefused, SetupRefused
 from orchestrator.alerts.settings import AlertSettings
 from orchestrator.errors import SetupError
-from support.services import HttpService, Reply, SmtpService, closed_port, set_channels
+from support.outside.services import HttpService, Reply, SmtpService, closed_port, set_channels
 
 SECRET = "whsec_" + base64.b64encode(b"k" * 32).decode()
 HELLO = mail.message(["ann@example.com"], "Héllo — you", "Zoë\n.\nBye")

@@ -12,7 +12,7 @@ from orchestrator.errors import Forbidden, NotFound
 from orchestrator.store import tables
 from orchestrator.store.messages import outbox as stored
 from support.flows import gate, put, sequence
-from support.services import Reply, set_channels
+from support.outside.services import Reply, set_channels
 from support.waiting import PATIENCE, wait_until
 
 PARKED = sequence(gate())

@@ -3,7 +3,7 @@ from fastapi.testclient import TestClient
 from orchestrator.api.app import create_app
 from orchestrator.engine.identity import api_keys
 from support.flows import gate, sequence
-from support.services import Reply
+from support.outside.services import Reply
 
 
 def test_an_admin_lists_and_retries_failed_alerts(office):

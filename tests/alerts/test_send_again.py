@@ -13,7 +13,7 @@ from orchestrator.errors import Conflict
 from orchestrator.store.messages import outbox
 from orchestrator.store.monitoring import metrics
 from support.flows import gate, sequence, users
-from support.services import Reply
+from support.outside.services import Reply
 
 
 def bounce(office, name, **policy):

@@ -7,8 +7,8 @@ import pytest
 from orchestrator import Client, errors
 from orchestrator_client import transport
 from support.flows import condition, external, flow, gate, node, put, sequence, users
-from support.processes import free_port
-from support.services import HttpService, Reply
+from support.outside.services import HttpService, Reply
+from support.servers.processes import free_port
 
 
 @pytest.fixture

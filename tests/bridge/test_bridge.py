@@ -6,11 +6,11 @@ import json
 import pytest
 
 from orchestrator.bridge.answers import STILL_SECONDS
-from support.bridges import PythonBridge, TypeScriptBridge
-from support.control import BINDING, commit
 from support.flows import edge, gate, put, sequence, users
-from support.processes import Process
-from support.services import HttpService, Reply
+from support.outside.services import HttpService, Reply
+from support.servers.processes import Process
+from support.surfaces.bridges import PythonBridge, TypeScriptBridge
+from support.surfaces.control import BINDING, commit
 from support.waiting import PATIENCE, wait_until
 
 YES = {"decision": "satisfy", "actor": "ann", "reason": "Très bien"}

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from orchestrator_client import values
-from support import typescript
+from support.surfaces import typescript
 
 TEXT = st.text(st.characters(codec="utf-8", exclude_characters="\0")) | st.text('é\x7f\x1f\u2028"\\/\n🦊')
 # JavaScript objects put keys that look like numbers first, and its sort puts astral characters before U+E000.

@@ -8,9 +8,9 @@ from itertools import pairwise
 
 from chaos.load import Load
 
-from support import family_promise
 from support.families import each, inline
 from support.flows import node, sequence
+from support.simulations import family_promise
 
 ITEMS = [1, 2, 3]
 _RUNS_PER_LINE = 20

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
 
-from support import promise
+from support.simulations import promise
 
 _RUNS_PER_WIDE_RUN = 25
 

@@ -22,8 +22,8 @@ from chaos.load import Load
 
 from orchestrator.store.monitoring import gauges
 from support import witness
-from support.fleets import Fleet
-from support.proxies import StallingProxy
+from support.servers.fleets import Fleet
+from support.servers.proxies import StallingProxy
 
 COLUMNS = [
     "broker",

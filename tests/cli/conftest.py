@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import pytest
 
 from orchestrator.cli.main import main
-from support.processes import Dev
+from support.servers.processes import Dev
 
 
 @dataclass

@@ -8,7 +8,7 @@ import pytest
 from orchestrator import Client
 from orchestrator.definition.reading import files
 from support.flows import gate, sequence, tool
-from support.processes import Dev, cli
+from support.servers.processes import Dev, cli
 from support.waiting import PATIENCE, wait_until
 
 SLOW_TOOL = """

@@ -10,9 +10,9 @@ import redis
 
 from orchestrator.cli import doctor
 from support.engines import Bench, empty_database, migrated_database
-from support.fleets import Redis
 from support.flows import sequence, tool
-from support.processes import cli, free_port
+from support.servers.fleets import Redis
+from support.servers.processes import cli, free_port
 
 
 @pytest.fixture(scope="module")

@@ -13,8 +13,8 @@ from orchestrator.definition.reading.files import read
 from orchestrator.errors import NotFound
 from orchestrator.testing import Sandbox
 from support.docs import ROOT, example, examples
-from support.fleets import Fleet
-from support.processes import PROGRAM, Dev
+from support.servers.fleets import Fleet
+from support.servers.processes import PROGRAM, Dev
 from support.waiting import PATIENCE
 
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from support.engines import empty_database
-from support.processes import free_port
+from support.servers.processes import free_port
 
 
 @pytest.fixture(params=["over the API", "on the database"])

@@ -13,10 +13,10 @@ import pytest
 
 from orchestrator import Client
 from orchestrator.cli.commands import proof
-from support import typescript
 from support.docs import example, examples
 from support.flows import gate, sequence
-from support.processes import PROGRAM
+from support.servers.processes import PROGRAM
+from support.surfaces import typescript
 from support.waiting import PATIENCE, wait_until
 
 VALUES = {"payment": {"to": "Zoë 😀", "amount": 10.0, "rate": 1e-7, "id": 2**53, "ﬁ": None, "😀": [-(2**60)]}}

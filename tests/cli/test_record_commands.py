@@ -14,7 +14,7 @@ from orchestrator.definition.reading.files import read
 from orchestrator.errors import Conflict, Forbidden, InvalidRequest, NotFound
 from support.docs import example, examples
 from support.flows import gate, put, sequence, users
-from support.processes import PROGRAM, Dev
+from support.servers.processes import PROGRAM, Dev
 from support.waiting import wait_until
 
 DOCUMENTED = [

@@ -12,7 +12,7 @@ from orchestrator.definition.reading.files import read
 from orchestrator.errors import InvalidRequest
 from support import flows
 from support.docs import example, examples
-from support.processes import PROGRAM
+from support.servers.processes import PROGRAM
 
 
 def test_a_saved_list_is_decided_and_a_later_arrival_is_not(orchestrator, dev, name):

@@ -12,7 +12,7 @@ import pytest
 from orchestrator.definition.reading import files
 from support.docs import ROOT
 from support.flows import condition, flow, gate, put, roles, sequence, users
-from support.processes import PROGRAM, Process, free_port
+from support.servers.processes import PROGRAM, Process, free_port
 from support.waiting import PATIENCE, wait_until
 
 HOSTILE = "[bold]x[/] \x1b]0;title\x07 \x9b2J \u202eevil\r\n  orchestrator approve other"

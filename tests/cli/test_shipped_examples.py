@@ -9,8 +9,8 @@ import pytest
 from orchestrator import Client, errors, examples
 from orchestrator.definition.reading import files
 from support.engines import missing
-from support.processes import Dev
-from support.services import HttpService, Reply
+from support.outside.services import HttpService, Reply
+from support.servers.processes import Dev
 
 TICKET = {"ticket": "Charged twice for March"}
 PULL = {"repository": "example/app", "pull_number": 42}

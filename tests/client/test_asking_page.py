@@ -9,7 +9,7 @@ import yaml
 
 from orchestrator import Client
 from support.docs import example, examples
-from support.processes import PROGRAM, Process
+from support.servers.processes import PROGRAM, Process
 from support.waiting import wait_until
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from orchestrator import AsyncClient, Client, errors
 from support.flows import gate, put, sequence
-from support.processes import Dev, free_port
+from support.servers.processes import Dev, free_port
 
 
 @pytest.fixture(scope="module")

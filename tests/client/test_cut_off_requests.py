@@ -3,7 +3,7 @@ import pytest
 from orchestrator_client import Client
 from orchestrator_client.answers import Answer
 from orchestrator_client.errors import Unavailable
-from support.services import HttpService, Reply
+from support.outside.services import HttpService, Reply
 
 CUT_OFF = Reply(502, "Bad Gateway")
 

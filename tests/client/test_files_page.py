@@ -13,7 +13,7 @@ from orchestrator.tools import registry
 from orchestrator_client import limits
 from support import flows
 from support.docs import example
-from support.processes import PROGRAM, Process
+from support.servers.processes import PROGRAM, Process
 from support.waiting import PATIENCE, wait_until
 
 PDF = b"%PDF-1.4 " + bytes(range(256)) * 3_000

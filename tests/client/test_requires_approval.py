@@ -21,7 +21,7 @@ from orchestrator.testing import Reviewer
 from orchestrator_client.asking.fields import RequestFields
 from orchestrator_client.asking.proposal import Proposal
 from orchestrator_client.errors import EvaluationError
-from support.processes import free_port
+from support.servers.processes import free_port
 
 
 @dataclass

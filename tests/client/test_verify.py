@@ -12,7 +12,7 @@ from jwt.algorithms import OKPAlgorithm
 
 from orchestrator_client import verify
 from orchestrator_client.errors import InvalidReceipt, InvalidRequest, SetupError
-from support.services import HttpService, Reply
+from support.outside.services import HttpService, Reply
 
 KEY, STRANGER = Ed25519PrivateKey.generate(), Ed25519PrivateKey.generate()
 KEYS = {"keys": [{"kty": "RSA", "kid": "other"}, OKPAlgorithm.to_jwk(KEY.public_key(), as_dict=True) | {"kid": "ours"}]}

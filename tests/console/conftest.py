@@ -10,11 +10,11 @@ from fastapi.testclient import TestClient
 
 from orchestrator.beat import alerts
 from orchestrator.cli.processes import serving
-from support import openid
 from support.engines import Bench
-from support.pages import SIGNING_KEY, Site
-from support.services import HttpService, set_channels
-from support.slack import Slack
+from support.outside import openid
+from support.outside.services import HttpService, set_channels
+from support.outside.slack import Slack
+from support.surfaces.pages import SIGNING_KEY, Site
 from support.waiting import PATIENCE, wait_until
 
 

@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from orchestrator.definition.reading.files import read
-from support.browser import chromium_program
 from support.docs import ROOT, example
+from support.surfaces.browser import chromium_program
 from support.waiting import PATIENCE
 
 

@@ -9,7 +9,7 @@ from orchestrator.engine.identity import api_keys, users
 from orchestrator.errors import NotFound
 from support import flows
 from support.engines import Bench
-from support.pages import SIGNING_KEY, Page, Site
+from support.surfaces.pages import SIGNING_KEY, Page, Site
 
 pytestmark = pytest.mark.parametrize("shared_database", ["sqlite"], indirect=True)
 

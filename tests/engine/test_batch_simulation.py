@@ -9,10 +9,10 @@ from orchestrator.broker import celery_broker, interface
 from orchestrator.core.graph import batches
 from orchestrator.engine.commands import step_batches
 from orchestrator.errors import Unavailable
-from support import promise
 from support.engines import first_claim
 from support.flows import edge, flow, line, node
-from support.simulation import Simulation, prepare
+from support.simulations import promise
+from support.simulations.simulation import Simulation, prepare
 
 SEEDS = int(os.environ.get("SIMULATION_SEEDS", 60)) // 5
 BRANCHES = [f"branch_{number}" for number in range(6)]

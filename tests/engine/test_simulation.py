@@ -13,9 +13,9 @@ from orchestrator.beat import lost_work
 from orchestrator.core.graph import work
 from orchestrator.engine.commands import steps
 from orchestrator.store.runs import batch
-from support import promise
 from support.engines import migrated_database
-from support.simulation import Simulation, prepare
+from support.simulations import promise
+from support.simulations.simulation import Simulation, prepare
 
 SEEDS = int(os.environ.get("SIMULATION_SEEDS", 30))
 EVERY_FAULT = {
@@ -39,7 +39,7 @@ def play(database, seeds):
     faults = Counter()
     for seed in seeds:
         simulation = Simulation(database, seed)
-        replay = f"Replay it with: PYTHONPATH=tests python -m support.simulation {seed}"
+        replay = f"Replay it with: PYTHONPATH=tests python -m support.simulations.simulation {seed}"
         try:
             breaches = simulation.run().breaches()
         except Exception as error:
@@ -66,7 +66,7 @@ def test_a_seed_replays_exactly_in_another_process(store):
     simulation.run()
     env = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1]), "PYTHONHASHSEED": "7"}
     replayed = subprocess.run(
-        [sys.executable, "-m", "support.simulation", "7"], env=env, capture_output=True, text=True
+        [sys.executable, "-m", "support.simulations.simulation", "7"], env=env, capture_output=True, text=True
     )
     assert len(simulation.trace) > 20
     assert replayed.stdout.splitlines() == simulation.trace, replayed.stderr

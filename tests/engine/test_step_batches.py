@@ -9,7 +9,7 @@ from orchestrator.engine.commands import runs, step_batches, steps
 from orchestrator.workers.attempts import run_attempt
 from orchestrator.workers.batch_runner import run_batch
 from support.flows import edge, flow, put, tool
-from support.promise import celery_task
+from support.simulations.promise import celery_task
 
 DONE, BROKEN = steps.Outcome({}), steps.Outcome(error="Broken", permanent=True)
 

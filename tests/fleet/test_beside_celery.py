@@ -15,9 +15,9 @@ from celery import Celery
 
 from support import warm_start
 from support.docs import example
-from support.fleets import Fleet
 from support.flows import edge, node, put, sequence, tool
-from support.processes import Process, free_port
+from support.servers.fleets import Fleet
+from support.servers.processes import Process, free_port
 from support.waiting import PATIENCE, wait_until
 
 OURS = [warm_start.programs() / "celery", "-A", "orchestrator.workers.app"]

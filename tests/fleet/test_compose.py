@@ -17,9 +17,9 @@ import pytest
 from support import warm_start
 from support.docs import ROOT, examples
 from support.engines import missing
-from support.fleets import Postgres
 from support.flows import gate, put, sequence
-from support.processes import Process, free_port
+from support.servers.fleets import Postgres
+from support.servers.processes import Process, free_port
 from support.waiting import PATIENCE, wait_until
 
 MAKE_SECRETS, START = examples("compose-secrets", "compose-start")

@@ -10,9 +10,9 @@ from orchestrator.cli import doctor
 from orchestrator.engine import liveness
 from orchestrator.store.monitoring import gauges
 from support import witness
-from support.fleets import Fleet
 from support.flows import gate, put, sequence, tool
-from support.proxies import StallingProxy
+from support.servers.fleets import Fleet
+from support.servers.proxies import StallingProxy
 from support.waiting import wait_until
 
 

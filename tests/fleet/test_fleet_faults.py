@@ -12,9 +12,9 @@ import pytest
 from celery import Celery
 
 from support import witness
-from support.fleets import Fleet
 from support.flows import edge, flow, gate, line, node, put, sequence, tool
-from support.promise import celery_task
+from support.servers.fleets import Fleet
+from support.simulations.promise import celery_task
 from support.waiting import wait_until
 
 LEASE = 3

@@ -7,9 +7,9 @@ from orchestrator.cli.doctor import fleet_checks
 from orchestrator.errors import InvalidReceipt
 from orchestrator.settings import Settings
 from orchestrator.store.monitoring import metrics
-from support.fleets import Fleet
 from support.flows import gate, put, sequence
-from support.processes import cli
+from support.servers.fleets import Fleet
+from support.servers.processes import cli
 from support.waiting import wait_until
 
 NO_KEY = {"ORCHESTRATOR_SIGNING_KEY": ""}

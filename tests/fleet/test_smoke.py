@@ -12,10 +12,10 @@ from celery import Celery
 
 from orchestrator.broker.interface import TRIGGER_QUEUE
 from support import witness
-from support.fleets import Fleet
 from support.flows import gate, node, put, sequence
-from support.promise import celery_task
-from support.proxies import PgBouncer
+from support.servers.fleets import Fleet
+from support.servers.proxies import PgBouncer
+from support.simulations.promise import celery_task
 from support.waiting import wait_until
 
 OPTIONS = {

@@ -10,9 +10,9 @@ from orchestrator.broker import probes
 from orchestrator.broker.celery_broker import CeleryBroker, create_app
 from orchestrator.errors import SetupError
 from support import witness
-from support.fleets import Fleet, RabbitMQ
 from support.flows import put, sequence, tool
-from support.processes import free_port
+from support.servers.fleets import Fleet, RabbitMQ
+from support.servers.processes import free_port
 from support.waiting import wait_until
 
 

@@ -27,7 +27,7 @@ from orchestrator.patches import (
 from orchestrator.patches.psycopg_prepared import QuickConnection
 from orchestrator.patches.psycopg_timeout import TimedConnection
 from support.engines import empty_database
-from support.fleets import Redis
+from support.servers.fleets import Redis
 from support.waiting import wait_until
 
 

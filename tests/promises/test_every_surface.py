@@ -31,7 +31,13 @@ from orchestrator.engine.queries.gates import reviews
 from orchestrator.errors import OrchestratorError
 from orchestrator.settings import Settings
 from orchestrator.store.database import Database
-from support.control import (
+from support.engines import HeldBroker
+from support.families import call, inline
+from support.filling import filled
+from support.flows import external, gate, put, roles, sequence, users
+from support.outside.slack import Slack
+from support.servers.processes import Dev
+from support.surfaces.control import (
     BINDING,
     OverHttp,
     OverSocket,
@@ -42,12 +48,6 @@ from support.control import (
     refusal,
     short_directory,
 )
-from support.engines import HeldBroker
-from support.families import call, inline
-from support.filling import filled
-from support.flows import external, gate, put, roles, sequence, users
-from support.processes import Dev
-from support.slack import Slack
 from support.waiting import wait_until
 
 PEOPLE = {

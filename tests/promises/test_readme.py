@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from support.docs import ROOT, example, examples
-from support.processes import Dev, Process
+from support.servers.processes import Dev, Process
 from support.waiting import PATIENCE, wait_until
 
 

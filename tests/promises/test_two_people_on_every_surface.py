@@ -23,11 +23,20 @@ from orchestrator.settings import Settings
 from orchestrator.store.database import Database
 from orchestrator.store.identity import held_changes
 from support import docs
-from support.control import OverSocket, bearer, gate_command, mcp_call, mcp_refusal, refusal, request, short_directory
 from support.engines import HeldBroker
 from support.flows import condition, edge, flow, gate, sequence
-from support.pages import Visitor
-from support.processes import Dev
+from support.servers.processes import Dev
+from support.surfaces.control import (
+    OverSocket,
+    bearer,
+    gate_command,
+    mcp_call,
+    mcp_refusal,
+    refusal,
+    request,
+    short_directory,
+)
+from support.surfaces.pages import Visitor
 from support.waiting import wait_until
 
 SETTING = dict([docs.example("require-two-people").removeprefix("export ").strip().split("=")])

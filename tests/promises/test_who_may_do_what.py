@@ -34,7 +34,7 @@ from orchestrator.store import tables
 from orchestrator_client import transport
 from support import flows
 from support.engines import Bench, migrated_database
-from support.pages import SIGNING_KEY, Page, Site
+from support.surfaces.pages import SIGNING_KEY, Page, Site
 
 # Besides the seven roles: `nobody` has no credential, `outsider` and `asked` have only a role that was made up, and the
 # last two are an admin's keys, narrowed to `view` and to `run`. The human gate asks `asked`, `approver` and `admin`.

@@ -10,7 +10,7 @@ from orchestrator.store import schema
 from orchestrator.store.database import Database
 from orchestrator.store.tables import metadata
 from support.engines import empty_database
-from support.processes import PROGRAM, cli, free_port
+from support.servers.processes import PROGRAM, cli, free_port
 
 # Alembic's comparison overlooks an index's WHERE, collations and primary keys, so the catalogues are compared too.
 CATALOGUE = {

@@ -16,8 +16,8 @@ from orchestrator.errors import AwaitsApproval
 from orchestrator.store import tables
 from support import proof
 from support.engines import Bench
-from support.pages import SIGNING_KEY
 from support.sample_files import pdf
+from support.surfaces.pages import SIGNING_KEY
 
 HOUR, DAY = 3600, 86_400
 DATABASE = Caller.system("cli")

@@ -13,7 +13,7 @@ from orchestrator.errors import Conflict, InvalidRequest
 from support import proof
 from support.families import call, child, children, cleaned_by, each, inline
 from support.flows import edge, flow, gate, line, put, roles, sequence
-from support.pages import Site
+from support.surfaces.pages import Site
 
 FINANCE = gate(prompt="Pay {amount}?", approvers=roles("finance"), allow_self_approval=False, allow_waive=True)
 AMOUNT = {"amount": "{amount}"}

@@ -10,7 +10,7 @@ from orchestrator.engine.commands import decisions, workflows
 from orchestrator.engine.identity import api_keys, delegations
 from support.families import children, cleaned_by, each, inline
 from support.flows import flow, gate, node, put, sequence, users
-from support.pages import Site
+from support.surfaces.pages import Site
 
 SECRETS = {"parentsecret", "ownsecret", "siblingsecret", "changesecret", "signalsecret"}
 RPC_READS = ("workflow.status", "workflow.inspect", "workflow.events", "gates.list")

@@ -5,7 +5,7 @@ import pytest
 from orchestrator.definition.model.nodes import ToolConfig
 from orchestrator.tools import execution, registry, secrets
 from orchestrator.tools.step import StepError
-from support.services import HttpService, set_channels
+from support.outside.services import HttpService, set_channels
 
 
 @pytest.fixture(autouse=True)

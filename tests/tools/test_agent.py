@@ -6,7 +6,7 @@ import pytest
 from orchestrator.definition.model.nodes import AgentConfig
 from orchestrator.tools.execution import StepError, execute
 from orchestrator.tools.registry import Context
-from support.services import Reply
+from support.outside.services import Reply
 
 pytest.importorskip("pydantic_ai", reason="The 'agent' extra is not installed")
 

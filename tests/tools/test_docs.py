@@ -2,7 +2,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from support.docs import example, examples
-from support.services import Reply, set_channels
+from support.outside.services import Reply, set_channels
 
 WORKFLOWS = examples("shop-tool-workflow", "http-workflow", "message-workflow", "agent-workflow")
 EXAMPLES = {document["name"]: document for document in map(YAML().load, WORKFLOWS)}

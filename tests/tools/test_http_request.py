@@ -4,7 +4,7 @@ import logging
 import pytest
 
 from orchestrator_client import limits
-from support.services import Reply, closed_port
+from support.outside.services import Reply, closed_port
 
 
 def test_a_request_carries_what_it_was_given(call, service):

@@ -1,6 +1,6 @@
 import pytest
 
-from support.services import Reply, SmtpService, set_channels
+from support.outside.services import Reply, SmtpService, set_channels
 
 EMAIL = {"to": "ann@example.com", "subject": "Hello", "text": "Body"}
 

@@ -5,7 +5,7 @@ import pytest
 from orchestrator.core.lifecycle import Repair
 from orchestrator.engine.commands import runs
 from support.flows import sequence, tool
-from support.services import Reply, set_channels
+from support.outside.services import Reply, set_channels
 
 TOOLS = ["http_request", "slack_message", "send_email"]
 

@@ -7,12 +7,12 @@ import subprocess
 
 import pytest
 
-from support import typescript
 from support.docs import example, examples
 from support.flows import gate, node, sequence
-from support.processes import Dev, Process
-from support.services import HttpService
-from support.typescript import PACKAGE, run
+from support.outside.services import HttpService
+from support.servers.processes import Dev, Process
+from support.surfaces import typescript
+from support.surfaces.typescript import PACKAGE, run
 from support.waiting import PATIENCE, wait_until
 
 SECRET = "whsec_" + base64.b64encode(bytes(range(32))).decode().rstrip("=")

@@ -9,7 +9,7 @@ from orchestrator.broker.interface import TRIGGER_QUEUE
 from orchestrator.engine import wiring
 from orchestrator.settings import Settings
 from orchestrator.workers import durable_queues
-from support.fleets import Redis
+from support.servers.fleets import Redis
 from support.waiting import wait_until
 
 

@@ -6,7 +6,7 @@ from orchestrator import tool as register
 from orchestrator.workers import attempt_threads
 from support import witness
 from support.flows import flow, put, sequence, tool
-from support.processes import Dev
+from support.servers.processes import Dev
 from support.waiting import wait_until
 
 

@@ -18,9 +18,9 @@ from orchestrator.settings import Settings
 from orchestrator.workers import celery_tasks
 from orchestrator.workers.task_results import ResultReader
 from support.engines import Bench, migrated_database
-from support.fleets import Redis
 from support.flows import put, sequence
-from support.promise import celery_task
+from support.servers.fleets import Redis
+from support.simulations.promise import celery_task
 
 
 @pytest.fixture(scope="module")

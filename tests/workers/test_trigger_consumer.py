@@ -23,8 +23,8 @@ from orchestrator.settings import Settings
 from orchestrator.workers import durable_queues, queue_reader, triggers
 from support.docs import example, examples
 from support.engines import missing
-from support.fleets import Fleet
 from support.flows import flow, node
+from support.servers.fleets import Fleet
 from support.waiting import PATIENCE, wait_until
 
 

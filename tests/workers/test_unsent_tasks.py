@@ -10,9 +10,9 @@ from orchestrator.beat import lost_work
 from orchestrator.broker.celery_broker import MEMORY_URL, CeleryBroker, create_app
 from orchestrator.store.monitoring import gauges
 from orchestrator.workers import celery_tasks
-from support.fleets import Redis
 from support.flows import node, sequence
-from support.processes import free_port
+from support.servers.fleets import Redis
+from support.servers.processes import free_port
 
 
 @pytest.fixture(scope="module")

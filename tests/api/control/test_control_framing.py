@@ -13,8 +13,8 @@ import pytest
 from orchestrator.api.control.control_socket import ControlSocket
 from orchestrator.errors import SetupError
 from orchestrator_client import limits
-from support.control import OverHttp, OverSocket, bearer, gate_command, refusal, request, short_directory
 from support.flows import gate, sequence
+from support.surfaces.control import OverHttp, OverSocket, bearer, gate_command, refusal, request, short_directory
 from support.waiting import wait_until
 
 LONG = 600_000

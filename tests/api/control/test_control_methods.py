@@ -7,8 +7,8 @@ from typer.testing import CliRunner
 
 from orchestrator.cli.main import app
 from orchestrator.definition.bridge_template import bridge_template
-from support.control import BINDING, OverHttp, commit, gate_command, refusal
 from support.flows import condition, edge, external, flow, gate, node, put, sequence, tool, users
+from support.surfaces.control import BINDING, OverHttp, commit, gate_command, refusal
 
 
 @pytest.fixture(scope="module")

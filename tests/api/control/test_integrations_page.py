@@ -10,8 +10,8 @@ import pytest
 
 from orchestrator.definition.reading.files import check_file
 from support.docs import example, examples
-from support.processes import PROGRAM, Process
-from support.services import HttpService
+from support.outside.services import HttpService
+from support.servers.processes import PROGRAM, Process
 from support.waiting import PATIENCE, wait_until
 
 MAKE_A_KEY, REPORT, WAIVE = examples("key-for-ci", "report-a-verdict", "waive-a-gate")

@@ -11,8 +11,8 @@ from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
 from orchestrator_client import limits
-from support.control import bearer, mcp_call, mcp_refusal, request
 from support.flows import gate, put, sequence
+from support.surfaces.control import bearer, mcp_call, mcp_refusal, request
 
 
 def with_the_sdk(dev, use, token=None, mode="auto"):

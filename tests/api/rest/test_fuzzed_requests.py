@@ -18,9 +18,9 @@ from schemathesis.specs.openapi.checks import (
 )
 
 from orchestrator.api.app import create_app
-from support.control import bearer
 from support.flows import condition, gate, put, sequence
-from support.processes import Dev
+from support.servers.processes import Dev
+from support.surfaces.control import bearer
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 4))
 CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]

@@ -4,8 +4,8 @@ import uuid
 
 import pytest
 
-from support.control import BINDING, bearer, commit
 from support.flows import external, gate, sequence
+from support.surfaces.control import BINDING, bearer, commit
 
 CHECKED = sequence(external(gate_id="checks", subject_binding=BINDING), id="checked")
 

@@ -15,8 +15,8 @@ from celery.exceptions import TaskRevokedError, WorkerLostError
 from orchestrator import Client, Rejected
 from support import warm_start
 from support.engines import missing
-from support.fleets import Fleet, RabbitMQ, Redis
-from support.processes import Dev, Process
+from support.servers.fleets import Fleet, RabbitMQ, Redis
+from support.servers.processes import Dev, Process
 from support.waiting import PATIENCE, wait_until
 
 OLDEST = ["celery==5.3.6"]

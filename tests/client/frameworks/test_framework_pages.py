@@ -12,8 +12,8 @@ import pytest
 from orchestrator import Client
 from support.docs import ROOT, examples
 from support.engines import missing
-from support.fleets import Redis
-from support.processes import Process
+from support.servers.fleets import Redis
+from support.servers.processes import Process
 from support.waiting import PATIENCE, wait_until
 
 HERE = Path(__file__).parent

@@ -7,7 +7,7 @@ from joserfc import jwt
 from joserfc.jwk import RSAKey
 
 from support.docs import examples
-from support.sign_in_flow import SignInFlow
+from support.outside.sign_in_flow import SignInFlow
 
 TENANT = "0a1b2c3d-1111-2222-3333-444455556666"
 OTHER_TENANT = "9f8e7d6c-1111-2222-3333-444455556666"

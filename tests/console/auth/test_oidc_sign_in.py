@@ -12,8 +12,8 @@ from orchestrator.console.auth.oidc_settings import OidcSettings
 from orchestrator.engine.identity import users
 from orchestrator.errors import SetupError
 from support.docs import example
-from support.services import HttpService, Reply, closed_port
-from support.sign_in_flow import SignInFlow
+from support.outside.services import HttpService, Reply, closed_port
+from support.outside.sign_in_flow import SignInFlow
 
 ANN = {"email": "ann@example.com", "email_verified": True}
 

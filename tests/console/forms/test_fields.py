@@ -9,7 +9,7 @@ from orchestrator.console.forms import fields
 from orchestrator.console.html import rendering
 from orchestrator.errors import InvalidRequest
 from orchestrator_client import values
-from support.pages import Page
+from support.surfaces.pages import Page
 
 FORM = rendering._templates.from_string(
     '{% import "parts.html" as parts %}<form action="/">'

@@ -11,7 +11,7 @@ from orchestrator.engine.queries import admin_queries
 from orchestrator.engine.queries.gates import stranded
 from orchestrator.store import tables
 from support import families, flows
-from support.pages import Visitor
+from support.surfaces.pages import Visitor
 
 ANN = "/dashboard/admin/users/ann"
 

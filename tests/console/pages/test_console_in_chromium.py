@@ -6,8 +6,8 @@ import pytest
 from playwright.sync_api import expect
 
 from support import flows
-from support.browser import PHONE, act_as, chromium, overflows, tab, violations
-from support.processes import Dev
+from support.servers.processes import Dev
+from support.surfaces.browser import PHONE, act_as, chromium, overflows, tab, violations
 
 
 @pytest.fixture(scope="module")

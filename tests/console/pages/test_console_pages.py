@@ -14,7 +14,7 @@ from orchestrator.engine.queries.runs import run_queries
 from orchestrator.errors import NotFound, SetupError
 from orchestrator.store import tables
 from support import flows
-from support.pages import Site
+from support.surfaces.pages import Site
 
 ONE_GATE = flows.sequence(flows.gate())
 BROKEN = flows.sequence(flows.put("charge", to="{account}"), flows.put("after", got="{to}"), name="Broken")

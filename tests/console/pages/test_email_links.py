@@ -8,7 +8,7 @@ from orchestrator.engine.commands import decisions, erasing, runs
 from orchestrator.engine.identity import users as people
 from support.filling import filled
 from support.flows import edge, flow, gate, put, sequence, users
-from support.services import SmtpService
+from support.outside.services import SmtpService
 
 DAY = 86_400
 AMOUNT = {"type": "object", "properties": {"amount": {"type": "number", "maximum": 100}}}

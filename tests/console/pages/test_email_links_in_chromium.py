@@ -1,8 +1,8 @@
 import pytest
 from playwright.sync_api import expect
 
-from support.browser import PHONE, chromium, overflows, tab, violations
 from support.flows import gate, put, roles, sequence
+from support.surfaces.browser import PHONE, chromium, overflows, tab, violations
 
 AMOUNT = {"type": "object", "properties": {"amount": {"type": "number", "maximum": 100}}}
 REVIEW = gate(prompt="Refund {amount}?", show=["customer"], approvers=roles("finance"), form=AMOUNT)

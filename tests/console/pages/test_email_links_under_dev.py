@@ -2,9 +2,9 @@ import re
 
 from support.filling import filled
 from support.flows import gate, put, sequence, users
-from support.processes import Dev
-from support.services import SmtpService
-from support.slack import SECRET, TOKEN, Slack, buttons, words
+from support.outside.services import SmtpService
+from support.outside.slack import SECRET, TOKEN, Slack, buttons, words
+from support.servers.processes import Dev
 from support.waiting import wait_until
 
 

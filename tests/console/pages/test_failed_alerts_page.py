@@ -1,7 +1,7 @@
 from orchestrator.engine.commands import runs
 from support.flows import gate, sequence
-from support.pages import Site
-from support.services import Reply
+from support.outside.services import Reply
+from support.surfaces.pages import Site
 
 
 def test_a_failing_alert_is_shown_and_send_again_says_when_nothing_was_sent(company):

@@ -8,9 +8,10 @@ from playwright.sync_api import expect
 from orchestrator.engine.files import downloads, uploads
 from orchestrator.engine.identity import api_keys
 from orchestrator_client import limits
-from support import flows, sample_files, slack
-from support.browser import PHONE, chromium, overflows, tab, violations
-from support.pages import Page, Site, Visitor
+from support import flows, sample_files
+from support.outside import slack
+from support.surfaces.browser import PHONE, chromium, overflows, tab, violations
+from support.surfaces.pages import Page, Site, Visitor
 
 PDF = sample_files.pdf("Invoice 4711 from Acme", "Total: EUR 1,250.50")
 PAGE = b"<script>document.title = 'ran'</script>"

@@ -7,7 +7,7 @@ import pytest
 
 from support import flows
 from support.filling import filled
-from support.slack import buttons, words
+from support.outside.slack import buttons, words
 
 FORM = {"properties": {"amount": {"type": "number"}}}
 

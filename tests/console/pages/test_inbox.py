@@ -5,7 +5,7 @@ import pytest
 from orchestrator.console.pages import inbox
 from orchestrator.engine.commands import runs
 from support import flows
-from support.pages import Site
+from support.surfaces.pages import Site
 
 
 @pytest.fixture

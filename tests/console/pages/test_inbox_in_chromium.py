@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from orchestrator.engine.commands import decisions, erasing, runs
 from orchestrator.engine.identity import api_keys
 from support import flows
-from support.browser import PHONE, WIDE, chromium, overflows, tab, violations
+from support.surfaces.browser import PHONE, WIDE, chromium, overflows, tab, violations
 
 AMOUNT = {"key": "amount", "as": "money", "currency": "EUR"}
 TOUCH = {"viewport": PHONE, "has_touch": True, "is_mobile": True, "color_scheme": "dark"}

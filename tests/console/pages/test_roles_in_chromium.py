@@ -8,8 +8,8 @@ import pytest
 from playwright.sync_api import expect
 
 from support import flows
-from support.browser import PHONE, chromium, overflows, tab, violations
-from support.fleets import Fleet
+from support.servers.fleets import Fleet
+from support.surfaces.browser import PHONE, chromium, overflows, tab, violations
 from support.waiting import wait_until
 
 ROLES = {"rita": ["operator"], "aldo": ["auditor"], "ann": ["finance"], "bob": ["finance"], "root": ["admin"]}

@@ -9,8 +9,8 @@ from orchestrator.definition.model.request import ApprovalRequest
 from orchestrator.engine.commands import requests
 from orchestrator.errors import InvalidWorkflow
 from support import flows
-from support.pages import Page
-from support.slack import buttons, words
+from support.outside.slack import buttons, words
+from support.surfaces.pages import Page
 
 SHOW = [
     {"key": "amount", "label": "Total due", "as": "money", "currency": "{currency}"},

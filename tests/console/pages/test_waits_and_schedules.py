@@ -1,6 +1,6 @@
 from orchestrator.engine.commands import signals
 from support.flows import flow, node, put, sequence
-from support.pages import Site
+from support.surfaces.pages import Site
 
 
 def text_of(visitor, path):

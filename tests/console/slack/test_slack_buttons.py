@@ -16,8 +16,8 @@ from orchestrator.engine.identity import users as people
 from orchestrator.errors import SetupError, Unavailable
 from orchestrator.store import tables
 from support.flows import edge, flow, gate, put, sequence, users
-from support.services import Reply, set_channels
-from support.slack import ROUTE, buttons, inputs, signed, words
+from support.outside.services import Reply, set_channels
+from support.outside.slack import ROUTE, buttons, inputs, signed, words
 from support.waiting import PATIENCE, wait_until
 
 REFUND = {"amount": 50, "customer": "Grace"}

@@ -11,7 +11,7 @@ from orchestrator.core.families import calls, clean_up, concurrency
 from orchestrator.core.turn import Turn
 from orchestrator.store.composition.tickets import StoredLine
 from support.engines import migrated_database
-from support.family_simulation import FamilySimulation, prepare
+from support.simulations.family_simulation import FamilySimulation, prepare
 
 SEEDS = int(os.environ.get("FAMILY_SIMULATION_SEEDS", 12))
 
@@ -32,7 +32,7 @@ def play(database, seeds, caplog):
         breaches = world.run().breaches()
         # A command that raises is logged and tried again, which could hide a fault in the rules.
         breaches += [record.exc_text for record in caplog.records if record.levelno >= logging.ERROR]
-        assert not breaches, f"Replay it with: PYTHONPATH=tests python -m support.family_simulation {seed}"
+        assert not breaches, f"Replay it with: PYTHONPATH=tests python -m support.simulations.family_simulation {seed}"
         faults += world.faults
     return faults
 

@@ -12,7 +12,7 @@ from orchestrator.core import schedules
 from orchestrator.core.signals import kept, waits
 from orchestrator.store.composition import signals
 from support.engines import migrated_database
-from support.signal_simulation import SignalSimulation, prepare
+from support.simulations.signal_simulation import SignalSimulation, prepare
 
 SEEDS = int(os.environ.get("SIGNAL_SIMULATION_SEEDS", 10))
 
@@ -32,7 +32,7 @@ def test_no_signal_or_due_time_is_lost_or_doubled_under_any_fault(store, caplog)
         world = SignalSimulation(store, seed)
         breaches = world.run().breaches()
         breaches += [record.exc_text for record in caplog.records if record.levelno >= logging.ERROR]
-        assert not breaches, f"Replay it with: PYTHONPATH=tests python -m support.signal_simulation {seed}"
+        assert not breaches, f"Replay it with: PYTHONPATH=tests python -m support.simulations.signal_simulation {seed}"
         faults += world.faults
     assert faults.keys() >= {"commands lost", "cancelled", "crash of the API", "signal kept", "signal reached a run"}
 

@@ -5,8 +5,8 @@ from celery import Celery
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from support import flows
-from support.fleets import Fleet
-from support.services import HttpService, Reply
+from support.outside.services import HttpService, Reply
+from support.servers.fleets import Fleet
 from support.waiting import wait_until
 
 OVER_REST, OVER_BROKER, CALLER = "1" * 32, "2" * 32, "b7ad6b7169203331"

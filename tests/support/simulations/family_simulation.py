@@ -1,6 +1,6 @@
 """The simulation, with families: children, lists, clean-up and turns, which an operator cancels and resumes.
 
-To replay a seed: `PYTHONPATH=tests python -m support.family_simulation SEED`.
+To replay a seed: `PYTHONPATH=tests python -m support.simulations.family_simulation SEED`.
 """
 
 import sys
@@ -10,9 +10,9 @@ from contextlib import suppress
 from orchestrator.beat import run_commands
 from orchestrator.engine.commands import runs, steps
 from orchestrator.errors import Conflict
-from support import family_promise, simulation
 from support.engines import Bench, migrated_database
-from support.simulation import ROOT, Simulation
+from support.simulations import family_promise, simulation
+from support.simulations.simulation import ROOT, Simulation
 
 _OVER_MAX_PARALLEL = (
     "SELECT parent_id FROM runs WHERE workflow_id = 'list.each' AND status IN ('running', 'paused') "

@@ -6,7 +6,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from support.processes import Dev
+from support.servers.processes import Dev
 from support.waiting import PATIENCE
 
 BINDING = {"type": "commit", "revision": {"from_state": "revision"}}

@@ -1,7 +1,7 @@
 """A fleet on one thread: the real engine and store, with every other part played by a seeded die.
 
 Each process is a generator that yields wherever it may crash, freeze or be overtaken. To replay a seed and read what
-happened: `PYTHONPATH=tests python -m support.simulation SEED`.
+happened: `PYTHONPATH=tests python -m support.simulations.simulation SEED`.
 """
 
 import random
@@ -24,8 +24,9 @@ from orchestrator.errors import Conflict, GateClosed, Unavailable
 from orchestrator.settings import Settings
 from orchestrator.store import lock_waits, rows, tables
 from orchestrator.store.runs import queue
-from support import promise, witness
+from support import witness
 from support.engines import Bench, first_claim, migrated_database
+from support.simulations import promise
 
 LEASE, TICK = 2, 1
 RUNS, STORMY_SECONDS, CALM_SECONDS, MOVES_PER_SECOND = 3, 10, 60, 40

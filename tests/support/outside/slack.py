@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 
 import jsonschema
 
-from support.services import HttpService, Reply
+from support.outside.services import HttpService, Reply
 
 TOKEN, SECRET = "xoxb-1-T0KEN", "5ec4e75ec4e7"
 ROUTE = "/slack/interactions"

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from orchestrator.engine.identity.access import Caller
 from orchestrator.engine.queries.runs import run_queries
-from support import promise
 from support.families import call, cleaned_by, each, inline
 from support.flows import edge, flow, gate, roles, sequence, tool
+from support.simulations import promise
 
 _ENDS = ("run_succeeded", "run_failed", "run_cancelled")
 

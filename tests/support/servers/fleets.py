@@ -24,7 +24,7 @@ from orchestrator.store import schema
 from orchestrator.store.database import Database
 from support import warm_start
 from support.engines import HeldBroker, missing
-from support.processes import FAST, PROGRAM, Process, Server, free_port
+from support.servers.processes import FAST, PROGRAM, Process, Server, free_port
 
 _ERLANG_FLAGS = [
     "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",

@@ -9,7 +9,7 @@ import tempfile
 
 from support.docs import ROOT
 from support.engines import missing
-from support.processes import Dev
+from support.servers.processes import Dev
 from support.waiting import PATIENCE
 
 PACKAGE = ROOT / "clients/typescript"

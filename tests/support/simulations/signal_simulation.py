@@ -1,6 +1,6 @@
 """The simulation of families, with items that wait for signals, senders who repeat themselves, and a schedule.
 
-To replay a seed: `PYTHONPATH=tests python -m support.signal_simulation SEED`.
+To replay a seed: `PYTHONPATH=tests python -m support.simulations.signal_simulation SEED`.
 """
 
 import sys
@@ -13,12 +13,12 @@ from orchestrator.engine.commands import signals
 from orchestrator.engine.queries.runs import run_queries
 from orchestrator.store.composition import schedules
 from orchestrator.store.composition.schedules import StoredSchedule
-from support import promise
 from support.engines import Bench, migrated_database
 from support.families import each, inline
-from support.family_simulation import FamilySimulation
 from support.flows import node, sequence
-from support.simulation import ROOT, TICK, _Process
+from support.simulations import promise
+from support.simulations.family_simulation import FamilySimulation
+from support.simulations.simulation import ROOT, TICK, _Process
 
 EVERY, SIGNALS_EACH = 1, 3
 

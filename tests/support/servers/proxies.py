@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 import psycopg
 
 from support.engines import missing
-from support.fleets import server_home
-from support.processes import Process, free_port
+from support.servers.fleets import server_home
+from support.servers.processes import Process, free_port
 
 
 def _on_port(url, port):

@@ -5,8 +5,8 @@ import subprocess
 
 from orchestrator.bridge.control_client import ControlClient
 from orchestrator.bridge.questions import Bridge
-from support import typescript
-from support.processes import PROGRAM
+from support.servers.processes import PROGRAM
+from support.surfaces import typescript
 from support.waiting import wait_until
 
 

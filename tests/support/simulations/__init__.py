@@ -1,0 +1,1 @@
+"""Seeded simulations of a fleet, and the promises that judge them."""
