@@ -113,7 +113,7 @@ class Fleet:
 def export(fleet: Fleet, sizes: list[int]) -> Rows:
     [run_id] = fleet.play(1)
     with fleet.database.transaction() as connection:
-        removal.remove(connection, [run_id])  # So that only its decision is copied.
+        removal.remove(connection, removal.lock_family(connection, run_id))  # So that only its decision is copied.
     peaks = []
     for have, size in pairwise([1, *sizes]):
         copy_run(fleet.database, run_id, range(have, size))
@@ -130,7 +130,6 @@ def export(fleet: Fleet, sizes: list[int]) -> Rows:
         peaks.append(peak)
         yield f"Export {size:,} decisions: the server's peak memory", f"{peak / 2**20:.0f} MiB, in {seconds:.1f} s"
     yield "The larger export's memory against the smaller's", f"{peaks[-1] / peaks[0]:.2f} times"
-    fleet.sql("TRUNCATE receipts")
 
 
 def retention(fleet: Fleet, count: int, baseline_seconds: float) -> Rows:
@@ -144,7 +143,9 @@ def retention(fleet: Fleet, count: int, baseline_seconds: float) -> Rows:
 
     [run_id] = fleet.play(1)
     fleet.sql(f"UPDATE runs SET finished_at = 1 WHERE id = '{run_id}'")
+    fleet.sql(f"UPDATE events SET at = 1000 WHERE run_id = '{run_id}'")  # A recent event keeps its run.
     copy_run(fleet.database, run_id, range(1, count))
+    subprocess.run([PROGRAM, "db", "upgrade"], check=True, stdout=subprocess.DEVNULL)  # Seals the copies.
     before = baseline()
     with running("beat", ORCHESTRATOR_KEEP_RUNS="1d"):
         harness.wait_until(lambda: fleet.sql("SELECT 1 FROM changes WHERE kind = 'runs_removed' LIMIT 1"))
@@ -165,15 +166,14 @@ def main() -> None:
     if not 0.001 <= args.scale <= 10:
         parser.error("the scale must be from 0.001 to 10")
     signal.signal(signal.SIGTERM, harness.abort)
-    with ExitStack() as stack:
-        fleet = Fleet(stack)
-        sections = {
-            "export": export(fleet, [round(10_000 * args.scale), round(1_000_000 * args.scale)]),
-            "retention": retention(fleet, round(100_000 * args.scale), max(3, 30 * args.scale)),
-        }
-        print("| What | Measured |\n|---|---|")
-        for name in [args.only] if args.only else sections:
-            for what, measured in sections[name]:
+    sections = {
+        "export": lambda fleet: export(fleet, [round(10_000 * args.scale), round(1_000_000 * args.scale)]),
+        "retention": lambda fleet: retention(fleet, round(100_000 * args.scale), max(3, 30 * args.scale)),
+    }
+    print("| What | Measured |\n|---|---|")
+    for name in [args.only] if args.only else sections:
+        with ExitStack() as stack:
+            for what, measured in sections[name](Fleet(stack)):
                 print(f"| {what} | {measured} |", flush=True)
 
 
