@@ -80,3 +80,12 @@ def test_a_damaged_run_holds_up_no_other_of_its_group(bench, groups, caplog):
     bench.advance(20)
     assert [len(bench.events(each, "gate_timed_out")) for each in sound] == [1, 1, 1]
     assert (groups, [record.run_id for record in caplog.records]) == ([], [damaged])
+
+
+def test_groups_on_several_threads_fire_once_and_one_that_fails_stops_only_its_own_thread(bench, groups):
+    damaged, *sound = (bench.start(REJECTED) for _ in range(8))
+    with bench.engine.database.connect() as connection:
+        connection.exec_driver_sql("UPDATE gates SET body = 'damaged' WHERE run_id = %s", (damaged,))
+    bench.advance(20)
+    assert [len(bench.events(each, "gate_timed_out")) for each in sound] == [1] * 7
+    assert [len(group) for group in groups] == [4]
