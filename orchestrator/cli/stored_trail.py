@@ -17,7 +17,7 @@ from orchestrator.proof.seals import SEAL
 from orchestrator.proof.verification import Item
 from orchestrator.settings import Settings
 from orchestrator.store import schema
-from orchestrator.store.audit import audit_order, seals, trail_entries
+from orchestrator.store.audit import seals, trail_entries
 from orchestrator.store.database import Database
 from orchestrator.store.migrations.progress import Progress, to_stderr
 from orchestrator_client.errors import SetupError
@@ -66,15 +66,11 @@ def bring_up_to_date(engine: Engine) -> int:
     """Seals what waits, if this process has the key, and says how far a long job is. Returns how many entries."""
     if not engine.keyring.can_sign:
         return 0
-    audit_order.catch_up(engine.database)
     with engine.database.connect() as connection:
         waiting = trail_entries.count_after(connection, seals.last_place(connection))
-    progress, sealed = Progress(to_stderr if waiting > _MANY_ENTRIES else None), 0
+    progress = Progress(to_stderr if waiting > _MANY_ENTRIES else None)
     progress.say("Sealing the audit trail. Processes may run meanwhile. If this is cut short, beat does the rest.")
-    while count := sealing.seal_next(engine):
-        sealed += count
-        progress.count("Entries", sealed, max(sealed, waiting))
-    return sealed
+    return sealing.seal_all(engine, lambda sealed: progress.count("Entries", sealed, max(sealed, waiting)))
 
 
 def last_seal(engine: Engine) -> str | None:

@@ -1,7 +1,7 @@
 """Seals new entries of the audit trail, and signs a record of the sealed ones that erasing and retention remove."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from sqlalchemy import Connection
 
@@ -41,9 +41,14 @@ def seal_next(engine: Engine) -> int:
         return len(fingerprints) if stored_seals.add(connection, seal) else 0
 
 
-def seal_all(engine: Engine) -> int:
+def seal_all(engine: Engine, on_progress: Callable[[int], None] = lambda _: None) -> int:
+    """Returns how many entries it sealed. `on_progress` hears the count so far after each seal."""
     audit_order.catch_up(engine.database)
-    return sum(iter(lambda: seal_next(engine), 0))
+    sealed = 0
+    while count := seal_next(engine):
+        sealed += count
+        on_progress(sealed)
+    return sealed
 
 
 def record_removal(
