@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import cache, partial
 
 from sqlalchemy import Connection
 
@@ -86,13 +87,14 @@ class Reader:
         if not graph.calls:
             return
         by_call = family_progress.children_by_state(connection, run.id)
-        edited = families.children_that_may_be_edited(connection, run.id) if outcome == "success" else set()
+        # Asked only if the family is too large to read whole.
+        may_be_edited = cache(partial(families.children_that_may_be_edited, connection, run.id))
         for call in family_progress.calls_of(connection, [run.id]).get(run.id, []):
             config = graph.calls[call.node_id]
             for child_id in () if outcome in config.tolerated else by_call[call.number][outcome]:
                 self._runs_left -= 1
                 is_named = self._runs_left >= 0
-                if not is_named and child_id not in edited:
+                if not (is_named or (outcome == "success" and child_id in may_be_edited())):
                     continue
                 stored = list(listings.runs_by_id(connection, [child_id]).values())
                 for child in listings.contents(connection, stored, with_live=False):
