@@ -112,9 +112,8 @@ def test_pages_end_by_count_or_size_and_miss_nothing(bench, monkeypatch, page_si
     text = []
     for piece in decision_records.decisions_csv(bench.engine, bench.admin, wanted):
         database = bench.engine.database
-        assert database.pool.pool.checkedout() == len(
-            database._idle
-        )  # None is in use, however slowly the client reads.
+        # None is in use, however slowly the client reads.
+        assert database.pool.pool.checkedout() == len(database._idle)
         text.append(piece)
     assert (len(text), [row["run_id"] for row in parsed("".join(text))]) == (1 + pieces, runs)
 
