@@ -48,5 +48,8 @@ class StoredRelatives:
     def commands_for(self, run_id: str) -> dict[str, RunCommand]:
         return run_commands.waiting(self.connection, run_id)
 
+    def is_waiting(self, address: str, command: RunCommand) -> bool:
+        return run_commands.is_waiting(self.connection, address, command)
+
     def nodes_begun(self, run_id: str) -> list[str]:
         return families.nodes_begun(self.connection, run_id)

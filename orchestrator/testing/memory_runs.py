@@ -139,6 +139,9 @@ class MemoryRuns:
     def commands_for(self, run_id: str) -> dict[str, RunCommand]:
         return self._commands.get(run_id, {})
 
+    def is_waiting(self, address: str, command: RunCommand) -> bool:
+        return command in self.commands_for(address).values()
+
     def nodes_begun(self, run_id: str) -> list[str]:
         steps = self.by_id[run_id].steps if run_id in self.by_id else {}
         return [step.node_id for _, step in sorted(steps.items()) if step.attempts]

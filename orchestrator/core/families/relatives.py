@@ -28,5 +28,8 @@ class Relatives(Protocol):
     def commands_for(self, run_id: str) -> dict[str, RunCommand]:
         """The first of the commands that wait for this run, by id and in order."""
 
+    def is_waiting(self, address: str, command: RunCommand) -> bool:
+        """Whether this command waits for that address, however many are ahead of it."""
+
     def nodes_begun(self, run_id: str) -> list[str]:
         """The node of each stored step of this run that made an attempt, in order."""

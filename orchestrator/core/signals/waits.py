@@ -88,8 +88,8 @@ def take(turn: Turn, wait: Work, signal: Signal) -> None:
 
 def reach_deadline(turn: Turn, wait: Work) -> None:
     """A step does not time out before it has looked among the kept signals, since one may have come in time."""
-    pending = turn.relatives.commands_for(address_of(wait)).values()
-    if commands.LookForKept(turn.run.id, wait.number, wait.started_at or 0) in pending:
+    look = commands.LookForKept(turn.run.id, wait.number, wait.started_at or 0)
+    if turn.relatives.is_waiting(address_of(wait), look):
         wait.due_at = turn.now + _LOOK_AGAIN_SECONDS
         turn.records.work[wait.number] = wait
     else:

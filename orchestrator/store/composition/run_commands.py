@@ -52,6 +52,12 @@ def waiting(connection: Connection, address: str) -> dict[str, RunCommand]:
     return {command_id: _BODIES[kind].load(body) for command_id, kind, body in found}
 
 
+def is_waiting(connection: Connection, address: str, command: RunCommand) -> bool:
+    body = _BODIES[command.kind].dump(command)
+    same = exists().where(commands.c.run_id == address, commands.c.kind == command.kind, commands.c.body == body)
+    return bool(connection.scalar(select(same)))
+
+
 def remove(connection: Connection, address: str, ids: Collection[str]) -> None:
     """Does nothing if the address is a stored run's, since only that run's own commit may remove its commands."""
     no_such_run = ~exists().where(runs.c.id == address)

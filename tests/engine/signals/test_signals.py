@@ -12,6 +12,7 @@ from orchestrator.engine.identity import users
 from orchestrator.engine.queries.runs import run_queries
 from orchestrator.errors import Conflict, Forbidden, InvalidRequest, NotFound
 from orchestrator.store import tables
+from orchestrator.store.composition import run_commands
 from orchestrator.store.runs import removal
 from orchestrator_client import limits
 from support.families import call, child, commands_lost, inline
@@ -84,6 +85,18 @@ def test_a_signal_that_came_in_time_is_taken_however_late_beat_is(bench, send, s
         bench.advance(60)
     bench.advance(1)
     assert got(bench, run_id) == "in time"
+
+
+def test_a_wait_behind_more_commands_than_one_turn_applies_takes_its_signal(bench, send, start):
+    count = run_commands.AT_ONCE + 1
+    for number in range(count):
+        send(number)
+    with commands_lost():
+        waiting = [*(start() for _ in range(count - 1)), start(sequence(wait(deadline_seconds=10)))]
+        bench.advance(60)
+    for _ in range(3):
+        bench.advance(1)
+    assert [got(bench, run_id) for run_id in waiting] == list(range(count))
 
 
 def test_a_signal_after_the_deadline_is_late_however_late_beat_is(bench, send, start):
