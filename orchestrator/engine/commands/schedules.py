@@ -40,6 +40,10 @@ def listed(
     after = paging.start(limit, cursor, tuple[str, str])
     with engine.database.connect() as connection:
         found = schedules.page(connection, access.hidden_workflows(connection, caller), workflow_id, after, limit + 1)
+        last_runs = listings.runs_by_id(connection, [each.last_run_id for each in found if each.last_run_id])
+    for each in found:
+        if each.last_run_id not in last_runs:  # Erasing or retention has removed it.
+            each.last_run_id = None
     return paging.page(found, limit, lambda each: (each.workflow_id, each.name), _view)
 
 

@@ -1,4 +1,5 @@
-from orchestrator.engine.commands import signals
+from orchestrator.engine.commands import erasing, signals
+from orchestrator.engine.queries.runs import run_queries
 from support.flows import flow, node, put, sequence
 from support.surfaces.pages import Site
 
@@ -31,3 +32,13 @@ def test_an_admin_pauses_and_unpauses_a_schedule(bench):
     assert "<time" not in text_of(admin, "/dashboard/schedules")
     admin.press(paused, "Unpause")
     assert '<time datetime="2027-01-22T08:00' in text_of(admin, "/dashboard/schedules")
+
+
+def test_a_schedule_links_to_its_last_run_only_while_that_is_stored(bench):
+    bench.save(sequence(put("a"), schedules=[{"every_seconds": "1h"}]))
+    bench.advance(3_600)
+    [run] = run_queries.runs(bench.engine, bench.admin).items
+    admin = Site(bench).visitor("admin")
+    assert f"/dashboard/runs/{run.id}" in text_of(admin, "/dashboard/schedules")
+    erasing.erase(bench.engine, bench.admin, run.id)
+    assert run.id not in text_of(admin, "/dashboard/schedules")
