@@ -3,16 +3,14 @@
 To replay a seed: `PYTHONPATH=tests python -m support.simulations.family_simulation SEED`.
 """
 
-import sys
-import tempfile
 from contextlib import suppress
 
 from orchestrator.beat import run_commands
 from orchestrator.engine.commands import runs, steps
 from orchestrator.errors import Conflict
-from support.engines import Bench, migrated_database
+from support.engines import Bench
 from support.simulations import family_promise, simulation
-from support.simulations.simulation import ROOT, Simulation
+from support.simulations.simulation import ROOT, Simulation, replay
 
 _OVER_MAX_PARALLEL = (
     "SELECT parent_id FROM runs WHERE workflow_id = 'list.each' AND status IN ('running', 'paused') "
@@ -100,8 +98,4 @@ class FamilySimulation(Simulation):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as directory, migrated_database("sqlite", directory) as opened:
-        world = FamilySimulation(prepare(opened), int(sys.argv[1]))
-        breaches = world.run().breaches()
-    print(*world.trace, *breaches, sep="\n")
-    sys.exit(bool(breaches))
+    replay(FamilySimulation, prepare)

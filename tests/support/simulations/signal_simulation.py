@@ -3,8 +3,6 @@
 To replay a seed: `PYTHONPATH=tests python -m support.simulations.signal_simulation SEED`.
 """
 
-import sys
-import tempfile
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -13,12 +11,12 @@ from orchestrator.engine.commands import signals
 from orchestrator.engine.queries.runs import run_queries
 from orchestrator.store.composition import schedules
 from orchestrator.store.composition.schedules import StoredSchedule
-from support.engines import Bench, migrated_database
+from support.engines import Bench
 from support.families import each, inline
 from support.flows import node, sequence
 from support.simulations import promise
 from support.simulations.family_simulation import FamilySimulation
-from support.simulations.simulation import ROOT, TICK, _Process
+from support.simulations.simulation import ROOT, TICK, _Process, replay
 
 EVERY, SIGNALS_EACH = 1, 3
 
@@ -94,8 +92,4 @@ class SignalSimulation(FamilySimulation):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as directory, migrated_database("sqlite", directory) as opened:
-        world = SignalSimulation(prepare(opened), int(sys.argv[1]))
-        breaches = world.run().breaches()
-    print(*world.trace, *breaches, sep="\n")
-    sys.exit(bool(breaches))
+    replay(SignalSimulation, prepare)

@@ -337,9 +337,14 @@ def _shown(each):
     return each.run.id, each.gate.node_id, f"{each.run.id}-{each.gate.number}"
 
 
-if __name__ == "__main__":
+def replay(kind, prepare):
+    """Runs the seed on the command line, prints all that happened, and exits with 1 if a promise was broken."""
     with tempfile.TemporaryDirectory() as directory, migrated_database("sqlite", directory) as opened:
-        simulation = Simulation(prepare(opened), int(sys.argv[1]))
+        simulation = kind(prepare(opened), int(sys.argv[1]))
         breaches = simulation.run().breaches()
     print(*simulation.trace, *breaches, sep="\n")
     sys.exit(bool(breaches))
+
+
+if __name__ == "__main__":
+    replay(Simulation, prepare)
