@@ -16,19 +16,14 @@ from orchestrator import Client, Rejected
 from support import warm_start
 from support.engines import missing
 from support.servers.fleets import Fleet, RabbitMQ, Redis
-from support.servers.processes import Dev, Process
+from support.servers.processes import AnnouncingProcess, Dev
 from support.waiting import PATIENCE, wait_until
 
 OLDEST = ["celery==5.3.6"]
 
 
-class Worker(Process):
-    def start(self):
-        self._starts = self.output().count("The shop is ready") if self.log.exists() else 0
-        return super().start()
-
-    def ready(self):
-        return self.output().count("The shop is ready") > self._starts
+class Worker(AnnouncingProcess):
+    announcement = "The shop is ready"
 
 
 class Shop:

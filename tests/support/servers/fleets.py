@@ -24,7 +24,7 @@ from orchestrator.store import schema
 from orchestrator.store.database import Database
 from support import warm_start
 from support.engines import HeldBroker, missing
-from support.servers.processes import FAST, PROGRAM, Process, Server, free_port
+from support.servers.processes import FAST, PROGRAM, AnnouncingProcess, Process, Server, free_port
 
 _ERLANG_FLAGS = [
     "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
@@ -142,13 +142,8 @@ class _Worker(Process):
             return self.alive and bool(psutil.Process(self.pid).children())
 
 
-class _Beat(Process):
-    def start(self):
-        self._starts = self.output().count("Beat is running") if self.log.exists() else 0
-        return super().start()
-
-    def ready(self):
-        return self.output().count("Beat is running") > self._starts
+class _Beat(AnnouncingProcess):
+    announcement = "Beat is running"
 
 
 class Fleet:

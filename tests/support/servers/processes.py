@@ -92,6 +92,19 @@ class Process:
         self.kill()
 
 
+class AnnouncingProcess(Process):
+    """Is ready once it prints `announcement`. Its log outlasts a restart, so only a new one counts."""
+
+    announcement: str
+
+    def start(self):
+        self._starts = self.output().count(self.announcement) if self.log.exists() else 0
+        return super().start()
+
+    def ready(self):
+        return self.output().count(self.announcement) > self._starts
+
+
 class Server(Process):
     """`orchestrator serve` or `dev`. `http` and `cli` carry the token, if there is one."""
 
